@@ -1,0 +1,1 @@
+"""Train GANs, a character LSTM and image classifiers with JAX."""

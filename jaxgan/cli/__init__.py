@@ -1,0 +1,1 @@
+"""Flags and commands. Nothing else parses arguments or prints."""

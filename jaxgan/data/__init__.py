@@ -1,0 +1,1 @@
+"""Sources, order, decoding and packing. TensorFlow is imported here, late."""

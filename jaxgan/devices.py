@@ -1,0 +1,89 @@
+"""The one-axis data mesh, and moving rows between the hosts and its devices."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+Tree = Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    """The devices that a job runs on, or is only compiled for."""
+
+    mesh: Mesh
+
+    @classmethod
+    def of(cls, devices: Sequence[Any] | None = None) -> "Devices":
+        """A mesh over `devices`, by default those of every host."""
+        # Grouped by host, so that host h holds the h-th consecutive share of each batch.
+        ordered = sorted(devices or jax.devices(), key=lambda device: device.process_index)
+        return cls(Mesh(np.array(ordered), ("data",), axis_types=(AxisType.Auto,)))
+
+    @property
+    def count(self) -> int:
+        return self.mesh.size
+
+    @property
+    def platform(self) -> str:
+        return self.mesh.devices[0].platform
+
+    @property
+    def kind(self) -> str:
+        return self.mesh.devices[0].device_kind
+
+    @property
+    def replicated(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec())
+
+    @property
+    def by_rows(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec("data"))
+
+    def compute_dtype(self, precision: str) -> jnp.dtype:
+        if precision == "auto":
+            precision = "float32" if self.platform == "cpu" else "bfloat16"
+        return jnp.dtype(precision)
+
+    def round_up(self, rows: int) -> int:
+        """The smallest batch size of at least `rows` that the devices share equally."""
+        return -(-rows // self.count) * self.count
+
+    def split(self, tree: Tree) -> Tree:
+        """Under `jit`, gives each device its rows. Otherwise each would compute them all."""
+        return jax.lax.with_sharding_constraint(tree, self.by_rows)
+
+    def put(self, host_rows: Tree) -> Tree:
+        """Joins every host's share of a batch into global arrays."""
+        return jax.make_array_from_process_local_data(self.by_rows, host_rows)
+
+    def scatter(self, all_rows: Tree) -> Tree:
+        """Spreads over the devices a batch of which every host has the whole."""
+        return jax.tree.map(lambda x: _place(x, self.by_rows), all_rows)
+
+    def replicate(self, tree: Tree) -> Tree:
+        """Copies to every device arrays of which every host has the whole."""
+        return jax.tree.map(lambda x: _place(x, self.replicated), tree)
+
+    def fetch(self, tree: Tree) -> Tree:
+        """Whole NumPy copies of global arrays. Every host must call it."""
+        return jax.tree.map(_fetch, tree)
+
+
+def _place(array: Any, sharding: NamedSharding) -> jax.Array:
+    if isinstance(array, jax.Array) and array.sharding == sharding:
+        return array
+    array = np.asarray(array)
+    return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+
+def _fetch(array: jax.Array) -> np.ndarray:
+    if array.is_fully_addressable or array.is_fully_replicated:
+        return np.asarray(array)
+    return multihost_utils.process_allgather(array, tiled=True)

@@ -1,0 +1,1 @@
+"""Scores for generated images and for classifiers."""

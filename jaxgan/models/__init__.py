@@ -1,0 +1,1 @@
+"""Mathematics only: no config objects, meshes, files or TensorFlow."""

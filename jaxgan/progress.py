@@ -1,0 +1,24 @@
+"""Progress bars on standard error."""
+
+import logging
+import sys
+from typing import Any
+
+import tqdm
+
+
+def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> tqdm.tqdm:
+    """A bar with rate and time left. It is silent whenever jaxgan's notices are."""
+    on_terminal = sys.stderr.isatty()
+    return tqdm.tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        leave=False,
+        dynamic_ncols=True,
+        delay=1 if on_terminal else 10,
+        mininterval=0.2 if on_terminal else 30,
+        maxinterval=60,
+        disable=not logging.getLogger("jaxgan").isEnabledFor(logging.INFO),
+        **options,
+    )

@@ -1,0 +1,1 @@
+"""Config keys: their defaults, their checks and how a config is loaded."""

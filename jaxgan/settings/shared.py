@@ -1,0 +1,30 @@
+"""The keys that every task has."""
+
+from ml_collections import ConfigDict
+
+from jaxgan.settings import checks
+
+
+def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:
+    config = ConfigDict()
+    config.task = task
+    config.seed = 0
+    config.steps = steps
+    config.batch_size = batch_size
+    config.precision = "auto"
+    config.log_every = 100
+    config.checkpoint_every = 1000
+    config.keep_checkpoints = 3
+    config.eval_every = 1000
+    config.sample_every = 1000
+    config.profile_start = 0
+    config.profile_steps = 5
+    return config
+
+
+def check(config: ConfigDict) -> None:
+    checks.at_least(config, 1, "steps", "batch_size", "log_every", "checkpoint_every")
+    checks.at_least(config, 1, "keep_checkpoints", "eval_every", "sample_every", "profile_steps")
+    checks.at_least(config, 0, "profile_start")
+    checks.within(config, 0, 2**31, "seed")
+    checks.one_of(config, ("auto", "float32", "bfloat16"), "precision")

@@ -1,0 +1,1 @@
+"""Each task joins models, data and metrics into a schedule of updates."""

@@ -1,0 +1,134 @@
+"""What the loop asks of a task."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Protocol
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxgan.devices import Devices, Tree
+from jaxgan.tasks.player import Player
+
+State = dict[str, Player]
+Batch = Mapping[str, Any]
+Metrics = dict[str, jax.Array]
+# What a model must know of its data, such as class names or a vocabulary. Stored as JSON.
+Facts = dict[str, Any]
+# The Flax variables of the model that users get: "params", and any statistics.
+Weights = dict[str, Tree]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Update:
+    """One entry of a schedule: a pure function of the state, a batch and a key."""
+
+    name: str
+    apply: Callable[[State, Batch, jax.Array], tuple[State, Metrics]]
+    reads_batch: bool = True  # If not, its batch is empty.
+    every: int = 1  # It runs at steps 0, every, 2 * every, ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What an evaluation or a preview found. Pictures and texts go to samples/NAME_STEP."""
+
+    scalars: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    details: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Any JSON.
+    pictures: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # uint8 HWC.
+    texts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluator:
+    """Scores weights. Every host calls it, and gets the same report."""
+
+    evaluate: Callable[[Weights], Report]  # Its keys start with "eval/".
+    goal: str  # The scalar that picks the best checkpoint.
+    higher_is_better: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """A model as one function of weights and arrays, for export."""
+
+    apply: Callable[..., jax.Array]  # apply(weights, *inputs)
+    inputs: Mapping[str, tuple[str, Any]]  # name: (shape such as "batch, 128", dtype)
+
+
+class TrainingData(Protocol):
+    @property
+    def facts(self) -> Facts:
+        """A resume is refused if these change."""
+
+    def batches(self, start: int) -> Iterator[Batch]:
+        """This host's rows of global batch number `start`, and of all later ones."""
+
+
+class Model(abc.ABC):
+    """A trained model, as `jaxgan.load` returns it. It needs no data and no TensorFlow."""
+
+    def __init__(self, task: "Task", weights: Weights) -> None:
+        self.task = task
+        self.weights = weights
+
+    @abc.abstractmethod
+    def signature(self) -> Signature: ...
+
+
+class Task(abc.ABC):
+    """Building one touches no file and no device, so that `plan` can compile it anywhere."""
+
+    served: ClassVar[str]  # The player whose variables are sampled, scored and exported.
+    example_unit: ClassVar[str] = "images"
+
+    def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
+        self.config = config
+        self.facts = facts
+        self.devices = devices
+        self.dtype = devices.compute_dtype(config.precision)
+
+    @staticmethod
+    @abc.abstractmethod
+    def open_data(config: ConfigDict) -> TrainingData: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def assumed_facts(config: ConfigDict) -> Facts:
+        """Facts to plan with when the data is not at hand."""
+
+    @abc.abstractmethod
+    def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
+        """The shapes of one global batch."""
+
+    @abc.abstractmethod
+    def init_state(self, key: jax.Array) -> State:
+        """Pure; runs under `jit`."""
+
+    def pretrained(self) -> dict[str, Weights]:
+        """By player, NumPy variables that replace their initial values in a new run.
+
+        A tree may be partial. This is called before anything is compiled, and never on resume.
+        """
+        return {}
+
+    @abc.abstractmethod
+    def schedule(self) -> list[Update]:
+        """The updates of one step, in order. Repeat the same object to compile it once."""
+
+    def settle(self, player: Player) -> Player:
+        """Readies the served player to be saved or shown. Pure; must not affect training."""
+        return player
+
+    @abc.abstractmethod
+    def evaluator(self) -> Evaluator | None:
+        """Opens the evaluation data and any weights now, so that mistakes show before step 1."""
+
+    def preview(self, weights: Weights) -> Report:
+        """Samples that show how training goes. Every host calls it."""
+        return Report()
+
+    @abc.abstractmethod
+    def model(self, weights: Weights) -> Model: ...

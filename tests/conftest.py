@@ -1,0 +1,33 @@
+"""Sets the environment up before anything imports JAX or TensorFlow."""
+
+import atexit
+import os
+import pathlib
+import shutil
+import tempfile
+
+import hypothesis
+import pytest
+
+from tests import offline
+
+# Workers inherit the first process's home, and so share one compilation cache.
+if "JAXGAN_TEST_HOME" not in os.environ:
+    os.environ["JAXGAN_TEST_HOME"] = tempfile.mkdtemp(prefix="jaxgan-tests-")
+    atexit.register(shutil.rmtree, os.environ["JAXGAN_TEST_HOME"], ignore_errors=True)
+offline.isolate(os.environ["JAXGAN_TEST_HOME"])
+os.environ["JAX_NUM_CPU_DEVICES"] = "8"
+os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["JAXGAN_TEST_HOME"] + "/compiled"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A folder of photos, records and texts by others, which cannot be shipped here."""
+    if not os.environ.get("JAXGAN_TEST_DATA"):
+        pytest.skip("needs third-party data that is not shipped; JAXGAN_TEST_DATA names its folder")
+    return pathlib.Path(os.environ["JAXGAN_TEST_DATA"])
