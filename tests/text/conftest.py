@@ -1,0 +1,36 @@
+import http.server
+import threading
+
+import pytest
+
+from jaxgan.data import download
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests += 1
+        answers = self.server.answers
+        (answers.pop(0) if len(answers) > 1 else answers[0])(self)
+
+    def send(self, body, *, status=200, **headers):
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A loopback server and an empty cache. It gives its `answers` in turn, the last for ever."""
+    monkeypatch.setenv("JAXGAN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(download, "PAUSES_SECONDS", (0, 0))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = 0
+        server.url = f"http://127.0.0.1:{server.server_port}/files/100-0.txt"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
