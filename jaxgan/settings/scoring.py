@@ -1,0 +1,37 @@
+"""The keys under `eval.` that say how generated images are scored."""
+
+from ml_collections import ConfigDict
+
+from jaxgan.settings import checks
+
+RESNETS = ("resnet18", "resnet50")
+FEATURES = ("inception", *RESNETS, "swd", "none")
+MIN_SAMPLES = 2  # A covariance needs two.
+
+
+def defaults() -> ConfigDict:
+    settings = ConfigDict()
+    settings.features = "inception"
+    settings.weights = ""
+    settings.samples = 50_000
+    settings.real_samples = 0
+    settings.kept_samples = 10_000
+    settings.batch_size = 0
+    settings.resnet_size = 224
+    settings.seed = 0
+    return settings
+
+
+def check(config: ConfigDict) -> None:
+    checks.one_of(config, FEATURES, "eval.features")
+    checks.at_least(config, MIN_SAMPLES, "eval.samples")
+    checks.require(
+        config,
+        lambda count: count == 0 or count >= MIN_SAMPLES,
+        f"0 (all of them) or at least {MIN_SAMPLES}",
+        "eval.real_samples",
+    )
+    checks.within(config, MIN_SAMPLES, 100_001, "eval.kept_samples")
+    checks.at_least(config, 0, "eval.batch_size")
+    checks.within(config, 32, 1025, "eval.resnet_size")
+    checks.within(config, 0, 2**31, "eval.seed")
