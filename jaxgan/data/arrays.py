@@ -1,0 +1,139 @@
+"""Images held in memory: an .npz file, or the packaged sample."""
+
+import dataclasses
+import hashlib
+import io
+import pathlib
+import zipfile
+import zlib
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxgan.data import labels, storage
+from jaxgan.data.decoding import Preprocess
+from jaxgan.data.image_source import ImageSource
+from jaxgan.errors import UserError
+from jaxgan.files import is_remote
+from jaxgan.settings import images as settings
+
+_BUILTIN = {"fashion_mnist": pathlib.Path(__file__).parent / "fashion_mnist" / "sample.npz"}
+_MOST_PREPROCESSED_BYTES = 2**30
+
+
+class ArrayReader:
+    run_length = 1
+
+    def __init__(self, name: str, images: np.ndarray) -> None:
+        self._name = name
+        self._images = images
+
+    def read(self, positions: np.ndarray) -> list[np.ndarray]:
+        return list(self._images[positions])
+
+    def id(self, position: int) -> str:
+        return str(position)
+
+    def describe(self, position: int) -> str:
+        return f"Image {position} of {self._name}"
+
+    def preprocessed(self, preprocess: Preprocess) -> np.ndarray | None:
+        """All the images, ready to train on; None if they would take too much memory."""
+        shape = (preprocess.size, preprocess.size, preprocess.channels)
+        if self._images.shape[1:] == shape:
+            return self._images
+        if len(self._images) * np.prod(shape) > _MOST_PREPROCESSED_BYTES:
+            return None
+        return np.fromiter(map(preprocess, self._images), (np.uint8, shape), len(self._images))
+
+
+def open_builtin(name: str, data: ConfigDict) -> ImageSource:
+    if name not in _BUILTIN:
+        known = ", ".join(f"builtin:{each}" for each in _BUILTIN)
+        raise UserError(f"There is no source builtin:{name}. The package holds: {known}.")
+    return open_npz(str(_BUILTIN[name]), data, name=f"builtin:{name}")
+
+
+def open_npz(path: str, data: ConfigDict, name: str) -> ImageSource:
+    arrays = _load(path)
+    images = arrays["images"]
+    if images.ndim == 3:
+        images = images[..., None]
+    if images.ndim != 4 or images.shape[-1] > 4 or not images.size:
+        raise UserError(
+            f"`images` in {name} has the shape {arrays['images'].shape}. Save one or more images "
+            "as [count, height, width] or [count, height, width, channels]."
+        )
+    images = np.ascontiguousarray(to_bytes(images, data, name))
+    digest = hashlib.sha256(repr(images.shape).encode())
+    digest.update(images.data)
+    return ImageSource(
+        name=name,
+        layout="NumPy arrays",
+        reader=ArrayReader(name, images),
+        positions=np.arange(len(images)),
+        classes=_classes(arrays, data, name) if data.use_labels else labels.Classes(),
+        digest=digest.hexdigest(),
+    )
+
+
+def to_bytes(pixels: np.ndarray, data: ConfigDict, source: str) -> np.ndarray:
+    """Pixels as uint8. The range of any other type is never guessed."""
+    limits = settings.pixel_range(data)
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind not in "biuf" or not np.isfinite(pixels).all():
+        raise UserError(f"{source} has pixels that are not finite numbers. Save them as uint8.")
+    low, high = float(pixels.min()), float(pixels.max())
+    if limits:
+        black, white = limits
+        slack = (white - black) / 255
+        if black - slack <= low and high <= white + slack:
+            scaled = (pixels.astype(np.float32) - black) * (255 / (white - black))
+            return np.rint(scaled).clip(0, 255).astype(np.uint8)
+    raise UserError(
+        f"{source} has {pixels.dtype} pixels from {low:g} to {high:g}. Give the values of black "
+        "and white, as in --config.data.pixel_range=-1:1."
+    )
+
+
+def _load(path: str) -> dict[str, np.ndarray]:
+    head = storage.read(path, 64)
+    if not head.startswith(b"PK"):
+        problem = storage.placeholder_problem(head) or "is not an archive from numpy.savez"
+        raise UserError(f"{path} {problem}.")
+    try:
+        with np.load(io.BytesIO(storage.read(path)) if is_remote(path) else path) as archive:
+            if "images" not in archive:
+                raise UserError(
+                    f"{path} holds {labels.listed(archive.files) or 'nothing'}, but no `images`. "
+                    "Save it with numpy.savez(path, images=..., labels=...)."
+                )
+            wanted = {"images", "labels", "class_names"}
+            return {key: archive[key] for key in wanted.intersection(archive.files)}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise UserError(
+            f"{path} is cut off, damaged or holds Python objects ({error}). "
+            "Save it again as plain arrays."
+        ) from error
+
+
+def _classes(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> labels.Classes:
+    if "labels" not in arrays:
+        return labels.Classes()
+    stored, count = arrays["labels"], len(arrays["images"])
+    if stored.shape[:1] != (count,) or stored.ndim > 2:
+        raise UserError(f"{name} has {count} images, but `labels` has the shape {stored.shape}.")
+    if stored.dtype.kind in "US":
+        return labels.from_names(stored.astype(str).reshape(count).tolist(), data, name)
+    if not np.isfinite(stored).all() or (stored != stored.astype(np.int64)).any():
+        raise UserError(f"`labels` in {name} must be whole numbers or class names.")
+    stored = stored.astype(np.int64)
+    names = tuple(arrays["class_names"].astype(str).tolist()) if "class_names" in arrays else ()
+    if stored.size > count:
+        classes = labels.from_flags(stored, names, data, name)
+        if (stored.sum(axis=1) == 1).all():
+            return dataclasses.replace(classes, labels=stored.argmax(axis=1).astype(np.int32))
+        return classes
+    known = labels.Names(names, first_label=0 if names else -1)
+    return labels.from_numbers(stored.reshape(count), known, data, name, texts={})

@@ -1,0 +1,167 @@
+"""From an image file's bytes to the picture a viewer shows, cropped and resized."""
+
+import dataclasses
+import functools
+import io
+import warnings
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from jaxgan.data import storage
+
+MAX_PIXELS = 120_000_000
+
+# An encoded file, or uint8 HWC pixels.
+Stored = bytes | np.ndarray
+
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF")
+_GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# MAX_PIXELS takes the place of Pillow's warning.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class BadImage(Exception):
+    """What is wrong with an image, worded to follow its name."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocess:
+    """Takes the central square of an image, resized to uint8 [size, size, channels]."""
+
+    size: int
+    channels: int
+    resize: str = "antialias"
+
+    def __call__(self, stored: Stored) -> np.ndarray:
+        antialias = self.resize == "antialias"
+        image = load(open_image(stored), smallest_side=self.size if antialias else 0)
+        mode = "L" if self.channels == 1 else "RGB"
+        if image.mode != mode:
+            image = image.convert(mode)
+        if image.size == (self.size, self.size):
+            pixels = np.asarray(image)
+        elif antialias:
+            side = min(image.size)
+            left, top = (image.width - side + 1) // 2, (image.height - side + 1) // 2
+            square = image.crop((left, top, left + side, top + side))
+            pixels = np.asarray(square.resize((self.size, self.size), Image.Resampling.BICUBIC))
+        else:
+            pixels = np.rint(tfgan_resize(np.atleast_3d(image), self.size)).astype(np.uint8)
+        return pixels.reshape(self.size, self.size, self.channels)
+
+
+def tfgan_resize(pixels: np.ndarray, size: int) -> np.ndarray:
+    """TF-GAN's central crop and bilinear resize, with aligned corners and no antialiasing."""
+    side = min(pixels.shape[:2])
+    for axis in (0, 1):
+        offset = (pixels.shape[axis] - side + 1) // 2
+        places = offset + np.linspace(0, side - 1, size)
+        weight = (places % 1).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+        before = pixels.take(np.floor(places).astype(int), axis).astype(np.float32)
+        after = pixels.take(np.ceil(places).astype(int), axis)
+        pixels = before + (after - before) * weight
+    return pixels
+
+
+def open_image(stored: Stored) -> Image.Image:
+    """Reads the header only. The content decides the format, never the name."""
+    if isinstance(stored, np.ndarray):
+        return Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)
+    too_large = f"has more than the limit of {MAX_PIXELS:,} pixels. Scale it down"
+    try:
+        image = Image.open(io.BytesIO(stored), formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise BadImage(too_large) from error
+    except UnidentifiedImageError as error:
+        unknown = f"is damaged, or is none of {', '.join(_FORMATS)}. Convert or replace it"
+        raise BadImage(storage.placeholder_problem(stored) or unknown) from error
+    except Exception as error:  # Pillow's parsers raise many kinds on damaged files.
+        raise _damaged(error) from error
+    if image.width * image.height > MAX_PIXELS:
+        raise BadImage(too_large)
+    return image
+
+
+def is_grey(image: Image.Image) -> bool:
+    return image.mode in _GREY_MODES
+
+
+def load(image: Image.Image, smallest_side: int = 0) -> Image.Image:
+    """Decodes to upright "L" or "RGB"; a JPEG at the least scale that keeps `smallest_side`."""
+    try:
+        if smallest_side:
+            image.draft(None, (smallest_side, smallest_side))
+        image.load()
+        turn = _UPRIGHT.get(_orientation(image))
+        image = _on_white(_in_srgb(_in_eight_bits(image)))
+    except Exception as error:
+        raise _damaged(error) from error
+    return image if turn is None else image.transpose(turn)
+
+
+def _damaged(error: Exception) -> BadImage:
+    return BadImage(f"is damaged or cut off ({error}). Replace it")
+
+
+def _orientation(image: Image.Image) -> int:
+    """Pillow turns a TIFF as it loads; viewers show a photo with broken EXIF data as stored."""
+    if "exif" not in image.info:
+        return 1
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:
+        return 1
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey images where it should scale them."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.asarray(image, np.float32)
+    scaled = values * 255 if image.mode == "F" else values / 257
+    if "transparency" in image.info:
+        scaled[values == image.info["transparency"]] = 255
+    return Image.fromarray(np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8))
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if profile and image.mode in ("RGB", "RGBA", "CMYK") and "transparency" not in image.info:
+        transform = _transform_to_srgb(profile, image.mode)
+        if transform:
+            return transform.apply(image)
+    return image
+
+
+@functools.lru_cache(maxsize=64)
+def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is sRGB already, or broken, which viewers ignore too."""
+    try:
+        embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if "sRGB" in ImageCms.getProfileDescription(embedded):
+            return None
+        result = "RGB" if mode == "CMYK" else mode
+        shared_by_threads = ImageCms.Flags.NOCACHE
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(embedded, srgb, mode, result, flags=shared_by_threads)
+    except (OSError, ImageCms.PyCMSError):
+        return None
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    mode = "L" if is_grey(image) else "RGB"
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)

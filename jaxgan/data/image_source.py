@@ -1,0 +1,140 @@
+"""What every kind of image data looks like once it is open."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from jaxgan.data import parallel
+from jaxgan.data.decoding import BadImage, Stored
+from jaxgan.data.labels import Classes
+from jaxgan.errors import UserError
+
+Result = TypeVar("Result")
+
+_IMAGES_PER_TASK = 16
+
+
+class Reader(Protocol):
+    """Random access to stored images, by their position in the files."""
+
+    run_length: int  # How many neighbours are worth reading together.
+
+    def read(self, positions: np.ndarray) -> Sequence[Stored]: ...
+
+    def id(self, position: int) -> str: ...
+
+    def describe(self, position: int) -> str:
+        """Where a user finds this image."""
+        ...
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ImageSource:
+    name: str
+    layout: str  # How the images are stored, in words.
+    reader: Reader
+    positions: np.ndarray  # Of each example, for the reader.
+    classes: Classes
+    digest: str  # Of the stored content.
+    split: str = ""
+    channels: int = 3
+    id_name: str = "id"
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """int32 [examples], or [examples, classes] of 0 and 1; None if unlabelled."""
+        return self.classes.labels
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes.names
+
+    @property
+    def multi_label(self) -> bool:
+        return self.labels is not None and self.labels.ndim == 2
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """The columns that follow `id_name` in a table of predictions."""
+        return self.class_names if self.multi_label else ("label",)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Identifies the examples and their labels, wherever they are kept."""
+        digest = hashlib.sha256(self.digest.encode())
+        digest.update(self.positions.astype("<i8").tobytes())
+        if self.labels is not None:
+            digest.update(self.labels.astype("<i4").tobytes())
+        return digest.hexdigest()[:32]
+
+    def ids(self) -> list[str]:
+        return [self.reader.id(position) for position in self.positions.tolist()]
+
+    def subset(self, indices: Sequence[int] | np.ndarray) -> "ImageSource":
+        chosen = np.asarray(indices, np.int64)
+        labels = None if self.labels is None else self.labels[chosen]
+        classes = dataclasses.replace(self.classes, labels=labels)
+        return dataclasses.replace(self, positions=self.positions[chosen], classes=classes)
+
+    def with_classes(self, names: Sequence[str]) -> "ImageSource":
+        """Renumbered to a model's classes. Refuses a source with classes that the model lacks."""
+        return dataclasses.replace(self, classes=self.classes.renumbered(tuple(names), self.name))
+
+    def map(
+        self,
+        function: Callable[[Stored], Result],
+        windows: Iterable[np.ndarray],
+        on_bad_image: Callable[[str], Result] | None = None,
+    ) -> Iterator[Result]:
+        """`function` of each example that `windows` names, in order, read and computed ahead.
+
+        A bad image is a UserError, unless `on_bad_image` makes a result from the complaint.
+        """
+
+        def read(window: np.ndarray) -> Iterable[tuple[int, Stored]]:
+            positions = self.positions[window]
+            return zip(positions.tolist(), self.reader.read(positions), strict=True)
+
+        def apply(position: int, stored: Stored) -> Result:
+            try:
+                return function(stored)
+            except BadImage as error:
+                complaint = f"{self.reader.describe(position)} {error}."
+                if on_bad_image:
+                    return on_bad_image(complaint)
+                raise UserError(
+                    f"{complaint}\n`jaxgan inspect` lists all such images, and "
+                    "--config.data.skip_bad_images=True leaves them out."
+                ) from error
+
+        reads = 1 if self.reader.run_length > 1 else 3
+        examples = itertools.chain.from_iterable(
+            parallel.map_ahead(read, filter(len, windows), threads=reads, ahead=reads)
+        )
+        tasks = iter(lambda: list(itertools.islice(examples, _IMAGES_PER_TASK)), [])
+        threads = parallel.cpu_threads()
+        for results in parallel.map_ahead(
+            lambda task: [apply(*example) for example in task],
+            tasks,
+            threads=threads,
+            ahead=4 * threads,
+        ):
+            yield from results
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` indices, evenly spaced over `range(count)`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def in_windows(indices: np.ndarray) -> list[np.ndarray]:
+    return np.split(indices, range(64, len(indices), 64))

@@ -1,0 +1,123 @@
+"""Opening the one string that names a data set, whatever kind it is."""
+
+import dataclasses
+import glob
+import logging
+import os
+import posixpath
+
+from ml_collections import ConfigDict
+
+from jaxgan.data import arrays, file_kinds, folders, labels, splits, storage, survey, tfds_folders
+from jaxgan.data.image_source import ImageSource
+from jaxgan.errors import UserError
+from jaxgan.files import is_remote
+from jaxgan.settings import images as settings
+
+__all__ = ["ImageSource", "open_evaluation_source", "open_source", "open_training_source"]
+
+_log = logging.getLogger(__name__)
+
+_KINDS = (
+    "A source is a folder of images, TFRecords (a file, folder or glob), an .npz file, "
+    "a prepared TFDS folder, tfds:NAME or builtin:fashion_mnist."
+)
+
+
+def open_source(spec: str, data: ConfigDict | None = None, split: str = "") -> ImageSource:
+    """`data` is a config's `data`. Without `split`, the training split is preferred."""
+    return _open(spec, _with_defaults(data), splits.Request(split))
+
+
+def open_training_source(data: ConfigDict) -> ImageSource:
+    data = _with_defaults(data)
+    return _open(data.source, data, splits.Request(data.split, "training"))
+
+
+def open_evaluation_source(data: ConfigDict) -> ImageSource | None:
+    """`data.eval_source`, or else the training source's validation or test split, if it has one.
+
+    Its classes are its own: `with_classes` matches them to a model's.
+    """
+    data = _with_defaults(data)
+    if data.eval_source:
+        return _open(data.eval_source, data, splits.Request(data.eval_split, "evaluation"))
+    try:
+        source = _open(data.source, data, splits.Request(data.eval_split, "held_out"))
+    except splits.NothingHeldOut:
+        return None
+    return source if data.eval_split or source.split != data.split else None
+
+
+def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
+    """Lists and labels the examples, but decodes none, so `channels` is not yet known."""
+    if not spec.strip():
+        raise UserError(f"No data is named: set --config.data.source. {_KINDS}")
+    if spec.startswith("builtin:"):
+        request.choose((), spec)
+        return arrays.open_builtin(spec.removeprefix("builtin:"), data)
+    if spec.startswith("tfds:"):
+        folder = tfds_folders.locate(spec.removeprefix("tfds:"), data.data_dir)
+        return _open_tfds(spec, folder, data, request)
+    if "://" in spec and not is_remote(spec):
+        raise UserError(f"Cannot read {spec}. Copy it to a local folder or to gs:// first.")
+    path = os.path.expanduser(spec).rstrip("/") or "/"
+    root, paths = _list(path)
+    if folder := tfds_folders.among(paths, spec):
+        return _open_tfds(spec, folder, data, request)
+    if len(paths) == 1 and paths[0].lower().endswith(".npz"):
+        request.choose((), spec)
+        return arrays.open_npz(paths[0], data, spec)
+    by_kind: dict[str, list[str]] = {"image": [], "records": [], "other": []}
+    for each in paths:
+        by_kind[file_kinds.kind_of(each)].append(each.removeprefix(root).lstrip("/"))
+    if by_kind["records"]:
+        from jaxgan.data import records  # Loads TensorFlow.
+
+        return records.open_files(spec, root, by_kind["records"], data, request)
+    if by_kind["image"]:
+        return folders.open_files(spec, root, by_kind["image"], data, request)
+    if len(paths) == 1 and (problem := storage.placeholder_problem(storage.read(paths[0], 64))):
+        raise UserError(f"{paths[0]} {problem}.")
+    raise UserError(
+        f"{spec} holds no images or TFRecords, only {labels.listed(by_kind['other'], 3)}. "
+        f"Unpack any archive first. {_KINDS}"
+    )
+
+
+def _with_defaults(data: ConfigDict | None) -> ConfigDict:
+    complete = settings.defaults(source="", image_size=1)
+    complete.update(data or {})
+    return complete
+
+
+def _open(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
+    source = find_source(spec, data, request)
+    for warning in source.warnings:
+        _log.warning("%s", warning)
+    if data.skip_bad_images:
+        source = survey.without_bad_images(source)
+    found = survey.channels_of(source)
+    return dataclasses.replace(source, channels=data.channels or found)
+
+
+def _open_tfds(name: str, folder: str, data: ConfigDict, request: splits.Request) -> ImageSource:
+    split = tfds_folders.read_split(folder, name, request)
+    from jaxgan.data import records  # Loads TensorFlow.
+
+    return records.open_tfds(name, split, data)
+
+
+def _list(path: str) -> tuple[str, list[str]]:
+    """The folder that the files' names are relative to, and their whole paths."""
+    if storage.is_folder(path):
+        if paths := list(storage.walk(path)):
+            return path, paths
+        raise UserError(f"The folder {path} is empty. {_KINDS}")
+    if storage.exists(path):
+        return posixpath.dirname(path), [path]
+    if not glob.has_magic(path):
+        raise UserError(f"{path} does not exist. {_KINDS}")
+    if paths := storage.matching(path):
+        return posixpath.dirname(os.path.commonprefix(paths)), paths
+    raise UserError(f"No file matches {path}. Check the folder and the pattern.")

@@ -1,0 +1,63 @@
+"""Choosing among a data set's training, validation and test parts."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from jaxgan.errors import UserError
+
+_log = logging.getLogger(__name__)
+
+_TRAINING = ("train", "training")
+_VALIDATION = ("validation", "val", "valid", "dev", "eval")
+_TEST = ("test", "testing")
+WORDS = (*_TRAINING, *_VALIDATION, *_TEST)
+
+
+class NothingHeldOut(Exception):
+    """The training source has no other split to evaluate on."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """A split by name or, failing that, by purpose. "held_out" never falls back on training."""
+
+    name: str = ""
+    purpose: Literal["any", "training", "evaluation", "held_out"] = "any"
+
+    def choose(self, present: Collection[str], source: str, listed: Collection[str] = ()) -> str:
+        """`listed` is what the metadata promises. The result is "" for data without splits."""
+        names = [self.name] if self.name else self._preferred(present, listed)
+        for name in names:
+            synonyms = next((each for each in (_TRAINING, _VALIDATION, _TEST) if name in each), ())
+            if found := [each for each in (name, *synonyms) if each in present]:
+                if not self.name and len({*present, *listed}) > 1:
+                    _log.info("Using the %s split of %s.", found[0], source)
+                return found[0]
+        if self.purpose == "held_out" and not self.name:
+            raise NothingHeldOut
+        if not names:
+            return ""
+        key = "eval_split" if self.purpose in ("evaluation", "held_out") else "split"
+        cause = "lists, but lacks the files of, the" if names[0] in listed else "has no"
+        cure = f"It has: {', '.join(sorted(present))}. Choose" if present else "Do not ask for one"
+        raise UserError(f"{source} {cause} split {names[0]!r}. {cure} with --config.data.{key}.")
+
+    def _preferred(self, present: Collection[str], listed: Collection[str]) -> Sequence[str]:
+        only = list(present) if len(present) == 1 else []
+        if self.purpose == "held_out":
+            return ["validation", "test"] if len({*present, *listed}) > 1 else []
+        if not present:
+            return []
+        if self.purpose == "training":
+            return ["train"] if "train" in listed else ["train", *only]
+        if self.purpose == "evaluation":
+            return ["validation", "test", "train", *only]
+        return ["train", "validation", "test", *only]
+
+
+def named_in(path: str) -> str:
+    """The split that a path such as `val/00.tfrec` or `flowers_train_0001` names, or ""."""
+    return next((word for word in re.split(r"[^a-z]+", path.lower()) if word in WORDS), "")

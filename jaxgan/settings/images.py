@@ -1,0 +1,73 @@
+"""The keys under `config.data` for tasks that read images."""
+
+import math
+import re
+
+from ml_collections import ConfigDict
+
+from jaxgan.errors import UserError
+from jaxgan.settings import checks
+
+RESIZE_METHODS = ("antialias", "tfgan")
+MAX_CLASSES = 100_000
+MAX_IMAGE_SIZE = 4096
+
+
+def defaults(*, source: str, image_size: int) -> ConfigDict:
+    data = ConfigDict()
+    data.source = source
+    data.eval_source = ""
+    data.data_dir = ""
+    data.split = ""
+    data.eval_split = ""
+    data.image_size = image_size
+    data.channels = 0
+    data.resize = "antialias"
+    data.skip_bad_images = False
+    data.use_labels = True
+    data.num_classes = 0
+    data.first_label = -1
+    data.class_names_file = ""
+    data.image_feature = ""
+    data.label_features = ""
+    data.id_feature = ""
+    data.image_shape = ""
+    data.pixel_range = ""
+    data.index_dir = ""
+    return data
+
+
+def check(config: ConfigDict) -> None:
+    checks.within(config, 1, MAX_IMAGE_SIZE + 1, "data.image_size")
+    checks.one_of(config, (0, 1, 3), "data.channels")
+    checks.one_of(config, RESIZE_METHODS, "data.resize")
+    checks.within(config, 0, MAX_CLASSES + 1, "data.num_classes")
+    checks.one_of(config, (-1, 0, 1), "data.first_label")
+    image_shape(config.data)
+    pixel_range(config.data)
+
+
+def image_shape(data: ConfigDict) -> tuple[int, ...]:
+    """Height, width and channels of records that hold bare pixels; empty if not given."""
+    if data.image_shape and not re.fullmatch(r"[1-9]\d*x[1-9]\d*x[1-4]", data.image_shape):
+        raise UserError(
+            f"config.data.image_shape is {data.image_shape!r}, "
+            "but must be HEIGHTxWIDTHxCHANNELS, such as 28x28x1."
+        )
+    return tuple(int(side) for side in data.image_shape.split("x") if side)
+
+
+def pixel_range(data: ConfigDict) -> tuple[float, float] | None:
+    """The values of black and white in pixels that are not bytes, if given."""
+    if not data.pixel_range:
+        return None
+    try:
+        black, white = map(float, data.pixel_range.split(":"))
+    except ValueError:
+        black = white = math.nan
+    if not -math.inf < black < white < math.inf:
+        raise UserError(
+            f"config.data.pixel_range is {data.pixel_range!r}, "
+            "but must be BLACK:WHITE, such as 0:1 or -1:1."
+        )
+    return black, white
