@@ -1,6 +1,5 @@
 """Images held in memory: an .npz file, or the packaged sample."""
 
-import dataclasses
 import hashlib
 import io
 import pathlib
@@ -131,9 +130,6 @@ def _classes(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> labe
     stored = stored.astype(np.int64)
     names = tuple(arrays["class_names"].astype(str).tolist()) if "class_names" in arrays else ()
     if stored.size > count:
-        classes = labels.from_flags(stored, names, data, name)
-        if (stored.sum(axis=1) == 1).all():
-            return dataclasses.replace(classes, labels=stored.argmax(axis=1).astype(np.int32))
-        return classes
+        return labels.from_flags(stored, names, data, name).simplified()
     known = labels.Names(names, first_label=0 if names else -1)
     return labels.from_numbers(stored.reshape(count), known, data, name, texts={})

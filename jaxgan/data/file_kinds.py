@@ -15,7 +15,7 @@ HEAD_BYTES = 4096
 _IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|p[bgpn]m|hei[cf])$")
 _OTHER_SUFFIX = re.compile(r"\.(txt|json|csv|tsv|md|xml|xmp|ya?ml|py|ipynb|idx|index|np[yz]|zip)$")
 _RECORD_NAME = re.compile(r"\.(tfrec|array_?record|records?\b)|\d-of-\d+(\.gz)?$")
-_IMAGE_MAGIC = re.compile(
+IMAGE_MAGIC = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}", re.S
 )
 _RIEGELI_MAGIC = bytes.fromhex("83af70d10d884a3f")
@@ -33,7 +33,7 @@ def kind_of(path: str) -> Literal["image", "records", "other"]:
     head = storage.read(path, HEAD_BYTES)
     if container_of(head):
         return "records"
-    return "image" if _IMAGE_MAGIC.match(head) else "other"
+    return "image" if IMAGE_MAGIC.match(head) else "other"
 
 
 def container_of(head: bytes) -> Container | None:

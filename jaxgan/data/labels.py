@@ -21,6 +21,12 @@ class Classes:
     names: tuple[str, ...] = ()
     named: bool = True  # False if the names are only the stored numbers.
 
+    def simplified(self) -> "Classes":
+        """One-hot rows as class numbers."""
+        if self.labels is None or self.labels.ndim == 1 or (self.labels.sum(axis=1) != 1).any():
+            return self
+        return dataclasses.replace(self, labels=self.labels.argmax(axis=1).astype(np.int32))
+
     def renumbered(self, names: tuple[str, ...], source: str) -> "Classes":
         if self.labels is None or names == self.names:
             return self

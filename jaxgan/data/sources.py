@@ -2,6 +2,7 @@
 
 import dataclasses
 import glob
+import itertools
 import logging
 import os
 import posixpath
@@ -61,7 +62,7 @@ def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSo
         return _open_tfds(spec, folder, data, request)
     if "://" in spec and not is_remote(spec):
         raise UserError(f"Cannot read {spec}. Copy it to a local folder or to gs:// first.")
-    path = os.path.expanduser(spec).rstrip("/") or "/"
+    path = spec.rstrip("/") if is_remote(spec) else os.path.abspath(os.path.expanduser(spec))
     root, paths = _list(path)
     if folder := tfds_folders.among(paths, spec):
         return _open_tfds(spec, folder, data, request)
@@ -119,5 +120,7 @@ def _list(path: str) -> tuple[str, list[str]]:
     if not glob.has_magic(path):
         raise UserError(f"{path} does not exist. {_KINDS}")
     if paths := storage.matching(path):
-        return posixpath.dirname(os.path.commonprefix(paths)), paths
+        shared = zip(*(each.split("/")[:-1] for each in paths), strict=False)
+        same = itertools.takewhile(lambda names: len(set(names)) == 1, shared)
+        return "/".join(names[0] for names in same), paths
     raise UserError(f"No file matches {path}. Check the folder and the pattern.")

@@ -99,6 +99,11 @@ def read(path: str, limit: int = -1) -> bytes:
         raise _unreadable(path, error) from error
 
 
+def chunks(path: str, size: int) -> Iterator[bytes]:
+    with _gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb") as file:
+        yield from iter(lambda: file.read(size), b"")
+
+
 def stamp(path: str) -> Stamp:
     if is_remote(path):
         remote = _gfile().stat(path)

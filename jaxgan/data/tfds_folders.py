@@ -93,6 +93,11 @@ def read_pack(folder: str) -> dict[str, Any]:
     return pack
 
 
+def is_unfinished_pack(folder: str) -> bool:
+    path = posixpath.join(folder, PACK_FILE)
+    return storage.exists(path) and _read_json(path).get("finished") is False
+
+
 def read_split(folder: str, source: str, request: splits.Request) -> Split:
     pack = read_pack(folder)
     info = _read_json(f"{folder}/{INFO_FILE}")

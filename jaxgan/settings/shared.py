@@ -1,8 +1,14 @@
 """The keys that every task has."""
 
+from typing import Any
+
 from ml_collections import ConfigDict
 
 from jaxgan.settings import checks
+
+
+def group(**keys: Any) -> ConfigDict:
+    return ConfigDict(keys)
 
 
 def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:

@@ -27,8 +27,12 @@ class Update:
 
     name: str
     apply: Callable[[State, Batch, jax.Array], tuple[State, Metrics]]
-    reads_batch: bool = True  # If not, its batch is empty.
-    every: int = 1  # It runs at steps 0, every, 2 * every, ...
+    reads_batch: bool = True  # If not, it gets the batch that the update before it got.
+    lazy: "Update | None" = None  # A dearer variant, which takes its place now and then.
+    lazy_every: int = 1
+
+    def at(self, step: int) -> "Update":
+        return self.lazy if self.lazy and step % self.lazy_every == 0 else self
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Report:
     details: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Any JSON.
     pictures: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # uint8 HWC.
     texts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    alarm: str = ""  # In plain words, how training has gone wrong.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,6 +119,10 @@ class Task(abc.ABC):
         """
         return {}
 
+    def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
+        """Like `pretrained`, from the variables and facts of the run in `config.warm_start`."""
+        return players
+
     @abc.abstractmethod
     def schedule(self) -> list[Update]:
         """The updates of one step, in order. Repeat the same object to compile it once."""
@@ -128,6 +137,10 @@ class Task(abc.ABC):
 
     def preview(self, weights: Weights) -> Report:
         """Samples that show how training goes. Every host calls it."""
+        return Report()
+
+    def diagnose(self, state: State, step: int) -> Report:
+        """Signs of health. Every host calls it, and must get the same alarm."""
         return Report()
 
     @abc.abstractmethod

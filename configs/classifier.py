@@ -1,0 +1,32 @@
+"""Fine-tunes an ImageNet network: by default DenseNet-201, on Kaggle's flower records.
+
+:quick is a ResNet-18 for a few thousand photos and a laptop.
+"""
+
+from ml_collections import ConfigDict
+
+from jaxgan.settings import checks, classifier
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    checks.variant(variant, "quick")
+    config = classifier.defaults()
+    if variant == "quick":
+        config.steps = 400
+        config.batch_size = 32
+        config.log_every = 10
+        config.data.source = "builtin:fashion_mnist"
+        config.data.image_size = 160
+        config.model.backbone = "resnet18"
+        config.model.freeze = "stage2"
+        config.augment.min_crop = 0.7
+        # The same curve on any data and any number of devices.
+        config.rate.replicas = 1
+        config.rate.epoch_steps = 80
+        config.rate.peak = 1.5e-3
+        config.rate.ramp_epochs = 0.5
+        config.rate.hold_epochs = 1.5
+        config.rate.decay = 0.3
+        config.label_smoothing = 0.1
+        config.eval.flip = True
+    return config

@@ -1,0 +1,70 @@
+"""Say what a source of images holds, and what is wrong with it."""
+
+import argparse
+import json
+from typing import Any
+
+from jaxgan import files
+from jaxgan.cli import source_flags
+from jaxgan.errors import UserError
+
+_LINES_SHOWN = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument("--out", default="", help="write a preview grid to this .png file")
+    parser.add_argument("--image_size", type=int, default=96, help="the side of preview images")
+    parser.add_argument(
+        "--limit", type=int, default=0, help="decode only this many images, evenly spread"
+    )
+    source_flags.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from jaxgan import pictures
+    from jaxgan.data import inspection, sources, splits
+
+    if args.out and not args.out.lower().endswith(".png"):
+        raise UserError(f"--out is {args.out}, but the preview must be a .png file.")
+    if args.limit < 0:
+        raise UserError(f"--limit is {args.limit}, but must be at least 0.")
+    data = source_flags.data_config(args, args.image_size)
+    source = sources.find_source(args.source, data, splits.Request(data.split))
+    report, good = inspection.inspect(source, args.limit or len(source))
+    print(json.dumps(report, indent=2) if args.json else _in_words(report))
+    if args.out and len(good):
+        files.write_bytes(args.out, pictures.encode_png(inspection.preview(good, data)))
+    if report["problems"] and not (data.skip_bad_images and len(good)):
+        raise UserError(
+            f"{len(report['problems']):,} of {report['checked']:,} images cannot be read. "
+            f"{report['problems'][0]}\n"
+            "Mend them, or leave them out with --config.data.skip_bad_images=True."
+        )
+
+
+def _in_words(report: dict[str, Any]) -> str:
+    classes = [
+        f"{name} ({count:,})"
+        for name, count in zip(report["classes"], report["class_counts"], strict=True)
+    ]
+    kind = ", several for each image" if report["multi_label"] else ""
+    sizes = dict.fromkeys("x".join(map(str, size)) for size in report["sizes"].values())
+    rows = {
+        "Source": [report["source"]],
+        "Layout": [report["layout"]],
+        "Split": [report["split"]] if report["split"] else [],
+        "Examples": [f"{report['examples']:,}, of which {report['checked']:,} were decoded"],
+        "Classes": [f"{len(classes):,}{kind}", *classes] if classes else ["none"],
+        "Sizes": [" to ".join(sizes)] if sizes else [],
+        "Formats": [f"{name} ({count:,})" for name, count in report["formats"].items()],
+        "Colour": ["grey" if report["channels"] == 1 else f"RGB, with {report['grey']:,} grey"],
+        "Warnings": report["warnings"],
+        "Problems": report["problems"] or ["none"],
+    }
+    lines = []
+    for title, entries in rows.items():
+        hidden = len(entries) - _LINES_SHOWN
+        shown = entries[:_LINES_SHOWN] + [f"and {hidden:,} more; --json lists all"] * (hidden > 0)
+        lines += [f"{'' if row else title:10}{entry}" for row, entry in enumerate(shown)]
+    return "\n".join(lines)

@@ -1,0 +1,36 @@
+"""Write a source as shuffled records at one size, which are the quickest to train on."""
+
+import argparse
+import os
+import shlex
+
+from jaxgan.cli import source_flags
+from jaxgan.files import is_remote
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, help="a new folder, local or on gs://")
+    parser.add_argument("--image_size", type=int, required=True, help="the side, in pixels")
+    parser.add_argument(
+        "--encoding",
+        choices=("png", "jpeg"),
+        default="png",
+        help="png keeps every pixel and decodes quickest; jpeg is smaller but lossy",
+    )
+    source_flags.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from jaxgan.data import decoding, sources
+
+    data = source_flags.data_config(args, args.image_size)
+    source = sources.open_source(args.source, data, data.split)
+
+    from jaxgan.data import packing  # Loads TensorFlow, so it waits until the source is sound.
+
+    out = args.out.rstrip("/") if is_remote(args.out) else os.path.abspath(os.path.expanduser(args.out))
+    preprocess = decoding.Preprocess(data.image_size, source.channels, data.resize)
+    written = packing.pack(source, out, preprocess, encoding=args.encoding)
+    print(f"Packed {len(source):,} images at {data.image_size} px: {written / 1e6:,.1f} MB in {out}")
+    flags = [f"--config.data.source={out}", f"--config.data.image_size={data.image_size}"]
+    print(f"Train on them with {shlex.join(flags)}")

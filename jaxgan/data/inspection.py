@@ -1,0 +1,72 @@
+"""The findings and the preview of `jaxgan inspect`."""
+
+import collections
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxgan import pictures
+from jaxgan.data import survey
+from jaxgan.data.decoding import Preprocess
+from jaxgan.data.image_source import ImageSource, spread
+
+_COLUMNS = 8
+_MOST_CLASSES_SHOWN = 16
+
+
+def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSource]:
+    """Decodes up to `limit` images. Returns the findings, and those images that are sound."""
+    indices = spread(len(source), limit)
+    results = survey.examine(source, indices)
+    facts = [result for result in results if isinstance(result, survey.Facts)]
+    good = source.subset(indices[[isinstance(result, survey.Facts) for result in results]])
+    sizes = sorted(((each.width, each.height) for each in facts), key=lambda size: size[0] * size[1])
+    counts = [len(members) for members in _members(source)]
+    warnings = list(source.warnings)
+    if empty := counts.count(0):
+        warnings.append(f"{empty:,} of the {len(counts):,} classes have no example.")
+    report = {
+        "source": source.name,
+        "layout": source.layout,
+        "split": source.split,
+        "examples": len(source),
+        "classes": list(source.class_names),
+        "class_counts": counts,
+        "multi_label": source.multi_label,
+        "checked": len(indices),
+        "channels": survey.channels_of(good) if facts else 3,
+        "grey": sum(each.grey for each in facts),
+        "sizes": {"smallest": sizes[0], "largest": sizes[-1]} if sizes else {},
+        "formats": dict(collections.Counter(each.format for each in facts).most_common()),
+        "fingerprint": source.fingerprint,
+        "warnings": warnings,
+        "problems": [result for result in results if isinstance(result, str)],
+    }
+    return report, good
+
+
+def preview(source: ImageSource, data: ConfigDict) -> np.ndarray:
+    """Images as training sees them: a named row for each class, or a square of them."""
+    preprocess = Preprocess(data.image_size, data.channels or 3, data.resize)
+    classes = zip(source.class_names, _members(source), strict=True)
+    rows = [(name, members) for name, members in classes if len(members)][:_MOST_CLASSES_SHOWN]
+    if not rows:
+        images = source.map(preprocess, [spread(len(source), _COLUMNS**2)])
+        return pictures.grid(np.stack(list(images)))
+    side = preprocess.size
+    cells = np.full((len(rows), _COLUMNS, side, side, preprocess.channels), 255, np.uint8)
+    for row, (_, members) in zip(cells, rows, strict=True):
+        chosen = members[spread(len(members), _COLUMNS)]
+        row[: len(chosen)] = list(source.map(preprocess, [chosen]))
+    return pictures.grid(np.concatenate(list(cells)), _COLUMNS, [name for name, _ in rows])
+
+
+def _members(source: ImageSource) -> list[np.ndarray]:
+    """The examples of each class."""
+    if source.labels is None:
+        return []
+    if source.multi_label:
+        return [np.flatnonzero(column) for column in source.labels.T]
+    ends = np.bincount(source.labels, minlength=len(source.class_names)).cumsum()
+    return np.split(source.labels.argsort(kind="stable"), ends[:-1])

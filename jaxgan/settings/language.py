@@ -1,0 +1,72 @@
+"""The character LSTM's keys. The defaults are the recipe of the TPUEstimator notebook."""
+
+from ml_collections import ConfigDict
+
+from jaxgan.settings import checks, shared
+
+MAX_SAMPLE_LENGTH = 1_000_000
+
+
+def defaults() -> ConfigDict:
+    config = shared.defaults("language", steps=2000, batch_size=1024)
+    config.eval_every = 500
+    config.sample_every = 500
+    config.checkpoint_every = 500
+
+    config.data = ConfigDict()
+    config.data.source = ""
+    config.data.eval_source = ""
+    config.data.encoding = "auto"
+    config.data.held_out = 0.1
+    config.data.window = 100
+
+    config.model = ConfigDict()
+    config.model.units = 1024
+    config.model.layers = 2
+    config.model.dropout = 0.0
+    config.model.embedding_gain = 1.0
+
+    config.optimizer = ConfigDict()
+    config.optimizer.name = "adam"
+    config.optimizer.learning_rate = 1e-3
+    config.optimizer.schedule = "constant"
+    config.optimizer.warmup_steps = 0
+    config.optimizer.beta1 = 0.9
+    config.optimizer.beta2 = 0.999
+    config.optimizer.epsilon = 1e-8
+    config.optimizer.weight_decay = 0.0
+    config.optimizer.clip_norm = 0.0
+
+    config.eval = ConfigDict()
+    config.eval.batch_size = 64
+    config.eval.span = 800
+    config.eval.context = 200
+    config.eval.prompt = ""
+    config.eval.sample_length = 500
+    config.eval.temperature = 1.0
+    return config
+
+
+def check(config: ConfigDict) -> None:
+    shared.check(config)
+    checks.at_least(config, 1, "data.window", "model.units", "model.layers")
+    checks.at_least(config, 1, "eval.batch_size", "eval.span")
+    checks.at_least(config, 0, "eval.context", "eval.temperature", "optimizer.warmup_steps")
+    checks.at_least(config, 0, "optimizer.weight_decay", "optimizer.clip_norm")
+    checks.positive(config, "optimizer.learning_rate", "optimizer.epsilon", "model.embedding_gain")
+    checks.within(config, 0, 1, "data.held_out", "model.dropout")
+    checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2")
+    checks.within(config, 1, MAX_SAMPLE_LENGTH + 1, "eval.sample_length")
+    checks.one_of(config, ("adam", "muon"), "optimizer.name")
+    checks.one_of(config, ("constant", "linear", "cosine"), "optimizer.schedule")
+    checks.require(
+        config, _is_encoding, "'auto' or a text encoding such as 'cp1251'", "data.encoding"
+    )
+
+
+def _is_encoding(name: str) -> bool:
+    try:
+        "a".encode("utf-8" if name == "auto" else name)
+    except (LookupError, ValueError):
+        return False
+    return True

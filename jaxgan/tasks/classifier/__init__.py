@@ -1,0 +1,1 @@
+"""Fine-tuning an ImageNet network, for one class per image or for several flags."""

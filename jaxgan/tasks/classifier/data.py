@@ -1,0 +1,131 @@
+"""The images that the classifier trains on, and those it is scored on."""
+
+import logging
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxgan.data.batches import training_batches
+from jaxgan.data.decoding import Preprocess
+from jaxgan.data.labels import listed
+from jaxgan.data.sources import ImageSource, open_evaluation_source, open_training_source
+from jaxgan.errors import UserError
+from jaxgan.tasks.base import Batch, Facts
+
+_log = logging.getLogger(__name__)
+
+
+def preprocess_for(config: ConfigDict, facts: Facts) -> Preprocess:
+    return Preprocess(config.data.image_size, facts["channels"], config.data.resize)
+
+
+class LabelledImages:
+    """The training source, less the part held out when there is nothing else to score on."""
+
+    def __init__(self, config: ConfigDict) -> None:
+        self._config = config
+        whole = open_training_source(config.data)
+        labels = _labels_of(whole, "data.source")
+        if not whole.multi_label and len(np.unique(labels)) < 2:
+            raise UserError(
+                f"Every image of {whole.name} has the same class, and a classifier needs two. "
+                "In a folder of images, each sub-folder is a class."
+            )
+        holding_out = config.data.holdout and _own_evaluation_source(config) is None
+        kept, held = split_by_class(labels, config.data.holdout if holding_out else 0)
+        self._source = whole.subset(kept) if len(held) else whole
+        if len(held):
+            _log.info(
+                "There is no data.eval_source, so %d of the %d images are held out for evaluation "
+                "(data.holdout).",
+                len(held),
+                len(whole),
+            )
+        elif holding_out:
+            _log.warning("%s has too few images to hold any out for evaluation.", whole.name)
+        self.facts: Facts = {
+            "class_names": list(whole.class_names),
+            "multi_label": whole.multi_label,
+            "channels": config.data.channels or whole.channels,
+            "examples": len(kept),
+            "held_out": len(held),
+            "fingerprint": whole.fingerprint,
+        }
+
+    def batches(self, start: int) -> Iterator[Batch]:
+        return training_batches(
+            self._source,
+            preprocess_for(self._config, self.facts),
+            batch_size=self._config.batch_size,
+            seed=self._config.seed,
+            start=start,
+            host=jax.process_index(),
+            hosts=jax.process_count(),
+        )
+
+
+def split_by_class(labels: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Indices to keep and to hold out: `share` of each class, but never the whole of one.
+
+    The choice ignores the run's seed, so that runs can be compared. Flags count as one class.
+    """
+    classes = labels if labels.ndim == 1 else np.zeros(len(labels), int)
+    # RandomState's stream is the same in every release of NumPy, which a resume relies on.
+    shuffled = np.random.RandomState(0).permutation(len(labels))
+    order = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    held = np.zeros(len(labels), bool)
+    for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+        held[members[: min(round(share * len(members)), len(members) - 1)]] = True
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def open_scored_images(config: ConfigDict, facts: Facts) -> tuple[ImageSource, np.ndarray] | None:
+    """The evaluation images, and their labels in the model's numbering."""
+    source = _own_evaluation_source(config)
+    if source is None and facts["held_out"]:
+        whole = open_training_source(config.data)
+        if whole.fingerprint != facts["fingerprint"]:
+            raise UserError(
+                f"{whole.name} has changed since training, so its held-out part is unknown. "
+                "Name the images to score on, with --source or --config.data.eval_source."
+            )
+        _, held = split_by_class(_labels_of(whole, "data.source"), config.data.holdout)
+        source = whole.subset(held)
+    return None if source is None else (source, _in_model_numbering(source, facts))
+
+
+def _own_evaluation_source(config: ConfigDict) -> ImageSource | None:
+    source = open_evaluation_source(config.data)
+    asked_for = config.data.eval_source or config.data.eval_split
+    # A competition's test split, found beside the training split, has no labels to score on.
+    return None if source is None or (source.labels is None and not asked_for) else source
+
+
+def _labels_of(source: ImageSource, key: str) -> np.ndarray:
+    if source.labels is None:
+        raise UserError(
+            f"{source.name} has no labels, which config.{key} needs. Give records with a class, "
+            "or a folder with a sub-folder for each class. `jaxgan predict` takes unlabelled images."
+        )
+    return source.labels
+
+
+def _in_model_numbering(source: ImageSource, facts: Facts) -> np.ndarray:
+    names = facts["class_names"]
+    if (_labels_of(source, "data.eval_source").ndim == 2) != facts["multi_label"]:
+        kind = "several flags" if source.multi_label else "one class"
+        raise UserError(
+            f"{source.name} has {kind} for each image, unlike the training data. "
+            "Evaluate on images that are labelled in the same way."
+        )
+    missing = [name for name in names if name not in source.class_names]
+    if source.multi_label and missing:
+        raise UserError(
+            f"{source.name} lacks flags of the training data: {listed(missing)}. "
+            "Evaluate on images that have them all."
+        )
+    if not source.classes.named and not set(source.class_names) <= set(names):
+        _log.info("%s names no classes, so its numbers stand for %s.", source.name, listed(names))
+    return _labels_of(source.with_classes(names), "data.eval_source")

@@ -1,0 +1,71 @@
+"""From logits and labels to the loss, and to an evaluation's report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from jaxgan.metrics.classification import Counts, confusion_matrix, roc_auc
+from jaxgan.metrics.confusion_picture import MAX_CLASSES, confusion_picture
+from jaxgan.tasks.base import Report
+
+
+def cross_entropy(logits: jax.Array, labels: jax.Array, smoothing: float) -> jax.Array:
+    """The mean over examples with a class number each, or over all their flags."""
+    if labels.ndim == 2:
+        targets = labels * (1 - smoothing) + smoothing / 2
+        return optax.sigmoid_binary_cross_entropy(logits, targets).mean()
+    targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[-1]), smoothing)
+    return optax.softmax_cross_entropy(logits, targets).mean()
+
+
+def accuracy(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    return jnp.mean((logits > 0 if labels.ndim == 2 else logits.argmax(axis=-1)) == labels)
+
+
+def class_report(logits: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Report:
+    predictions = logits.argmax(axis=-1)
+    counts = Counts.of_classes(labels, predictions, len(names))
+    losses = np.logaddexp.reduce(logits, axis=-1) - logits[np.arange(len(labels)), labels]
+    pictures = {}
+    if len(names) <= MAX_CLASSES:
+        matrix = confusion_matrix(labels, predictions, len(names))
+        pictures["confusion"] = confusion_picture(matrix, names)
+    return Report(
+        _scalars(losses, predictions == labels, counts),
+        {"eval/examples": len(labels), "eval/classes": _by_class(counts, names)},
+        pictures,
+    )
+
+
+def flag_report(logits: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Report:
+    flags, predictions = labels.astype(bool), logits > 0
+    counts = Counts.of_flags(flags, predictions)
+    losses = np.logaddexp(0, np.where(flags, -logits, logits))
+    scalars = _scalars(losses, predictions == flags, counts)
+    classes = _by_class(counts, names)
+    for index, entry in enumerate(classes):
+        entry["auc"] = roc_auc(flags[:, index], logits[:, index])
+    if defined := [entry["auc"] for entry in classes if entry["auc"] is not None]:
+        scalars["eval/mean_auc"] = float(np.mean(defined))
+    return Report(scalars, {"eval/examples": len(labels), "eval/classes": classes})
+
+
+def _scalars(losses: np.ndarray, hits: np.ndarray, counts: Counts) -> dict[str, float]:
+    return {
+        "eval/loss": float(losses.mean(dtype=np.float64)),
+        "eval/accuracy": float(hits.mean()),
+        "eval/macro_f1": counts.macro(counts.f1),
+        "eval/macro_precision": counts.macro(counts.precision),
+        "eval/macro_recall": counts.macro(counts.recall),
+    }
+
+
+def _by_class(counts: Counts, names: Sequence[str]) -> list[dict[str, Any]]:
+    columns = counts.actual, counts.precision, counts.recall, counts.f1
+    rows = zip(names, *(column.tolist() for column in columns), strict=True)
+    keys = "name", "examples", "precision", "recall", "f1"
+    return [dict(zip(keys, row, strict=True)) for row in rows]

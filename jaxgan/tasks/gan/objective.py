@@ -1,0 +1,111 @@
+"""Each player's loss on one batch: augment, judge, penalise."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from jaxgan.devices import Devices, Tree
+from jaxgan.models import spectral
+from jaxgan.models.gan import Critic
+from jaxgan.tasks.base import Metrics
+from jaxgan.tasks.gan import history, losses
+from jaxgan.tasks.gan.augment import augment
+from jaxgan.tasks.player import Player
+
+
+class Labelled(NamedTuple):
+    images: jax.Array
+    labels: jax.Array
+
+
+class Verdict(NamedTuple):
+    """What comes with a loss: the critic's next statistics, and numbers to log."""
+
+    critic_stats: dict[str, Tree]
+    metrics: Metrics
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    config: ConfigDict
+    network: Critic
+    devices: Devices
+
+    @property
+    def loss(self) -> losses.Loss:
+        return losses.LOSSES[self.config.loss]
+
+    @property
+    def pairs_labels(self) -> bool:
+        """Whether a fake must have the label of the real image in its row."""
+        return self.loss.paired or self.config.penalty.gradient > 0
+
+    def critic_loss(
+        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, lazy_turn: bool
+    ) -> tuple[jax.Array, Verdict]:
+        real_key, fake_key, mix_key = jax.random.split(key, 3)
+        untouched = real.images
+        real, fake = self._augment(critic, real, real_key), self._augment(critic, fake, fake_key)
+        real_logits, fake_logits, stats = self._judge_both(critic, real, fake)
+        loss = self.loss.critic(real_logits, fake_logits).mean()
+        metrics = history.observe(untouched, real_logits, fake_logits)
+        weights = self.config.penalty
+
+        def add(name: str, weight: float, penalty: jax.Array) -> jax.Array:
+            metrics[f"penalty/{name}"] = penalty
+            return weight * penalty
+
+        def judge_as(labels: jax.Array) -> losses.Judge:
+            return lambda images: self.network.apply(critic.variables, images, labels)
+
+        if weights.gradient:
+            share = self.devices.split(jax.random.uniform(mix_key, (len(real.labels), 1, 1, 1)))
+            mixed = share * real.images + (1 - share) * fake.images
+            penalty = losses.gradient_penalty(judge_as(real.labels), mixed)
+            loss += add("gradient", weights.gradient, penalty)
+        if weights.lecam:
+            past = critic.stats["history"]
+            anchors = past["real_logit"], past["fake_logit"]
+            penalty = losses.lecam_penalty(real_logits, fake_logits, *anchors)
+            loss += add("lecam", weights.lecam, penalty)
+        metrics["loss/critic"] = loss
+        for name, side in (("r1", real), ("r2", fake)):
+            if lazy_turn and weights[name]:
+                penalty = losses.zero_centred_penalty(judge_as(side.labels), side.images)
+                # Scaled up to make good the updates that go without it.
+                loss += add(name, weights[name] * weights.every * self.config.critic_steps, penalty)
+        return loss, Verdict(stats, metrics)
+
+    def generator_loss(
+        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array
+    ) -> tuple[jax.Array, Verdict]:
+        real_key, fake_key = jax.random.split(key)
+        fake_logits, stats = self._judge(critic, self._augment(critic, fake, fake_key))
+        real_logits = jnp.zeros_like(fake_logits)
+        if self.loss.paired:
+            real_logits, _ = self._judge(critic, self._augment(critic, real, real_key))
+        loss = self.loss.generator(real_logits, fake_logits).mean()
+        return loss, Verdict(stats, {"loss/generator": loss})
+
+    def _augment(self, critic: Player, batch: Labelled, key: jax.Array) -> Labelled:
+        strength = critic.stats["history"]["augment_strength"]
+        images = augment(batch.images, key, self.config.augment.kinds, strength)
+        return Labelled(self.devices.split(images), batch.labels)
+
+    def _judge(self, critic: Player, batch: Labelled) -> tuple[jax.Array, dict[str, Tree]]:
+        logits, changed = self.network.apply(critic.variables, *batch, mutable=spectral.COLLECTION)
+        return logits, critic.stats | changed
+
+    def _judge_both(
+        self, critic: Player, real: Labelled, fake: Labelled
+    ) -> tuple[jax.Array, jax.Array, dict[str, Tree]]:
+        # Interleaved, since joining them end to end would move rows between devices.
+        both = jax.tree.map(
+            lambda a, b: jnp.stack([a, b], axis=1).reshape(-1, *a.shape[1:]), real, fake
+        )
+        logits, stats = self._judge(critic, both)
+        real_logits, fake_logits = logits.reshape(-1, 2).T
+        return real_logits, fake_logits, stats

@@ -1,0 +1,163 @@
+"""The critic's and the generator's updates."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+from jaxgan.devices import Devices, Tree
+from jaxgan.models.gan import Generator
+from jaxgan.tasks.base import Batch, Metrics, State
+from jaxgan.tasks.gan import history
+from jaxgan.tasks.gan.augment import mirror
+from jaxgan.tasks.gan.average import follow
+from jaxgan.tasks.gan.objective import Labelled, Objective, Verdict
+from jaxgan.tasks.player import Player
+
+Stats = dict[str, Tree]
+
+
+@dataclasses.dataclass(frozen=True)
+class Game:
+    config: ConfigDict
+    devices: Devices
+    generator: Generator
+    objective: Objective
+    generator_optimizer: optax.GradientTransformation
+    critic_optimizer: optax.GradientTransformation
+
+    def critic_update(
+        self, state: State, batch: Batch, key: jax.Array, lazy_turn: bool = False
+    ) -> tuple[State, Metrics]:
+        def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, Verdict, Stats]:
+            real, z, labels, key = self.deal(batch, key)
+            images, stats = self._generate(state["generator"], z, labels)
+            fake = Labelled(images, labels)
+            return *self._critic_gradients(state["critic"], real, fake, key, lazy_turn), stats
+
+        gradients, verdict, generator_stats = self._mean_over_parts(on_part, batch, key)
+        critic, metrics = self._train_critic(state["critic"], gradients, verdict)
+        generator = state["generator"].replace(stats=generator_stats)
+        return state | {"critic": critic, "generator": generator}, metrics
+
+    def generator_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
+        def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, Verdict, Stats]:
+            real, z, labels, key = self.deal(batch, key)
+            fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels)
+            return *self._generator_gradients(state["critic"], real, fake, key, pull_back), stats
+
+        return self._train_generator(state, *self._mean_over_parts(on_part, batch, key))
+
+    def joint_update(
+        self, state: State, batch: Batch, key: jax.Array, lazy_turn: bool = False
+    ) -> tuple[State, Metrics]:
+        """A critic update and then a generator update, on the same fakes."""
+        real, z, labels, key = self.deal(batch, key)
+        critic_key, generator_key = jax.random.split(key)
+        fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels)
+        found = self._critic_gradients(state["critic"], real, fake, critic_key, lazy_turn)
+        critic, critic_metrics = self._train_critic(state["critic"], *found)
+        found = self._generator_gradients(critic, real, fake, generator_key, pull_back)
+        state, metrics = self._train_generator(state | {"critic": critic}, *found, stats)
+        return state, critic_metrics | metrics
+
+    def deal(
+        self, batch: Batch, key: jax.Array
+    ) -> tuple[Labelled, jax.Array, jax.Array, jax.Array]:
+        """The real images as floats, noise and labels for as many fakes, and a fresh key."""
+        z_key, label_key, mirror_key, key = jax.random.split(key, 4)
+        rows, classes = len(batch["label"]), self.generator.classes
+        images = mirror(batch["image"], mirror_key) if self.config.augment.flip else batch["image"]
+        real_labels = batch["label"] if classes > 1 else jnp.zeros_like(batch["label"])
+        real = Labelled(images * (2 / 255) - 1, real_labels)
+        z = jax.random.normal(z_key, (rows, self.config.model.z_dim))
+        labels = jax.random.randint(label_key, (rows,), 0, classes)
+        labels = real.labels if self.objective.pairs_labels else labels
+        return *self.devices.split((real, z, labels)), key
+
+    def _generate(self, player: Player, z: jax.Array, labels: jax.Array) -> tuple[jax.Array, Stats]:
+        mutable = list(player.stats)
+        return self.generator.apply(player.variables, z, labels, train=True, mutable=mutable)
+
+    def _generate_with_vjp(
+        self, player: Player, z: jax.Array, labels: jax.Array
+    ) -> tuple[Labelled, Callable, Stats]:
+        images, pull_back, stats = jax.vjp(
+            lambda params: self._generate(player.replace(params=params), z, labels),
+            player.params,
+            has_aux=True,
+        )
+        return Labelled(images, labels), pull_back, stats
+
+    def _critic_gradients(
+        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, lazy_turn: bool
+    ) -> tuple[Tree, Verdict]:
+        def loss(params: Tree) -> tuple[jax.Array, Verdict]:
+            player = critic.replace(params=params)
+            return self.objective.critic_loss(player, real, fake, key, lazy_turn)
+
+        return jax.grad(loss, has_aux=True)(critic.params)
+
+    def _generator_gradients(
+        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, pull_back: Callable
+    ) -> tuple[Tree, Verdict]:
+        def loss(images: jax.Array) -> tuple[jax.Array, Verdict]:
+            return self.objective.generator_loss(critic, real, Labelled(images, fake.labels), key)
+
+        image_gradients, verdict = jax.grad(loss, has_aux=True)(fake.images)
+        return pull_back(image_gradients)[0], verdict
+
+    def _train_critic(
+        self, critic: Player, gradients: Tree, verdict: Verdict
+    ) -> tuple[Player, Metrics]:
+        config = self.config
+        past = history.advance(
+            critic.stats["history"], verdict.metrics, config.augment, config.batch_size
+        )
+        critic = critic.replace(stats=verdict.critic_stats | {"history": past})
+        critic = critic.descend(gradients, self.critic_optimizer)
+        if limit := config.penalty.clip:
+            critic = critic.replace(params=jax.tree.map(lambda p: p.clip(-limit, limit), critic.params))
+        metrics = verdict.metrics | _progress("critic", critic, gradients)
+        if config.augment.kinds:
+            metrics["augment/strength"] = past["augment_strength"]
+        return critic, metrics
+
+    def _train_generator(
+        self, state: State, gradients: Tree, verdict: Verdict, stats: Stats
+    ) -> tuple[State, Metrics]:
+        generator = state["generator"].replace(stats=stats)
+        generator = generator.descend(gradients, self.generator_optimizer)
+        state = {
+            "generator": generator,
+            "critic": state["critic"].replace(stats=verdict.critic_stats),
+            "average": follow(state["average"], generator, self.config.average.decay),
+        }
+        return state, verdict.metrics | _progress("generator", generator, gradients)
+
+    def _mean_over_parts(
+        self, function: Callable[[Batch, jax.Array], Tree], batch: Batch, key: jax.Array
+    ) -> Tree:
+        """Gradient accumulation: the mean of `function` over equal parts of the batch."""
+        count = self.config.accumulate
+        if count == 1:
+            return function(batch, key)
+        # Each part takes every count-th row, so that no row changes device.
+        parts = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
+        keys = jax.random.split(key, count)
+
+        def add(total: Tree, inputs: tuple[Batch, jax.Array]) -> tuple[Tree, None]:
+            return optax.tree.add_scale(total, 1 / count, function(*inputs)), None
+
+        shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], parts), key)
+        return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), (parts, keys))[0]
+
+
+def _progress(name: str, player: Player, gradients: Tree) -> Metrics:
+    return {
+        f"updates/{name}": player.update_count,
+        f"gradient_norm/{name}": optax.tree.norm(gradients),
+    }

@@ -1,0 +1,101 @@
+"""Training a character LSTM: one update a step."""
+
+import functools
+import string
+
+import jax
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+from jaxgan.data.text import OPENING
+from jaxgan.devices import Devices, Tree
+from jaxgan.models.lstm import CharLSTM
+from jaxgan.tasks.base import (
+    Batch,
+    Evaluator,
+    Facts,
+    Metrics,
+    Report,
+    State,
+    Task,
+    Update,
+    Weights,
+)
+from jaxgan.tasks.language import corpus, evaluation
+from jaxgan.tasks.language.model import LanguageModel, encode_prompt
+from jaxgan.tasks.language.optimizer import build_optimizer, learning_rate
+from jaxgan.tasks.player import Player
+
+
+class LanguageTask(Task):
+    served = "model"
+    example_unit = "windows"
+
+    def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
+        super().__init__(config, facts, devices)
+        self.network = CharLSTM(len(facts["vocabulary"]), dtype=self.dtype, **config.model)
+        self.optimizer = build_optimizer(config.optimizer, config.steps)
+
+    @staticmethod
+    def open_data(config: ConfigDict) -> corpus.TrainingText:
+        data = corpus.TrainingText(config)
+        # A bad prompt is better refused now than at the first preview.
+        encode_prompt(config.eval.prompt, data.text.vocabulary, "config.eval.prompt")
+        return data
+
+    @staticmethod
+    def assumed_facts(config: ConfigDict) -> Facts:
+        return {"vocabulary": "".join(sorted(string.printable))}
+
+    def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
+        ids = jax.ShapeDtypeStruct((self.config.batch_size, self.config.data.window), jnp.int32)
+        return {"source": ids, "target": ids}
+
+    def init_state(self, key: jax.Array) -> State:
+        variables = self.network.init(key, jnp.zeros((1, 1), jnp.int32))
+        return {self.served: Player.create(variables, self.optimizer)}
+
+    def schedule(self) -> list[Update]:
+        return [Update(self.served, self._update)]
+
+    def loss(self, params: Tree, batch: Batch, key: jax.Array) -> jax.Array:
+        """Mean cross-entropy in nats."""
+        logits = self.network.apply(
+            {"params": params}, batch["source"], train=True, rngs={"dropout": key}
+        )
+        return optax.softmax_cross_entropy_with_integer_labels(logits, batch["target"]).mean()
+
+    def _update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
+        player = state[self.served]
+        loss, gradients = jax.value_and_grad(self.loss)(player.params, batch, key)
+        rate = learning_rate(self.config.optimizer, self.config.steps)(player.update_count)
+        metrics = {"loss": loss, "learning_rate": jnp.asarray(rate)}
+        return {self.served: player.descend(gradients, self.optimizer)}, metrics
+
+    def evaluator(self) -> Evaluator | None:
+        ids = corpus.evaluation_ids(self.config.data, self.facts)
+        if ids is None:
+            return None
+        evaluate = functools.partial(
+            evaluation.score,
+            network=self.network,
+            ids=ids,
+            opening=self.facts["vocabulary"].index(OPENING),
+            settings=self.config.eval,
+            devices=self.devices,
+        )
+        return Evaluator(evaluate, goal="eval/loss")
+
+    def preview(self, weights: Weights) -> Report:
+        settings = self.config.eval
+        sample = self.model(weights).sample(
+            settings.prompt,
+            length=settings.sample_length,
+            temperature=settings.temperature,
+            seed=self.config.seed,
+        )
+        return Report(texts={"sample": sample})
+
+    def model(self, weights: Weights) -> LanguageModel:
+        return LanguageModel(self, weights, self.network)

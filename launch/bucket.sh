@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Makes a bucket in the region of your slices, and lets their workers use it. Safe to run again.
+#
+#   launch/bucket.sh gs://NAME [OPTION...]
+#
+#   --project=ID             default: gcloud's project
+#   --zone=ZONE              where the slices will be; default: gcloud's compute/zone
+#   --service_account=EMAIL  the workers' account; default: Compute Engine's default account
+#   --dry_run                print the commands in place of running them
+set -eo pipefail
+
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/lib/common.sh"
+
+bucket='' account=''
+for argument in "$@"; do
+  case $argument in
+    gs://*) bucket=${argument%/} ;;
+    --service_account=*) account=${argument#*=} ;;
+    *) common_option "$argument" ;;
+  esac
+done
+[[ $bucket == gs://?* && $bucket != gs://*/* ]] || refuse "Name a bucket, with no folder: $0 gs://NAME"
+settle_project
+settle_zone
+
+if [[ ! $account ]]; then
+  account=$(cloud compute project-info describe --format='value(defaultServiceAccount)')
+  if [[ $dry_run ]]; then account=DEFAULT_ACCOUNT; fi
+  [[ $account ]] || refuse "$project has no default service account. Give --service_account=EMAIL."
+fi
+
+if location=$(bucket_location "$bucket" 2>/dev/null) && [[ $location ]]; then
+  require_nearby "$bucket" "$location"
+else
+  # Soft deletion would keep billing every checkpoint for a week after it is replaced.
+  cloud storage buckets create "$bucket" --location="${zone%-*}" \
+    --uniform-bucket-level-access --public-access-prevention --soft-delete-duration=0
+fi
+
+# Checkpointing reads the bucket's own settings, which the roles for objects do not allow.
+cloud storage buckets add-iam-policy-binding "$bucket" \
+  --member="serviceAccount:$account" --role=roles/storage.admin >/dev/null
+
+[[ $dry_run ]] || say "$bucket is ready. To let a forgotten slice delete itself, also run:" \
+  "gcloud projects add-iam-policy-binding $project --member=serviceAccount:$account" \
+  "--role=roles/tpu.admin"

@@ -1,0 +1,109 @@
+# shellcheck shell=bash disable=SC2154
+# The mistakes that can be caught before a slice is rented, cheapest first.
+
+check_job() {
+  [[ $skip_checks ]] && return 0
+  check_paths
+  check_buckets
+  [[ $dry_run ]] || command -v jaxgan >/dev/null ||
+    refuse "jaxgan is not on the PATH, so the job cannot be checked." \
+      "Install this checkout with pip, or give --skip_checks."
+  check_trainer
+  if [[ $tpu ]]; then check_fit; fi
+}
+
+check_offer() {
+  [[ $skip_checks ]] && return 0
+  tpus tpu-vm accelerator-types describe "$accelerator" >/dev/null ||
+    refuse "Cannot confirm that $zone offers $accelerator; gcloud's reason is above. To see" \
+      "what it offers: gcloud compute tpus tpu-vm accelerator-types list --zone=$zone"
+}
+
+# A path that only this machine has would pass `jaxgan train --check`, then fail on the slice.
+check_paths() {
+  local flag value
+  for flag in "${trainer_flags[@]}"; do
+    case $flag in
+      --config.*source=* | --config.*dir=* | --config.*weights=* | --config.*=*/*)
+        require_shipped "${flag#*=}" "${flag%%=*}"
+        ;;
+    esac
+  done
+  while IFS= read -r value; do
+    require_shipped "$value" "$config_file"
+  done < <(config_strings '[~/][^/]')
+}
+
+require_shipped() {
+  local path=${1%%,*}
+  [[ $path == '~'/* ]] && path=$HOME/${path#*/}
+  [[ $path && $path != gs://* ]] || return 0
+  [[ $path != /* && $path != ../* ]] && matches "$scratch/code/$path" && return 0
+  matches "$path" || return 0
+  refuse "$2 names $1, which is on this machine and will not be on the workers." \
+    "Copy it to the bucket with 'gcloud storage cp -r', and give the gs:// path."
+}
+
+matches() { [[ -e $1 ]] || compgen -G "$1" >/dev/null; }
+
+# Prints the config file's string literals that begin with the given pattern.
+config_strings() {
+  grep -v '^ *#' "$scratch/code/$config_file" 2>/dev/null |
+    grep -oE "[\"']$1[^\"']*[\"']" | tr -d "\"'" || true
+}
+
+check_buckets() {
+  local bucket location
+  for bucket in $(printf '%s\n' "${trainer_flags[@]}" | grep -oE 'gs://[-_.a-z0-9]+' | sort -u); do
+    if ! location=$(bucket_location "$bucket"); then
+      [[ $bucket != "$(bucket_of "$workdir")" ]] ||
+        refuse "Cannot open $bucket; gcloud's reason is above. launch/bucket.sh makes a bucket."
+      say "Cannot tell where $bucket is. Reading it from another region is billed."
+    elif [[ ! $dry_run ]]; then
+      require_nearby "$bucket" "$location"
+    fi
+  done
+}
+
+# Runs the code that will be shipped, and hides the data sets that only this machine has.
+local_jaxgan() (
+  cd "$scratch/code" || exit
+  export PYTHONPATH=$PWD TFDS_DATA_DIR=$scratch/no-data-on-the-workers
+  perform jaxgan "$@"
+)
+
+check_trainer() {
+  local flag flags=()
+  for flag in "${trainer_flags[@]}"; do
+    [[ $flag == --use_tpu* ]] || flags+=("$flag")
+  done
+  say "Checking the config, the data and the weights."
+  local_jaxgan train --check "${flags[@]}" || refuse "The job would fail, for the reason above."
+}
+
+check_fit() {
+  local flag flags=()
+  [[ $skip_plan ]] && return 0
+  if [[ $(uname -sm) != 'Linux x86_64' ]]; then
+    say "Not checking that the job fits $tpu: the TPU compiler runs only on x86-64 Linux."
+    return 0
+  fi
+  for flag in "${trainer_flags[@]}"; do
+    if [[ $flag == --config[=.]* ]]; then flags+=("$flag"); fi
+  done
+  say "Compiling for $tpu. At full size this takes minutes; --skip_plan leaves it out."
+  local_jaxgan plan --tpu="$tpu" "${flags[@]}" ||
+    refuse "The job is not shown to fit $tpu, for the reason above."
+}
+
+# To reach several workers, gcloud insists that a running ssh-agent holds its key.
+check_ssh_key() {
+  local key=$HOME/.ssh/google_compute_engine fingerprint
+  if [[ ! -f $key ]] || ssh-keygen -y -P '' -f "$key" >/dev/null 2>&1; then
+    unset SSH_AUTH_SOCK # With no passphrase there is no need for an agent.
+    return 0
+  fi
+  fingerprint=$(ssh-keygen -l -f "$key" | cut -d ' ' -f 2)
+  [[ $(ssh-add -l 2>/dev/null) == *"$fingerprint"* ]] ||
+    refuse "$key has a passphrase, and nobody will be there to type it. Run: ssh-add $key"
+}

@@ -1,0 +1,85 @@
+# shellcheck shell=bash
+# Messages, quoting, the dry run and the options that every script takes.
+# macOS ships bash 3.2, so nothing here uses associative arrays, mapfile or `set -u`.
+
+project=${CLOUDSDK_CORE_PROJECT:-}
+zone=${CLOUDSDK_COMPUTE_ZONE:-}
+dry_run=
+
+exec 3>&1 # A dry run prints here, so that its commands show even where output is captured.
+
+say() { printf '%s %s\n' "$(date +%H:%M:%S)" "$*" >&2 || true; }
+
+# Ends the script over a user's mistake, with the trainer's status for one.
+refuse() {
+  printf 'Error: %s\n' "$*" >&2
+  exit 2
+}
+
+# Prints the comment at the top of the running script.
+usage() { sed -n -e '2,/^[^#]/!d' -e 's/^# \{0,1\}//p' "$0"; }
+
+# Prints its arguments so that a shell reads back the very same words.
+quoted() {
+  local word line='' apostrophe="'" escaped="'\"'\"'"
+  for word in "$@"; do
+    case $word in
+      '' | *[!A-Za-z0-9_./:=@,+-]*) word=$apostrophe${word//$apostrophe/$escaped}$apostrophe ;;
+    esac
+    line="$line $word"
+  done
+  printf '%s\n' "${line# }"
+}
+
+perform() {
+  if [[ $dry_run ]]; then quoted "$@" >&3; else "$@" 3>&-; fi
+}
+
+cloud() { perform gcloud "$@" --project="$project" --quiet </dev/null; }
+
+common_option() {
+  case $1 in
+    --project=*) project=${1#*=} ;;
+    --zone=*) zone=${1#*=} ;;
+    --dry_run | --dry-run) dry_run=1 ;;
+    -h | --help) usage && exit 0 ;;
+    *) refuse "$1 is not understood here. Options take their value after '='. See $0 --help." ;;
+  esac
+}
+
+# Read once, so that a later `gcloud config set` cannot point a running job elsewhere.
+settle_project() {
+  [[ $dry_run ]] || command -v gcloud >/dev/null ||
+    refuse "gcloud is not on the PATH. Install the Google Cloud CLI and run 'gcloud auth login'."
+  [[ $project ]] || project=$(gcloud config get project 2>/dev/null) || true
+  [[ $project ]] || refuse "Give --project=ID, or run 'gcloud config set project ID'."
+}
+
+settle_zone() {
+  [[ $zone ]] || zone=$(gcloud config get compute/zone 2>/dev/null) || true
+  [[ $zone ]] || refuse "Give --zone=ZONE, or run 'gcloud config set compute/zone ZONE'."
+  [[ $zone == *-*-* ]] || refuse "$zone is not a zone. A zone looks like us-central1-a."
+}
+
+bucket_of() {
+  local path=${1#gs://}
+  printf 'gs://%s\n' "${path%%/*}"
+}
+
+# Prints where a bucket is, in lower case as in zone names.
+bucket_location() {
+  cloud storage buckets describe "$1" --format='value(location)' | tr '[:upper:]' '[:lower:]'
+}
+
+# Every batch read from a bucket in another region is slower, and is billed as a transfer.
+require_nearby() {
+  local bucket=$1 location=$2 region=${zone%-*}
+  case $location:$region in
+    "$region:$region") ;;
+    us:us-* | eu:europe-* | asia:asia-* | nam4:us-* | eur[0-9]:europe-* | asia1:asia-*)
+      say "$bucket spans several regions ($location). One in $region is cheaper to read."
+      ;;
+    *) refuse "$bucket is in $location, but $zone is in $region, so all traffic would be" \
+      "billed. Make a bucket there with launch/bucket.sh, or choose another zone." ;;
+  esac
+}

@@ -1,0 +1,89 @@
+# shellcheck shell=bash disable=SC2154
+# Shipping the checkout to the workers, and asking launch/worker.sh there to act.
+
+readonly WORKER_SCRIPT=.jaxgan/code/launch/worker.sh
+starts=0
+
+# One copy serves the whole job, so edits made meanwhile do not change a resumed run.
+snapshot_code() {
+  local files=(pyproject.toml constraints.txt README.md LICENSE jaxgan configs launch/worker.sh)
+  if [[ -f $config_file && ! $config_file -ef $root/$config_file ]] ||
+    [[ $config_file == /* || $config_file == *..* ]]; then
+    refuse "The workers get only this checkout. Put $config_file in $root/configs," \
+      "and give it as --config=configs/${config_file##*/}."
+  fi
+  if [[ -f $root/$config_file && $config_file != configs/* ]]; then files+=("$config_file"); fi
+  mkdir "$scratch/code"
+  # COPYFILE_DISABLE keeps macOS from adding a ._ file beside each real one.
+  COPYFILE_DISABLE=1 tar -czhf "$scratch/jaxgan.tar.gz" --exclude=__pycache__ -C "$root" "${files[@]}"
+  tar -xzf "$scratch/jaxgan.tar.gz" -C "$scratch/code"
+}
+
+# gcloud says a line or more about each worker, so its words are kept back unless it fails.
+reach() {
+  local verb=$1 status=0
+  shift
+  tpus tpu-vm "$verb" "$@" ${internal_ip:+--internal-ip} \
+    "--$verb-flag=-oConnectTimeout=20" "--$verb-flag=-oServerAliveInterval=30" \
+    2>"$scratch/chatter" || status=$?
+  if ((status)); then grep -v 'Attempting to' "$scratch/chatter" | tail -n 20 >&2 || true; fi
+  return $status
+}
+
+on_workers() { reach ssh "$name" --worker=all --command="$(quoted bash $WORKER_SCRIPT "$@")"; }
+
+set_up_workers() {
+  # shellcheck disable=SC2016
+  local script='"$(tar -xzOf jaxgan.tar.gz launch/worker.sh)"' # Not unpacked yet.
+  say "Installing Python and this checkout on every worker."
+  reach scp "$scratch/jaxgan.tar.gz" "$name:jaxgan.tar.gz" --worker=all &&
+    reach ssh "$name" --worker=all --command="bash -c $script worker.sh setup"
+}
+
+log_folder() { echo "$(bucket_of "$workdir")/jaxgan-logs/$name"; }
+
+start_job() {
+  local demand=--use_tpu=true flag
+  for flag in "${trainer_flags[@]}"; do
+    if [[ $flag == --use_tpu* ]]; then demand=; fi
+  done
+  starts=$((starts + 1))
+  say "Starting the trainer on every worker."
+  on_workers start "$(date -u +%Y%m%d-%H%M%S)-$$-$starts" "$(log_folder)" \
+    ${demand:+"$demand"} "${trainer_arguments[@]}"
+}
+
+stop_job() {
+  say "Asking the trainer to save and stop."
+  on_workers stop
+}
+
+# Sets `reports` to a line of WORKER|STATE|LOG BYTES|LAST LINE from each worker that answers.
+gather_reports() {
+  local status=0
+  reports=$(on_workers report) || status=$?
+  reports=$(LC_ALL=C sed -n 's/^report|//p' <<<"$reports" | LC_ALL=C sort -n)
+  if [[ $dry_run ]]; then reports='0|0|0|'; fi
+  return $status
+}
+
+show_reports() {
+  local number job last
+  while IFS='|' read -r number job _ last; do
+    if [[ $job == [0-9]* ]]; then job="exit status $job"; fi
+    if [[ $number ]]; then printf 'worker %s: %s\t%s\n' "$number" "$job" "$last"; fi
+  done <<<"$reports"
+}
+
+# Only one host reports progress, and JAX need not choose worker 0. Its log is the longest.
+latest_progress() { LC_ALL=C sort -t '|' -k 3,3n <<<"$reports" | tail -n 1 | cut -d '|' -f 4-; }
+
+show_logs() {
+  reach ssh "$name" --worker="$worker" --command="bash $WORKER_SCRIPT log $lines" |
+    LC_ALL=C sort -s -k 2,2n
+}
+
+follow_log() {
+  tpus tpu-vm ssh "$name" --worker="$worker" ${internal_ip:+--internal-ip} \
+    --command="bash $WORKER_SCRIPT log $lines --follow"
+}

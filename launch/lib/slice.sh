@@ -1,0 +1,144 @@
+# shellcheck shell=bash disable=SC2154
+# Creating, inspecting and deleting a slice.
+
+# Each slice is labelled with the launch that made it, and is deleted only if the label matches.
+# A name is not enough: someone else may take it between a look and a request.
+launch_id=$(date -u +%Y%m%d-%H%M%S)-$(od -An -N4 -tx1 /dev/urandom | tr -d ' \n')
+readonly DELETE_TRIES=30
+
+dry_state=READY # What a dry run imagines.
+
+tpus() { cloud compute tpus "$@" --zone="$zone"; }
+
+# In the background, so that a signal is acted on at once.
+pause() {
+  sleep "$poll_seconds" >/dev/null 2>&1 3>&- &
+  wait $!
+}
+
+# Sets `state`, `owner`, `tier` and `in_queue`. The state is the API's word, or else ABSENT, UNKNOWN
+# (no answer) or WITHDRAWN (a queued slice that a person, not a preemption, has suspended).
+look() {
+  state=$dry_state owner=$launch_id in_queue=$queued
+  [[ $dry_run ]] && return 0
+  describe tpu-vm 'state, labels.jaxgan, labels.jaxgan_tier, queuedResource'
+  # A queued slice has a node only while it is active.
+  [[ $state == ABSENT || ($in_queue && $state != READY) ]] || return 0
+  local node_state=$state labels='tpu.nodeSpec[0].node.labels'
+  describe queued-resources \
+    "state.state, $labels.jaxgan, $labels.jaxgan_tier, name, state.stateInitiator"
+  case $state:$initiator in
+    ACTIVE:*) state=${node_state/ABSENT/PROVISIONING} ;;
+    SUSPEND*:USER) state=WITHDRAWN ;;
+  esac
+}
+
+describe() {
+  local fields
+  if fields=$(tpus "$1" describe "$name" --format="value[separator='|']($2)" 2>"$scratch/why"); then
+    IFS='|' read -r state owner tier in_queue initiator <<<"$fields"
+  else
+    state=UNKNOWN owner='' in_queue=''
+    if grep -q NOT_FOUND "$scratch/why"; then state=ABSENT; fi
+  fi
+}
+
+look_or_refuse() {
+  look
+  [[ $state != UNKNOWN ]] || refuse "Cannot look up $name in $zone. $(cat "$scratch/why")"
+}
+
+require_free_name() {
+  dry_state=ABSENT
+  look_or_refuse
+  [[ $state == ABSENT ]] ||
+    refuse "$zone already has a slice named $name ($state), which is left alone." \
+      "Choose another --name, or use 'watch' or 'delete' if it is yours."
+}
+
+# Takes charge of a slice that an earlier `create` or `run` made.
+adopt_slice() {
+  [[ $owner ]] ||
+    refuse "$name was not made by this script, which therefore will not delete or replace it." \
+      "Use gcloud compute tpus tpu-vm delete."
+  launch_id=$owner
+}
+
+# A slice in one of these states never comes back, but keeps its name and quota until deleted.
+is_lost() {
+  case $state in
+    PREEMPTED | TERMINATED | SUSPENDING | SUSPENDED | FAILED) return 0 ;;
+    *) return 1 ;;
+  esac
+}
+
+is_gone() {
+  [[ $state == ABSENT || $state == WITHDRAWN || ($state != UNKNOWN && $owner != "$launch_id") ]]
+}
+
+create_slice() {
+  local flags=("${create_flags[@]}" --accelerator-type="$accelerator" ${spot:+--spot})
+  flags+=(--labels="jaxgan=$launch_id${spot:+,jaxgan_tier=spot}")
+  if ((idle_minutes)); then
+    write_idle_guard >"$scratch/startup.sh"
+    flags+=(--metadata-from-file=startup-script="$scratch/startup.sh")
+  fi
+  say "Requesting $name, a ${spot:+spot }$tpu in $zone."
+  dry_state=READY
+  if [[ $queued ]]; then
+    tpus queued-resources create "$name" --node-id="$name" --runtime-version="$runtime" \
+      --valid-until-duration="${queue_hours}h" "${flags[@]}" && wait_in_queue
+  else
+    tpus tpu-vm create "$name" --version="$runtime" "${flags[@]}"
+  fi
+}
+
+write_idle_guard() {
+  local removal=(tpu-vm delete "$name")
+  if [[ $queued ]]; then removal=(queued-resources delete "$name" --force); fi
+  cat "$root/launch/idle_guard.sh"
+  quoted start_guard "$idle_minutes" \
+    gcloud compute tpus "${removal[@]}" --project="$project" --zone="$zone" --quiet --async
+}
+
+wait_in_queue() {
+  local shown=''
+  while look && [[ $state != READY ]]; do
+    [[ $state == "$shown" ]] || say "$name is $state."
+    shown=$state
+    if is_lost || is_gone; then
+      tpus queued-resources describe "$name" --format='yaml(state)' >&2
+      return 1
+    fi
+    pause
+  done
+}
+
+# Tries repeatedly: the network may be down, and a slice that is being made may refuse deletion.
+delete_slice() {
+  local try
+  for ((try = 1; try <= DELETE_TRIES; try++)); do
+    look
+    [[ $state == ABSENT ]] && return 0
+    if [[ $state != UNKNOWN ]]; then
+      if [[ $owner != "$launch_id" ]]; then
+        say "The slice now named $name was made by someone else, and is left alone."
+        return 0
+      fi
+      request_deletion && return 0
+    fi
+    say "$name is not deleted yet. $(tail -n 3 "$scratch/why")"
+    pause
+  done
+  say "COULD NOT DELETE $name, WHICH MAY STILL BE BILLED." \
+    "Run: $0 delete --name=$name --zone=$zone --project=$project"
+  return 1
+}
+
+# gcloud writes to a file, because the terminal may be closed by now.
+request_deletion() {
+  local removal=(tpu-vm delete "$name")
+  if [[ $in_queue ]]; then removal=(queued-resources delete "$name" --force); fi
+  say "Deleting $name."
+  tpus "${removal[@]}" >"$scratch/why" 2>&1 && say "Deleted $name."
+}

@@ -1,0 +1,190 @@
+#!/usr/bin/env bash
+# Runs a jaxgan job on a Cloud TPU slice. docs/pods.md is the guide.
+#
+#   launch/pod.sh COMMAND [OPTION...] [-- TRAINER_ARGUMENT...]
+#   launch/pod.sh run --tpu=v5e-32 --spot --queued -- --config=configs/wgan.py --workdir=gs://B/run
+#
+# Commands:
+#   run       check, create, setup, start and watch; then delete the slice, however the job ends
+#   check     look for mistakes in the job, renting nothing
+#   create    rent a slice
+#   setup     install Python and this checkout on every worker
+#   start     start the trainer on every worker, detached
+#   watch     wait for the job to end, replacing the slice and resuming if it is preempted
+#   status    show the state of the slice and of each worker's trainer
+#   logs      show the end of each worker's log
+#   stop      make the trainer save and exit; the slice is still billed
+#   delete    delete the slice, at once
+#
+# Options:
+#   --project=ID        default: gcloud's project
+#   --zone=ZONE         default: gcloud's compute/zone
+#   --name=NAME         the slice's name; default: jaxgan
+#   --dry_run           print the commands in place of running them
+#   --internal_ip       reach the workers by their internal addresses
+# For run, create and watch:
+#   --tpu=TYPE          such as v3-8, v4-32, v5e-32, v5p-8 or v6e-16
+#   --spot              cheaper, but may be preempted
+#   --queued            wait for capacity, where a plain request would fail
+#   --queue_hours=N     how long a queued request may wait; default: 24
+#   --idle_minutes=N    the slice deletes itself when idle this long; default: 30; 0: never
+#   --runtime=NAME      the workers' image; default: the one for that generation
+#   --create_flag=FLAG  passed to gcloud's create, such as --network=NAME; may be repeated
+# For run, check, start and watch:
+#   --skip_checks       check nothing but the workdir and the config's path
+#   --skip_plan         do not compile for the slice first
+# For run and watch:
+#   --retries=N         the most restarts and new requests in all; default: 10
+#   --poll_seconds=N    the time between looks at the job; default: 60
+#   --delete            make watch delete the slice at the end, as run does
+# For logs:
+#   --lines=N           default: 40
+#   --worker=N          default: all
+#   --follow            keep printing
+#
+# Exit status: 0 done; 75 unfinished, run again to resume; 2 a mistake of yours; 1 another fault.
+set -eo pipefail
+
+root=$(CDPATH='' cd "$(dirname "$0")/.." && pwd)
+# shellcheck source-path=SCRIPTDIR
+source "$root/launch/lib/common.sh"
+source "$root/launch/lib/options.sh"
+source "$root/launch/lib/checks.sh"
+source "$root/launch/lib/slice.sh"
+source "$root/launch/lib/job.sh"
+source "$root/launch/lib/watch.sh"
+
+must_delete=''
+
+run_command() {
+  require_free_name
+  check_offer
+  check_job
+  stay_awake
+  must_delete=1
+  rent
+  begin_job || replace_slice
+  watch_job
+}
+
+check_command() {
+  if [[ $tpu ]]; then settle_tpu && check_offer; fi
+  check_job
+  say "Found no mistake."
+}
+
+create_command() {
+  require_free_name
+  check_offer
+  must_delete=1 # A request that failed or was interrupted may have left something behind.
+  rent
+  must_delete=''
+  say "$name is ready, and is billed until it is deleted."
+}
+
+start_command() {
+  check_job
+  start_job
+}
+
+watch_command() {
+  look_or_refuse
+  [[ $state != ABSENT ]] || refuse "$zone has no slice named $name. Use 'run' to make one."
+  adopt_slice
+  # A replacement is of the same kind, even if the options were forgotten.
+  queued=${queued:-$in_queue}
+  if [[ $tier == spot ]]; then spot=1; fi
+  stay_awake
+  must_delete=$delete_after
+  if [[ $state != READY ]] && ! is_lost; then wait_in_queue || true; fi
+  if [[ $state == READY ]] && ! gather_reports 2>/dev/null && [[ ! $reports ]]; then
+    begin_job || replace_slice
+  fi
+  watch_job
+}
+
+status_command() {
+  look_or_refuse
+  echo "$name: $state"
+  [[ $state == READY ]] || return 0
+  local status=0
+  gather_reports || status=1
+  show_reports
+  ((status == 0)) || say "Some workers did not answer, or have not been through 'setup'."
+  return $status
+}
+
+logs_command() { if [[ $follow ]]; then follow_log; else show_logs; fi; }
+
+delete_command() {
+  look_or_refuse
+  if [[ $state == ABSENT ]]; then
+    say "$zone has no slice named $name."
+    return 0
+  fi
+  adopt_slice
+  request_deletion || delete_slice
+}
+
+rent() {
+  create_slice && return 0
+  say "No slice was granted; gcloud's reason is above. If the zone is full, --queued waits."
+  exit 1
+}
+
+stay_awake() {
+  if command -v caffeinate >/dev/null; then caffeinate -i -w $$ >/dev/null 2>&1 3>&- & fi
+}
+
+# Runs however the script ends. Nothing may cut it short: not a second Ctrl-C, a failing command
+# or a closed terminal.
+clean_up() {
+  local status=$?
+  set +e
+  trap '' INT TERM HUP PIPE
+  if [[ $must_delete ]]; then
+    if [[ $job_started ]]; then
+      stop_job
+      show_logs >&2
+    fi
+    delete_slice || status=1
+  fi
+  rm -rf "$scratch"
+  exit "$status"
+}
+
+main() {
+  local command=$1
+  case $command in
+    run | check | create | setup | start | watch | status | logs | stop | delete) shift ;;
+    -h | --help) usage && exit 0 ;;
+    '') usage >&2 && exit 2 ;;
+    *) refuse "There is no command '$command'. See $0 --help." ;;
+  esac
+  parse_options "$@"
+  case $command in run | create | watch) settle_tpu ;; esac
+  case $command in run | check | start | watch) settle_job ;; esac
+  if [[ $command == setup && ${#trainer_arguments[@]} -gt 0 ]]; then settle_job; fi
+  settle_project
+  settle_zone
+  [[ $command == delete ]] || check_ssh_key
+
+  scratch=$(mktemp -d)
+  trap clean_up EXIT
+  trap 'exit $UNFINISHED' INT TERM HUP PIPE
+  case $command in run | check | setup | start | watch) snapshot_code ;; esac
+  case $command in
+    run) run_command ;;
+    check) check_command ;;
+    create) create_command ;;
+    setup) set_up_workers ;;
+    start) start_command ;;
+    watch) watch_command ;;
+    status) status_command ;;
+    logs) logs_command ;;
+    stop) stop_job ;;
+    delete) delete_command ;;
+  esac
+}
+
+main "$@"

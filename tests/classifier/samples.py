@@ -1,0 +1,34 @@
+"""Small data sets and configs that a classifier learns in a few steps."""
+
+import numpy as np
+from PIL import Image
+
+from configs.classifier import get_config
+from jaxgan.devices import Devices
+from jaxgan.tasks.classifier.task import ClassifierTask
+
+COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
+
+
+def swatch(colour, seed=0, shape=(40, 48)):
+    noise = np.random.default_rng(seed).integers(-30, 30, (*shape, 3))
+    return (noise + colour).astype(np.uint8)
+
+
+def write_swatches(folder, each, colours=COLOURS):
+    for name, colour in colours.items():
+        (folder / name).mkdir(parents=True)
+        for index in range(each):
+            Image.fromarray(swatch(colour, index)).save(folder / name / f"{index:02}.png")
+    return str(folder)
+
+
+def tiny_config(source, **changes):
+    config = get_config("quick")
+    config.data.source = str(source)
+    config.update_from_flattened_dict({"batch_size": 8, "data.image_size": 32} | changes)
+    return config
+
+
+def task_for(config, devices=None):
+    return ClassifierTask(config, ClassifierTask.open_data(config).facts, Devices.of(devices))

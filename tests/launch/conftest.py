@@ -1,0 +1,43 @@
+import shutil
+import subprocess
+import threading
+
+import pytest
+
+from tests.launch.laptop import Laptop
+from tests.launch.mock_cloud import Cloud
+
+
+@pytest.fixture(scope="session")
+def laptop_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("laptop")
+    (home / ".ssh").mkdir()
+    if shutil.which("ssh-keygen"):
+        key = home / ".ssh/google_compute_engine"
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    return home
+
+
+@pytest.fixture
+def cloud(tmp_path):
+    with Cloud(tmp_path) as cloud:
+        threading.Thread(target=cloud.serve_forever, args=(0.01,), daemon=True).start()
+        yield cloud
+        cloud.shutdown()
+        cloud.power_off()
+
+
+@pytest.fixture
+def bare_laptop(cloud, laptop_home):
+    """For what happens before gcloud is first called."""
+    laptop = Laptop(cloud, laptop_home)
+    yield laptop
+    laptop.shut_down()
+
+
+@pytest.fixture
+def laptop(bare_laptop):
+    for program in ("gcloud", "ssh-keygen", "flock"):
+        if not shutil.which(program):
+            pytest.skip(f"needs {program}, which is not on the PATH")
+    return bare_laptop

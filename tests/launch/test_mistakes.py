@@ -1,0 +1,151 @@
+"""What is caught before a slice is rented, and what a dry run shows."""
+
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import tarfile
+import tomllib
+
+import hypothesis
+import pytest
+from hypothesis import strategies
+from packaging.requirements import Requirement
+
+from tests.launch.laptop import JOB, LAUNCH, RUN
+
+CONFIG, WORKDIR = JOB
+ROOT = LAUNCH.parent
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--", CONFIG], "--workdir=gs://BUCKET/FOLDER"),
+        (["--", CONFIG, "--workdir", "runs/a"], "not runs/a"),
+        (["--", *JOB, "--workdir=/tmp/a"], "not /tmp/a"),
+        (["--", WORKDIR], "--config="),
+        (["--", "--config=/elsewhere/mine.py:quick", WORKDIR], "--config=configs/mine.py"),
+        (["--", *JOB, "--config.data.source=my photos"], "will not be on the workers"),
+        (["--", *JOB, "--config.data.source=my photos/*.png"], "will not be on the workers"),
+        (["--", *JOB, "--config.data.data_dir=~/.ssh"], "will not be on the workers"),
+        (["--", *JOB, "--num_hosts=4"], "Leave out --num_hosts"),
+        ([*JOB], "after '--'"),
+        (["--tpu=v5-32", "--", *JOB], "GENERATION-SIZE"),
+        (["--name=My_Pod", "--", *JOB], "lower-case"),
+        (["--retries=-1", "--", *JOB], "whole number"),
+        (["--zone=europe-west4", "--", *JOB], "not a zone"),
+        (["--sopt", "--", *JOB], "--sopt is not understood"),
+        (["--create_flag=--labels=a=b", "--", *JOB], "cannot be passed on"),
+    ],
+)
+def test_a_mistake_in_the_arguments_is_refused(bare_laptop, tmp_path, arguments, words):
+    (tmp_path / "my photos").mkdir()
+    (tmp_path / "my photos/a.png").touch()
+    output = bare_laptop.run(*RUN, "--dry_run", *arguments, status=2)
+    assert words in output
+    assert "tpu-vm create" not in output
+
+
+def test_a_type_that_the_zone_lacks_is_refused(laptop):
+    assert "offers v4-32" in laptop.run("check", "--tpu=v4-32", "--", *JOB, status=2)
+
+
+@pytest.mark.parametrize(("bucket", "words"), [("far", "in us-central1"), ("typo", "Cannot open")])
+def test_a_distant_or_missing_bucket_is_refused(laptop, bucket, words):
+    assert words in laptop.run("check", "--", CONFIG, f"--workdir=gs://{bucket}/run", status=2)
+
+
+@pytest.mark.parametrize("check", ["train", "plan"])
+def test_a_job_that_fails_the_trainers_checks_is_refused(laptop, cloud, check):
+    if check == "plan" and (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        pytest.skip("the TPU compiler runs only on x86-64 Linux")
+    laptop.environment["FAILING_CHECK"] = check
+    output = laptop.run("check", "--tpu=v5e-16", "--", *JOB, "--config.seed", "3", status=2)
+    assert f"jaxgan {check} found a mistake" in output
+    assert (cloud.folder / "checks").read_text().splitlines()[-1] == {
+        "train": f"train --check {CONFIG} {WORKDIR} --config.seed=3",
+        "plan": f"plan --tpu=v5e-16 {CONFIG} --config.seed=3",
+    }[check]
+
+
+def test_a_key_that_would_ask_for_its_passphrase_is_refused(laptop, tmp_path):
+    (tmp_path / ".ssh").mkdir()
+    key = tmp_path / ".ssh/google_compute_engine"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "a phrase", "-f", key], check=True)
+    laptop.environment["HOME"] = str(tmp_path)
+    assert "ssh-add" in laptop.run(*RUN, "--", *JOB, status=2)
+
+
+@pytest.mark.parametrize(
+    ("tpu", "flags"),
+    [
+        ("v2-128", "--version=tpu-ubuntu2204-base --accelerator-type=v2-128"),
+        ("v5litepod-32", "--version=v2-alpha-tpuv5-lite --accelerator-type=v5litepod-32"),
+        ("v5p-8", "--version=v2-alpha-tpuv5 --accelerator-type=v5p-8"),
+        ("v6e-16", "--version=v2-alpha-tpuv6e --accelerator-type=v6e-16"),
+    ],
+)
+def test_a_dry_run_shows_the_whole_sequence_and_does_none_of_it(bare_laptop, cloud, tpu, flags):
+    output = bare_laptop.run("run", f"--tpu={tpu}", "--dry_run", "--", *JOB)
+    verbs = re.findall(r"^gcloud compute tpus tpu-vm (\S+)", output, re.MULTILINE)
+    assert verbs == ["accelerator-types", "create", "scp", *["ssh"] * 4, "delete"]
+    assert flags in output
+    assert cloud.history() == []
+    assert not (cloud.folder / "checks").exists()
+
+
+@hypothesis.given(
+    strategies.lists(strategies.text("a '\"\\$`&;*~!#{}=\n\té-"), min_size=1, max_size=5)
+)
+def test_a_shell_reads_quoted_words_back_unchanged(words):
+    script = 'source "$0"; bash -c "$(quoted printf "%s\\0" "$@")"'
+    printed = subprocess.check_output(["bash", "-c", script, LAUNCH / "lib/common.sh", *words])
+    assert printed.decode().split("\0")[:-1] == words
+
+
+def test_imagenet_needs_both_archives_whole(bare_laptop, tmp_path):
+    def prepare(status):
+        return bare_laptop.run(
+            ".", "gs://near/tfds/", "--dry_run", script="imagenet.sh", status=status
+        )
+
+    def write_archive(split):
+        with tarfile.open(tmp_path / f"ILSVRC2012_img_{split}.tar", "w") as archive:
+            archive.add(ROOT / "LICENSE", "a.JPEG")
+
+    write_archive("train")
+    assert "img_val.tar is missing" in prepare(status=2)
+    whole = (tmp_path / "ILSVRC2012_img_train.tar").read_bytes()
+    (tmp_path / "ILSVRC2012_img_val.tar").write_bytes(whole[:2500])
+    assert "img_val.tar is damaged or incomplete" in prepare(status=2)
+    write_archive("val")
+    copy = shlex.split(prepare(status=0).splitlines()[-1])
+    assert copy[-4:-2] == ["./tfds/imagenet2012", "gs://near/tfds/imagenet2012"]
+
+
+@pytest.mark.parametrize("script", ["pod.sh", "bucket.sh", "imagenet.sh"])
+def test_help_names_every_option(bare_laptop, script):
+    source = (LAUNCH / ("lib/options.sh" if script == "pod.sh" else script)).read_text()
+    options = re.findall(r"^ +(--\w+)(?:=\*)?\) ", source, re.MULTILINE)
+    output = bare_laptop.run("--help", script=script)
+    assert options
+    assert [option for option in options if option not in output] == []
+    assert "pipefail" not in output
+
+
+def test_shellcheck_finds_nothing():
+    if not shutil.which("shellcheck"):
+        pytest.skip("needs shellcheck, from the dev extra")
+    subprocess.run(["shellcheck", "-x", *LAUNCH.rglob("*.sh")], check=True)
+
+
+def test_the_pinned_versions_cover_and_satisfy_the_projects_requirements():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    worker = {"sys_platform": "linux", "platform_machine": "x86_64", "python_version": "3.12"}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for requirement in map(Requirement, [*project["dependencies"], "libtpu"]):
+        if not requirement.marker or requirement.marker.evaluate(worker):
+            assert pins[requirement.name] in requirement.specifier
