@@ -9,8 +9,8 @@ guard() {
   local limit=$1 idle=0
   shift
   while sleep 60; do
-    # Installation and the trainer both run from ~/.jaxgan.
-    if pgrep -f '[.]jaxgan/' >/dev/null; then idle=0; else idle=$((idle + 1)); fi
+    # The trainer and the installer count as work. Someone reading the log does not.
+    if pgrep -f '[.]jaxgan/(venv|uv)' >/dev/null; then idle=0; else idle=$((idle + 1)); fi
     if ((idle >= limit)); then
       echo "Idle for $idle minutes, so deleting the slice."
       "$@" && return

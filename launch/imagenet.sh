@@ -14,6 +14,7 @@ set -eo pipefail
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib/common.sh"
 
+readonly HAS_TFDS='import importlib.util as u, sys; sys.exit(not u.find_spec("tensorflow_datasets"))'
 readonly PREPARE='import sys, tensorflow_datasets as tfds
 config = tfds.download.DownloadConfig(manual_dir=sys.argv[1], try_download_gcs=False)
 tfds.builder("imagenet2012", data_dir=sys.argv[2]).download_and_prepare(download_config=config)'
@@ -38,8 +39,8 @@ done
 settle_project
 bucket_location "$(bucket_of "$target")" >/dev/null ||
   refuse "Cannot open $(bucket_of "$target"). launch/bucket.sh makes a bucket."
-[[ $dry_run ]] || command -v jaxgan >/dev/null ||
-  refuse "jaxgan is not on the PATH. Install this checkout with pip, which brings TFDS."
+[[ $dry_run ]] || python3 -c "$HAS_TFDS" ||
+  refuse "python3 cannot find TFDS. Activate the environment where jaxgan is installed."
 
 perform python3 -c "$PREPARE" "$folder" "$scratch"
 cloud storage rsync --recursive --exclude='.*incomplete.*' "$scratch/imagenet2012" "$target/imagenet2012"

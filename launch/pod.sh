@@ -30,11 +30,12 @@
 #   --idle_minutes=N    the slice deletes itself when idle this long; default: 30; 0: never
 #   --runtime=NAME      the workers' image; default: the one for that generation
 #   --create_flag=FLAG  passed to gcloud's create, such as --network=NAME; may be repeated
-# For run, check, start and watch:
+# For run, check, create and start:
 #   --skip_checks       check nothing but the workdir and the config's path
 #   --skip_plan         do not compile for the slice first
 # For run and watch:
 #   --retries=N         the most restarts and new requests in all; default: 10
+#   --stall_minutes=N   restart a job whose logs are all quiet this long; default: 60; 0: never
 #   --poll_seconds=N    the time between looks at the job; default: 60
 #   --delete            make watch delete the slice at the end, as run does
 # For logs:
@@ -96,7 +97,8 @@ watch_command() {
   if [[ $tier == spot ]]; then spot=1; fi
   stay_awake
   must_delete=$delete_after
-  if [[ $state != READY ]] && ! is_lost; then wait_in_queue || true; fi
+  if [[ $in_queue && $state != READY ]] && ! is_lost && ! is_gone; then wait_in_queue || true; fi
+  # No worker can report until the slice has been set up.
   if [[ $state == READY ]] && ! gather_reports 2>/dev/null && [[ ! $reports ]]; then
     begin_job || replace_slice
   fi

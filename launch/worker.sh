@@ -92,11 +92,14 @@ signal_trainer() {
 # Progress bars redraw themselves after a carriage return.
 as_lines() { stdbuf -oL tr '\r' '\n' | grep -a --line-buffered .; }
 
+is_quiet_for() { (($1 > 0)) && [[ $(find "$job/log" -mmin "+$1") ]]; }
+
 report() {
-  local state=idle bytes=0 last=''
+  local stall_minutes=$1 state=idle bytes=0 last=''
   if [[ -f $job/log ]]; then
     state=vanished
     if is_running; then state=running; fi
+    if [[ $state == running ]] && is_quiet_for "$stall_minutes"; then state=quiet; fi
     if [[ -f $job/status ]]; then state=$(<"$job/status"); fi
     bytes=$(wc -c <"$job/log")
     last=$(tail -n 5 "$job/log" | as_lines | tail -n 1 | tr -d '\0') || true

@@ -61,7 +61,7 @@ stop_job() {
 # Sets `reports` to a line of WORKER|STATE|LOG BYTES|LAST LINE from each worker that answers.
 gather_reports() {
   local status=0
-  reports=$(on_workers report) || status=$?
+  reports=$(on_workers report "$stall_minutes") || status=$?
   reports=$(LC_ALL=C sed -n 's/^report|//p' <<<"$reports" | LC_ALL=C sort -n)
   if [[ $dry_run ]]; then reports='0|0|0|'; fi
   return $status

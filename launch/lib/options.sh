@@ -4,7 +4,7 @@
 name=jaxgan
 tpu='' runtime='' spot='' queued='' internal_ip=''
 skip_checks='' skip_plan='' delete_after='' follow=''
-retries=10 idle_minutes=30 poll_seconds=60 queue_hours=24 lines=40 worker=all
+retries=10 idle_minutes=30 stall_minutes=60 poll_seconds=60 queue_hours=24 lines=40 worker=all
 workdir='' config_file=''
 create_flags=()
 trainer_arguments=() # Exactly as given.
@@ -27,6 +27,7 @@ parse_options() {
       --lines=*) lines=$(whole_number "$1") ;;
       --retries=*) retries=$(whole_number "$1") ;;
       --idle_minutes=*) idle_minutes=$(whole_number "$1") ;;
+      --stall_minutes=*) stall_minutes=$(whole_number "$1") ;;
       --poll_seconds=*) poll_seconds=$(whole_number "$1") ;;
       --queue_hours=*) queue_hours=$(whole_number "$1") ;;
       --create_flag=--labels* | --create_flag=--metadata-from-file* | --create_flag=--async)

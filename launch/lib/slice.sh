@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Creating, inspecting and deleting a slice.
 
 # Each slice is labelled with the launch that made it, and is deleted only if the label matches.
@@ -16,8 +16,8 @@ pause() {
   wait $!
 }
 
-# Sets `state`, `owner`, `tier` and `in_queue`. The state is the API's word, or else ABSENT, UNKNOWN
-# (no answer) or WITHDRAWN (a queued slice that a person, not a preemption, has suspended).
+# Sets `state`, `owner`, `tier` and `in_queue`. The state is the API's word, or else ABSENT,
+# UNANSWERED or WITHDRAWN (a queued slice that a person, not a preemption, has suspended).
 look() {
   state=$dry_state owner=$launch_id in_queue=$queued
   [[ $dry_run ]] && return 0
@@ -38,14 +38,14 @@ describe() {
   if fields=$(tpus "$1" describe "$name" --format="value[separator='|']($2)" 2>"$scratch/why"); then
     IFS='|' read -r state owner tier in_queue initiator <<<"$fields"
   else
-    state=UNKNOWN owner='' in_queue=''
+    state=UNANSWERED owner='' in_queue=''
     if grep -q NOT_FOUND "$scratch/why"; then state=ABSENT; fi
   fi
 }
 
 look_or_refuse() {
   look
-  [[ $state != UNKNOWN ]] || refuse "Cannot look up $name in $zone. $(cat "$scratch/why")"
+  [[ $state != UNANSWERED ]] || refuse "Cannot look up $name in $zone. $(cat "$scratch/why")"
 }
 
 require_free_name() {
@@ -65,15 +65,21 @@ adopt_slice() {
 }
 
 # A slice in one of these states never comes back, but keeps its name and quota until deleted.
+# UNKNOWN is the API's word for a failed repair.
 is_lost() {
   case $state in
-    PREEMPTED | TERMINATED | SUSPENDING | SUSPENDED | FAILED) return 0 ;;
+    PREEMPTED | TERMINATED | UNKNOWN | SUSPENDING | SUSPENDED | FAILED) return 0 ;;
     *) return 1 ;;
   esac
 }
 
+# Someone meant this slice to end, so it must not be made again.
 is_gone() {
-  [[ $state == ABSENT || $state == WITHDRAWN || ($state != UNKNOWN && $owner != "$launch_id") ]]
+  case $state in
+    ABSENT | WITHDRAWN | STOPPED) return 0 ;;
+    UNANSWERED) return 1 ;;
+    *) [[ $owner != "$launch_id" ]] ;;
+  esac
 }
 
 create_slice() {
@@ -120,7 +126,7 @@ delete_slice() {
   for ((try = 1; try <= DELETE_TRIES; try++)); do
     look
     [[ $state == ABSENT ]] && return 0
-    if [[ $state != UNKNOWN ]]; then
+    if [[ $state != UNANSWERED ]]; then
       if [[ $owner != "$launch_id" ]]; then
         say "The slice now named $name was made by someone else, and is left alone."
         return 0

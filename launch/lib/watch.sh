@@ -8,29 +8,34 @@ job_started=''
 
 # Sums up the workers' states, given as arguments, in one word.
 verdict() {
-  local job running='' finished='' stopped='' interrupted='' failed=''
+  local job live='' active='' over='' stopped='' disturbed='' bereaved='' failed='' mistaken=''
   for job in "$@"; do
+    case $job in running | quiet) live=1 ;; *) over=1 ;; esac
     case $job in
-      running) running=1 ;;
-      0) finished=1 ;;
+      running) active=1 ;;
+      quiet | 0) ;;
       stopped) stopped=1 ;;
-      # Saved on SIGTERM, a peer died, SIGTERM during start-up, the host restarted, not started.
-      75 | 134 | 143 | vanished | idle) interrupted=1 ;;
+      # Saved on SIGTERM, SIGTERM during start-up, the host restarted, never started.
+      75 | 143 | vanished | idle) disturbed=1 ;;
+      134) bereaved=1 ;; # A peer died.
+      2) mistaken=1 ;;
       *) failed=1 ;;
     esac
   done
+  # A host that is taken away can make its peers raise errors, which are not the job's fault.
   if (($# == 0)); then echo silent
-  elif [[ $failed ]]; then echo failed
-  elif [[ $running && $finished$stopped$interrupted ]]; then echo ending
-  elif [[ $running ]]; then echo running
+  elif [[ $mistaken || ($failed && ! $disturbed && ! $stopped) ]]; then echo failed
+  elif [[ $live && $over ]]; then echo ending
+  elif [[ $active ]]; then echo running
+  elif [[ $live ]]; then echo stalled
   elif [[ $stopped ]]; then echo stopped
-  elif [[ $interrupted ]]; then echo interrupted
+  elif [[ $disturbed || $bereaved ]]; then echo interrupted
   else echo finished
   fi
 }
 
-# Waits for something to act on. Sets `outcome` to finished, failed, stopped, interrupted (the
-# slice is sound), lost (it must be replaced) or gone (someone deleted it).
+# Waits for something to act on. Sets `outcome` to finished, failed, stopped, stalled,
+# interrupted (the slice is sound), lost (it must be replaced) or gone (someone ended it).
 await_outcome() {
   local troubled=0 shown='' progress answered
   while :; do
@@ -39,7 +44,7 @@ await_outcome() {
     # shellcheck disable=SC2046
     outcome=$(verdict $(cut -d '|' -f 2 <<<"$reports"))
     case $answered:$outcome in
-      1:finished | 1:stopped) return 0 ;;
+      1:finished | 1:stopped | 1:stalled) return 0 ;;
       1:running)
         troubled=0 progress=$(latest_progress)
         [[ $progress == "$shown" ]] || say "$progress"
@@ -56,11 +61,14 @@ await_outcome() {
       outcome=gone && return 0
     elif is_lost; then
       outcome=lost && return 0
-    elif [[ $state != READY ]]; then
-      say "$name is $state. Waiting."
-    elif [[ $outcome == failed || $answered:$outcome == 1:interrupted ]]; then
-      return 0
-    elif ((++troubled >= PATIENCE)); then
+    fi
+    case $state:$answered:$outcome in
+      READY:1:failed | READY:1:interrupted) return 0 ;;
+      UNANSWERED:* | DELETING:* | STOPPING:*) ;; # No evidence against the slice.
+      *) troubled=$((troubled + 1)) ;;
+    esac
+    [[ $state == READY ]] || say "$name is $state. Waiting."
+    if ((troubled >= PATIENCE)); then
       say "Some workers have been silent or stuck for $PATIENCE polls."
       outcome=lost && return 0
     fi
@@ -79,6 +87,7 @@ spend_retry() {
 # Installs and starts the job. Returns 1 if the slice was lost meanwhile.
 begin_job() {
   set_up_workers && job_started=1 && start_job && return 0
+  pause
   look
   is_lost && return 1
   say "Could not set up and start the job, for the reason above."
@@ -111,6 +120,10 @@ watch_job() {
         spend_retry "The job was interrupted, though the slice is sound."
         start_job || say "Some workers did not start."
         ;;
+      stalled)
+        spend_retry "No worker has logged anything for $stall_minutes minutes."
+        { stop_job && start_job; } || replace_slice
+        ;;
       *) break ;;
     esac
   done
@@ -120,7 +133,7 @@ watch_job() {
 
 conclude() {
   if [[ $outcome == gone ]]; then
-    say "$name was deleted, by a person or by its idle guard, so it is not made again." \
+    say "$name was deleted or stopped, by a person or by its idle guard, so it is not made again." \
       "If the trainer had ended, $(log_folder)/ has its logs, which end with its exit status."
     exit $UNFINISHED
   fi
