@@ -4,6 +4,9 @@
         gcs.upload_folder(photos, "gs://bucket/photos")
         gcs.fail(503, times=2, path="photos")
         subprocess.run(command, env=gcs.environment())
+        with gcs.client() as client:  # One process for many calls.
+            result = client.submit(module_level_function, "gs://bucket/photos").result()
+        assert "config.json" in gcs.names("gs://bucket/run")
 
 The clients read their settings once, as they load, so they belong in a subprocess. TensorFlow's
 hosts are fixed: it comes here through `https_proxy`, and the tunnel ends here. Nothing is
@@ -11,27 +14,24 @@ forwarded.
 """
 
 import base64
+import concurrent.futures
 import dataclasses
 import datetime
 import email
 import hashlib
-import http.server
+import http
 import itertools
 import json
+import multiprocessing
 import os
 import pathlib
 import re
-import ssl
-import sys
 import threading
 import urllib.parse
 
 import google_crc32c
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests import offline
+from tests import fake_gcs_http, offline
 
 ACCOUNT = "trainer@project.iam.gserviceaccount.com"
 DROP = "drop"  # In place of a status: half of the reply is sent, and the connection closed.
@@ -68,8 +68,7 @@ class FakeGcs:
         self._lock = threading.RLock()
         self._numbers = itertools.count(1)
         self._certificate = pathlib.Path(folder) / "fake-gcs.pem"
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.gcs, self._server.tls = self, _self_signed(self._certificate)
+        self._server = fake_gcs_http.Server(self.answer, self._certificate)
         self.address = f"127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
@@ -89,6 +88,11 @@ class FakeGcs:
             "GCS_RETRY_CONFIG_INIT_DELAY_TIME_US": "1000",
             "GCS_RETRY_CONFIG_MAX_RETRIES": "4",
         }
+
+    def client(self):
+        """An executor whose one process has `environment()` before it imports any client."""
+        context = multiprocessing.get_context("spawn")
+        return concurrent.futures.ProcessPoolExecutor(1, context, _enter, (self.environment(),))
 
     def put(self, url, content):
         bucket, _, name = url.removeprefix("gs://").partition("/")
@@ -118,6 +122,10 @@ class FakeGcs:
         """
         self._faults.append(Fault(status, times, path, permission))
         return self._faults[-1]
+
+    def recover(self):
+        """Ends all faults."""
+        self._faults.clear()
 
     def answer(self, method, target, headers, body):
         """Status, headers, body, and whether to drop the connection half way."""
@@ -175,7 +183,9 @@ class FakeGcs:
                     self._drop = True
                     break
                 who = "Anonymous caller" if fault.status == 401 else ACCOUNT
-                denied = f"{who} does not have storage.{permission.split()[0]} access to the object."
+                denied = (
+                    f"{who} does not have storage.{permission.split()[0]} access to the object."
+                )
                 raise Refusal(fault.status, denied if fault.status in (401, 403) else "Try again.")
         if bucket not in self.buckets:
             raise Refusal(404, "The specified bucket does not exist.")
@@ -220,7 +230,9 @@ class FakeGcs:
             if name.startswith(prefix) and in_range:
                 head, slash, _ = name[len(prefix) :].partition(delimiter or "\0")
                 entries[prefix + head + slash] = bool(slash)
-        rest = sorted(entry for entry in entries if entry > query.get("pageToken", "").replace("|", "/"))
+        rest = sorted(
+            entry for entry in entries if entry > query.get("pageToken", "").replace("|", "/")
+        )
         page = rest[: min(self.page_size, int(query.get("maxResults", self.page_size)))]
         reply = {
             "items": [self._resource(bucket, entry) for entry in page if not entries[entry]],
@@ -258,7 +270,9 @@ class FakeGcs:
             place = f"http://{self.address}/upload/storage/v1/b/{bucket}/o?upload_id={upload}"
             return 200, {"Location": place}, b""
         if query["uploadType"] == "multipart":
-            boundary = b"--" + re.search(r'boundary="?([^";]+)', headers["Content-Type"])[1].encode()
+            boundary = (
+                b"--" + re.search(r'boundary="?([^";]+)', headers["Content-Type"])[1].encode()
+            )
             described, content = (
                 re.split(rb"\r?\n\r?\n", part, maxsplit=1)[1] for part in body.split(boundary)[1:3]
             )
@@ -290,72 +304,5 @@ class FakeGcs:
         return 200, kind, f"{reply}--batch--\r\n".encode()
 
 
-class _Server(http.server.ThreadingHTTPServer):
-    request_queue_size = 256
-
-    def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), OSError):  # Clients hang up, and tests kill them.
-            super().handle_error(request, client_address)
-
-
-class _Handler(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_CONNECT(self):
-        self.send_response(200)
-        self.end_headers()
-        with self.server.tls.wrap_socket(self.connection, server_side=True) as tunnel:
-            _Handler(tunnel, self.client_address, self.server)
-        self.close_connection = True
-
-    def serve(self):
-        request = (self.command, self.path, self.headers, self._body())
-        status, headers, reply, drop = self.server.gcs.answer(*request)
-        reply = b"" if status == 304 else reply
-        self.send_response(status)
-        for key, value in {**headers, "Content-Length": len(reply)}.items():
-            self.send_header(key, str(value))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(reply[: len(reply) // 2] if drop else reply)
-        self.close_connection |= drop
-
-    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
-
-    def _body(self):
-        # TensorFlow sends chunks together with a length; the chunks are the truth.
-        if self.headers.get("Transfer-Encoding") != "chunked":
-            return self._exactly(int(self.headers.get("Content-Length", 0)))
-        chunks = []
-        while not chunks or chunks[-1]:
-            size = self.rfile.readline().strip()
-            chunks.append(self._exactly(int(size or "1", 16) + 2)[:-2])
-        return b"".join(chunks)
-
-    def _exactly(self, count):
-        content = self.rfile.read(count)
-        if len(content) < count:
-            raise ConnectionResetError  # A killed client's upload must leave no object.
-        return content
-
-    def log_message(self, *_):
-        pass
-
-
-def _self_signed(path):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=fake-gcs")
-    hosts = [x509.DNSName(f"{host}.googleapis.com") for host in ("www", "storage")]
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(certificate.public_bytes(pem) + private)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    return context
+def _enter(environment):
+    os.environ.update(environment)
