@@ -1,11 +1,10 @@
 """Write a source as shuffled records at one size, which are the quickest to train on."""
 
 import argparse
-import os
 import shlex
 
 from jaxgan.cli import source_flags
-from jaxgan.files import is_remote
+from jaxgan.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,16 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxgan.data import decoding, sources
+    from jaxgan.data import decoding, pack_notes, sources, storage
 
     data = source_flags.data_config(args, args.image_size)
+    out = storage.absolute(args.out)
+    if f"{out}/".startswith(f"{storage.absolute(args.source)}/"):
+        raise UserError(f"{args.out} is inside the source. Give --out a folder outside it.")
+    pack_notes.check_destination(out)
     source = sources.open_source(args.source, data, data.split)
 
     from jaxgan.data import packing  # Loads TensorFlow, so it waits until the source is sound.
 
-    out = args.out.rstrip("/") if is_remote(args.out) else os.path.abspath(os.path.expanduser(args.out))
     preprocess = decoding.Preprocess(data.image_size, source.channels, data.resize)
-    written = packing.pack(source, out, preprocess, encoding=args.encoding)
-    print(f"Packed {len(source):,} images at {data.image_size} px: {written / 1e6:,.1f} MB in {out}")
+    megabytes = packing.pack(source, out, preprocess, encoding=args.encoding) / 1e6
+    print(f"Packed {len(source):,} images at {data.image_size} px: {megabytes:,.1f} MB in {out}")
     flags = [f"--config.data.source={out}", f"--config.data.image_size={data.image_size}"]
     print(f"Train on them with {shlex.join(flags)}")

@@ -38,7 +38,7 @@ class ArrayReader:
 
     def preprocessed(self, preprocess: Preprocess) -> np.ndarray | None:
         """All the images, ready to train on; None if they would take too much memory."""
-        shape = (preprocess.size, preprocess.size, preprocess.channels)
+        shape = preprocess.shape
         if self._images.shape[1:] == shape:
             return self._images
         if len(self._images) * np.prod(shape) > _MOST_PREPROCESSED_BYTES:

@@ -55,7 +55,7 @@ def evaluation_batches(
     labels = _labels(source)
     images = source.map(preprocess, batches)
     for indices in batches:
-        image = np.zeros((rows, preprocess.size, preprocess.size, preprocess.channels), np.uint8)
+        image = np.zeros((rows, *preprocess.shape), np.uint8)
         label = np.zeros((rows, *labels.shape[1:]), np.int32)
         for row in range(len(indices)):
             image[row] = next(images)

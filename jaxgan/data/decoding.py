@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from jaxgan.data import storage
+from jaxgan.data import plain_png, storage
 
 MAX_PIXELS = 120_000_000
 
@@ -43,7 +43,14 @@ class Preprocess:
     channels: int
     resize: str = "antialias"
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.size, self.size, self.channels
+
     def __call__(self, stored: Stored) -> np.ndarray:
+        pixels = plain_png.decode(stored, self.shape) if isinstance(stored, bytes) else None
+        if pixels is not None:
+            return pixels
         antialias = self.resize == "antialias"
         image = load(open_image(stored), smallest_side=self.size if antialias else 0)
         mode = "L" if self.channels == 1 else "RGB"
@@ -58,7 +65,7 @@ class Preprocess:
             pixels = np.asarray(square.resize((self.size, self.size), Image.Resampling.BICUBIC))
         else:
             pixels = np.rint(tfgan_resize(np.atleast_3d(image), self.size)).astype(np.uint8)
-        return pixels.reshape(self.size, self.size, self.channels)
+        return pixels.reshape(self.shape)
 
 
 def tfgan_resize(pixels: np.ndarray, size: int) -> np.ndarray:

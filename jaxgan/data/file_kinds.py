@@ -1,11 +1,14 @@
 """Telling image files and record files from whatever lies beside them."""
 
+import logging
 import posixpath
 import re
 import zlib
 from typing import Literal
 
 from jaxgan.data import storage
+
+_log = logging.getLogger(__name__)
 
 Container = Literal["TFRecord", "GZIP", "ZLIB", "ArrayRecord"]
 
@@ -15,9 +18,7 @@ HEAD_BYTES = 4096
 _IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|p[bgpn]m|hei[cf])$")
 _OTHER_SUFFIX = re.compile(r"\.(txt|json|csv|tsv|md|xml|xmp|ya?ml|py|ipynb|idx|index|np[yz]|zip)$")
 _RECORD_NAME = re.compile(r"\.(tfrec|array_?record|records?\b)|\d-of-\d+(\.gz)?$")
-IMAGE_MAGIC = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}", re.S
-)
+IMAGE_MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}", re.S)
 _RIEGELI_MAGIC = bytes.fromhex("83af70d10d884a3f")
 
 
@@ -33,6 +34,8 @@ def kind_of(path: str) -> Literal["image", "records", "other"]:
     head = storage.read(path, HEAD_BYTES)
     if container_of(head):
         return "records"
+    if storage.is_lfs_pointer(head):
+        _log.warning("Leaving out %s, a Git LFS pointer. If it is data, run `git lfs pull`.", path)
     return "image" if IMAGE_MAGIC.match(head) else "other"
 
 

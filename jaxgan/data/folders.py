@@ -35,6 +35,11 @@ class FileReader:
         contents = files.map(tf.io.read_file, num_parallel_calls=_REQUESTS_AT_ONCE)
         return list(contents.batch(len(paths)).get_single_element().numpy())
 
+    def stamps(self) -> list[storage.Stamp]:
+        """None from a bucket, where they would take as many requests as the images do."""
+        local = () if is_remote(self._root) else range(len(self._names))
+        return [storage.stamp(self.describe(position)) for position in local]
+
     def id(self, position: int) -> str:
         return _printable(self._names[position])
 

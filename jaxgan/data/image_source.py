@@ -111,10 +111,7 @@ class ImageSource:
                 complaint = f"{self.reader.describe(position)} {error}."
                 if on_bad_image:
                     return on_bad_image(complaint)
-                raise UserError(
-                    f"{complaint}\n`jaxgan inspect` lists all such images, and "
-                    "--config.data.skip_bad_images=True leaves them out."
-                ) from error
+                raise refusal(complaint) from error
 
         reads = 1 if self.reader.run_length > 1 else 3
         examples = itertools.chain.from_iterable(
@@ -129,6 +126,13 @@ class ImageSource:
             ahead=4 * threads,
         ):
             yield from results
+
+
+def refusal(complaint: str) -> UserError:
+    return UserError(
+        f"{complaint}\n`jaxgan inspect` lists all such images, and "
+        "--config.data.skip_bad_images=True leaves them out."
+    )
 
 
 def spread(count: int, most: int) -> np.ndarray:

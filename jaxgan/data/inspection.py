@@ -21,7 +21,9 @@ def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSourc
     results = survey.examine(source, indices)
     facts = [result for result in results if isinstance(result, survey.Facts)]
     good = source.subset(indices[[isinstance(result, survey.Facts) for result in results]])
-    sizes = sorted(((each.width, each.height) for each in facts), key=lambda size: size[0] * size[1])
+    sizes = sorted(
+        ((each.width, each.height) for each in facts), key=lambda size: size[0] * size[1]
+    )
     counts = [len(members) for members in _members(source)]
     warnings = list(source.warnings)
     if empty := counts.count(0):
@@ -35,7 +37,7 @@ def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSourc
         "class_counts": counts,
         "multi_label": source.multi_label,
         "checked": len(indices),
-        "channels": survey.channels_of(good) if facts else 3,
+        "channels": 1 if facts and all(each.grey for each in facts) else 3,
         "grey": sum(each.grey for each in facts),
         "sizes": {"smallest": sizes[0], "largest": sizes[-1]} if sizes else {},
         "formats": dict(collections.Counter(each.format for each in facts).most_common()),
@@ -54,8 +56,7 @@ def preview(source: ImageSource, data: ConfigDict) -> np.ndarray:
     if not rows:
         images = source.map(preprocess, [spread(len(source), _COLUMNS**2)])
         return pictures.grid(np.stack(list(images)))
-    side = preprocess.size
-    cells = np.full((len(rows), _COLUMNS, side, side, preprocess.channels), 255, np.uint8)
+    cells = np.full((len(rows), _COLUMNS, *preprocess.shape), 255, np.uint8)
     for row, (_, members) in zip(cells, rows, strict=True):
         chosen = members[spread(len(members), _COLUMNS)]
         row[: len(chosen)] = list(source.map(preprocess, [chosen]))

@@ -56,7 +56,8 @@ class Names:
 
     names: tuple[str, ...] = ()
     first_label: int = -1  # The label of the first name, if that is stated.
-    count: int = 0  # For a source that counts its classes without naming them.
+    count: int = 0  # For a source that counts its classes, and so is sure of `first_label`.
+    only_numbers: bool = False  # If the names are the labels that the classes once had.
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
@@ -66,7 +67,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 
 def read_names(path: str) -> Names:
     """From a file with a name on each line, or with lines like `0:daisy`."""
-    content = storage.read(path)
+    content = storage.read(storage.absolute(path))
     if problem := storage.placeholder_problem(content):
         raise UserError(f"{path} {problem}.")
     utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
@@ -104,7 +105,8 @@ def from_numbers(
     numbers = range(first, first + (count or high - first + 1))
     names = [texts.get(number, str(number)) for number in numbers]
     names[: len(known.names)] = known.names[: len(names)]
-    return Classes((stored - first).astype(np.int32), tuple(names), bool(known.names or texts))
+    named = bool(known.names or texts) and not known.only_numbers
+    return Classes((stored - first).astype(np.int32), tuple(names), named)
 
 
 def from_names(names: Sequence[str], data: ConfigDict, source: str) -> Classes:
@@ -155,7 +157,7 @@ def _first_label(
     data: ConfigDict,
     source: str,
 ) -> int:
-    if data.first_label >= 0:
+    if data.first_label >= 0 and not known.count:
         return data.first_label
     if known.first_label >= 0:
         return known.first_label

@@ -6,19 +6,16 @@ import itertools
 import math
 import os
 import re
-import struct
-import zlib
 from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from jaxgan import files, pictures
-from jaxgan.data import order, storage, tfds_folders
+from jaxgan import pictures
+from jaxgan.data import order, pack_notes, plain_png, storage
 from jaxgan.data.decoding import Preprocess, Stored
 from jaxgan.data.image_source import ImageSource
-from jaxgan.errors import UserError
 from jaxgan.progress import progress_bar
 
 _NAME = "packed"
@@ -30,35 +27,28 @@ _OWN_FILE = re.compile(
 )
 
 
-def check_destination(folder: str) -> None:
-    """Only a new or empty folder, or one that holds an unfinished pack, may be written to."""
-    if not storage.exists(folder):
-        return
-    if not storage.is_folder(folder):
-        raise UserError(f"{folder} is a file. Give --out a new folder.")
-    if storage.children(folder) and not tfds_folders.is_unfinished_pack(folder):
-        raise UserError(f"{folder} is not empty. Remove it, or give --out a new folder.")
-
-
 def pack(
-    source: ImageSource, folder: str, preprocess: Preprocess, *, encoding: str = "png", seed: int = 0
+    source: ImageSource,
+    folder: str,
+    preprocess: Preprocess,
+    *,
+    encoding: str = "png",
+    seed: int = 0,
 ) -> int:
     """Returns the bytes written. The folder is marked unfinished until the very last write."""
-    check_destination(folder)
-    note = {
-        "format": tfds_folders.PACK_FORMAT,
-        "finished": False,
-        "image_size": preprocess.size,
-        "resize": preprocess.resize,
-        "class_names": source.class_names,
-        "named": source.classes.named,
-        "source_fingerprint": source.fingerprint,
-    }
-    files.write_json(f"{folder}/{tfds_folders.PACK_FILE}", note)
+    pack_notes.check_destination(folder)
+    note = pack_notes.Note(
+        image_size=preprocess.size,
+        resize=preprocess.resize,
+        class_names=list(source.class_names),
+        named=source.classes.named,
+        source_fingerprint=source.fingerprint,
+    )
+    pack_notes.write(folder, note, finished=False)
     for name in filter(_OWN_FILE.fullmatch, storage.children(folder)):
         tf.io.gfile.remove(f"{folder}/{name}")
 
-    bound = len(source) * preprocess.size**2 * preprocess.channels
+    bound = len(source) * math.prod(preprocess.shape)
     shards = min(len(source), math.ceil(bound / _SHARD_BYTES))
     counts = [len(part) for part in np.array_split(source.positions, shards)]
     written = 0
@@ -72,7 +62,7 @@ def pack(
                     written += len(record)
                     bar.update()
     _write_metadata(source, folder, preprocess, encoding, counts, written)
-    files.write_json(f"{folder}/{tfds_folders.PACK_FILE}", note | {"finished": True})
+    pack_notes.write(folder, note, finished=True)
     return written
 
 
@@ -100,23 +90,10 @@ def _records(
 def _encode(preprocess: Preprocess, encoding: str, stored: Stored) -> bytes:
     pixels = preprocess(stored)
     if encoding == "png":
-        return _plain_png(pixels)
+        return plain_png.encode(pixels)
     buffer = io.BytesIO()
     pictures.to_pillow(pixels).save(buffer, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
     return buffer.getvalue()
-
-
-def _plain_png(pixels: np.ndarray) -> bytes:
-    """Unfiltered and uncompressed, so that decoding is a copy. Pillow always filters."""
-
-    def chunk(kind: bytes, body: bytes) -> bytes:
-        return struct.pack(">I", len(body)) + kind + body + zlib.crc32(kind + body).to_bytes(4)
-
-    height, width, channels = pixels.shape
-    header = struct.pack(">IIBBBBB", width, height, 8, 2 if channels == 3 else 0, 0, 0, 0)
-    rows = np.insert(pixels.reshape(height, -1), 0, 0, axis=1)  # Each starts with filter 0.
-    body = zlib.compress(rows.tobytes(), level=0)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", body) + chunk(b"IEND", b"")
 
 
 def _write_metadata(
@@ -127,8 +104,7 @@ def _write_metadata(
     counts: list[int],
     written: int,
 ) -> None:
-    shape = (preprocess.size, preprocess.size, preprocess.channels)
-    features = {"image": tfds.features.Image(shape=shape, encoding_format=encoding)}
+    features = {"image": tfds.features.Image(shape=preprocess.shape, encoding_format=encoding)}
     if source.labels is not None:
         # TFDS keeps a name on each line, and needs them distinct.
         names = [" ".join(name.split()) for name in source.class_names]

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from jaxgan.data import (
     BUCKET_READS_ARE_EXACT,
     labels,
+    pack_notes,
     parallel,
     record_files,
     record_layout,
@@ -32,7 +33,7 @@ from jaxgan.files import is_remote
 Shards = Sequence[tuple[RecordFile, Index]]
 
 _RECORDS_SAMPLED = 32
-_BYTES_WORTH_SHARING_AN_INDEX = 2**28
+_LARGE_BYTES = 2**28
 _NAMES_FILE = re.compile(r"(label\.|image)?(labels|classes|class_names|synsets)(\.txt)?", re.I)
 # These three shape the training order: changing one changes what a resumed run reads.
 _RUN_BYTES = 2**20
@@ -44,7 +45,7 @@ def open_files(
     name: str, root: str, files: Sequence[str], data: ConfigDict, request: splits.Request
 ) -> ImageSource:
     """`files` are paths below `root`."""
-    tfds_folders.read_pack(root)
+    pack_notes.read(root)  # Refuses the files of an unfinished pack.
     by_split = collections.defaultdict(list)
     for file in sorted(files):
         by_split[splits.named_in(file)].append(file)
@@ -96,23 +97,23 @@ def _index(
     name: str, paths: Sequence[str], data: ConfigDict, image: str = "", label: str | None = None
 ) -> tuple[Layout, Shards]:
     remote = is_remote(paths[0])
-    if remote and not BUCKET_READS_ARE_EXACT:
-        raise UserError(
-            f"TensorFlow is set to fetch many megabytes for each record of {name}. "
-            "Set GCS_READ_CACHE_BLOCK_SIZE_MB=0 in the environment before it is imported."
-        )
     found = parallel.map_ahead(storage.stamp, paths, threads=32 if remote else 1, ahead=len(paths))
     stamps = {path: stamp for path, stamp in zip(paths, found, strict=True) if stamp.size}
     if not stamps:
         raise UserError(f"{paths[0]} is empty. Copy or write it again.")
+    large = sum(stamp.size for stamp in stamps.values()) >= _LARGE_BYTES
+    if remote and large and not BUCKET_READS_ARE_EXACT:
+        raise UserError(
+            f"TensorFlow is set to fetch many megabytes for each record of {name}. "
+            "Set GCS_READ_CACHE_BLOCK_SIZE_MB=0 in the environment before it is imported."
+        )
     first = record_files.open_file(*next(iter(stamps.items())))
     sample = itertools.islice(first.records(buffer_bytes=2**18), _RECORDS_SAMPLED)
     features = [record_layout.parse(record, first.path) for record in sample]
     if not features:
         raise UserError(f"{first.path} holds no records. Remove it, or write it again.")
     layout = record_layout.detect(features, data, first.path, image, label)
-    shared = data.index_dir.rstrip("/")
-    large = sum(stamp.size for stamp in stamps.values()) >= _BYTES_WORTH_SHARING_AN_INDEX
+    shared = data.index_dir and storage.absolute(data.index_dir)
     if remote and large and not shared:
         shared = f"{posixpath.dirname(paths[0])}/.jaxgan-index"
     shards = Indexer(layout, shared).index_all(stamps)

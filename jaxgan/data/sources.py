@@ -4,7 +4,6 @@ import dataclasses
 import glob
 import itertools
 import logging
-import os
 import posixpath
 
 from ml_collections import ConfigDict
@@ -62,7 +61,7 @@ def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSo
         return _open_tfds(spec, folder, data, request)
     if "://" in spec and not is_remote(spec):
         raise UserError(f"Cannot read {spec}. Copy it to a local folder or to gs:// first.")
-    path = spec.rstrip("/") if is_remote(spec) else os.path.abspath(os.path.expanduser(spec))
+    path = storage.absolute(spec)
     root, paths = _list(path)
     if folder := tfds_folders.among(paths, spec):
         return _open_tfds(spec, folder, data, request)
@@ -96,10 +95,8 @@ def _open(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     source = find_source(spec, data, request)
     for warning in source.warnings:
         _log.warning("%s", warning)
-    if data.skip_bad_images:
-        source = survey.without_bad_images(source)
-    found = survey.channels_of(source)
-    return dataclasses.replace(source, channels=data.channels or found)
+    source = survey.checked(source, data.skip_bad_images)
+    return dataclasses.replace(source, channels=data.channels or source.channels)
 
 
 def _open_tfds(name: str, folder: str, data: ConfigDict, request: splits.Request) -> ImageSource:

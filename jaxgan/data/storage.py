@@ -1,6 +1,7 @@
 """Listing and reading files by name, local or on gs://. Only gs:// loads TensorFlow."""
 
 import glob
+import json
 import os
 import posixpath
 from collections.abc import Iterator
@@ -29,6 +30,10 @@ def _gfile() -> Any:
 def is_litter(name: str) -> bool:
     """Whether an operating system, an archiver or a notebook left this file or folder."""
     return name.startswith(".") or name.lower() in _LITTER
+
+
+def absolute(path: str) -> str:
+    return path.rstrip("/") if is_remote(path) else os.path.abspath(os.path.expanduser(path))
 
 
 def exists(path: str) -> bool:
@@ -99,6 +104,15 @@ def read(path: str, limit: int = -1) -> bytes:
         raise _unreadable(path, error) from error
 
 
+def read_json(path: str) -> dict[str, Any]:
+    content = read(path)
+    try:
+        return dict(json.loads(content))
+    except (ValueError, TypeError) as error:
+        problem = placeholder_problem(content) or "is damaged. Copy or prepare it again"
+        raise UserError(f"{path} {problem}.") from error
+
+
 def chunks(path: str, size: int) -> Iterator[bytes]:
     with _gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb") as file:
         yield from iter(lambda: file.read(size), b"")
@@ -115,11 +129,15 @@ def stamp(path: str) -> Stamp:
     return Stamp(local.st_size, local.st_mtime_ns)
 
 
+def is_lfs_pointer(head: bytes) -> bool:
+    return head.startswith(b"version https://git-lfs")
+
+
 def placeholder_problem(head: bytes) -> str:
     """Why a file that starts like this holds no data at all, or an empty string."""
     if not head:
         return "is empty. Copy or download it again"
-    if head.startswith(b"version https://git-lfs"):
+    if is_lfs_pointer(head):
         return "is a Git LFS pointer, not the file itself. Run `git lfs pull`"
     if head[:64].lstrip().lower().startswith((b"<!doctype html", b"<html")):
         return "is a web page, saved by a failed download. Download it again"

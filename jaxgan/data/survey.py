@@ -1,20 +1,25 @@
 """Decoding a source's images to learn what they are, and which are bad."""
 
 import dataclasses
+import hashlib
 import json
 import logging
+import pathlib
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxgan import files
 from jaxgan.data import decoding
-from jaxgan.data.image_source import ImageSource, in_windows, spread
+from jaxgan.data.arrays import ArrayReader
+from jaxgan.data.folders import FileReader
+from jaxgan.data.image_source import ImageSource, in_windows, refusal, spread
 from jaxgan.errors import UserError
 from jaxgan.progress import progress_bar
 
 _log = logging.getLogger(__name__)
 
+_MOST_CHECKED_IN_FULL = 5000
 _IMAGES_SAMPLED = 64
 _COMPLAINTS_SHOWN = 10
 
@@ -33,35 +38,55 @@ def examine(source: ImageSource, indices: np.ndarray) -> list[Facts | str]:
         return list(checked)
 
 
-def channels_of(source: ImageSource) -> int:
-    """1 if an even sample of the images is all grey, else 3. Refuses a bad image among them."""
-    sample = list(source.map(_facts, in_windows(spread(len(source), _IMAGES_SAMPLED))))
-    return 1 if all(isinstance(facts, Facts) and facts.grey for facts in sample) else 3
-
-
-def without_bad_images(source: ImageSource) -> ImageSource:
-    """Decodes everything, reports what fails and leaves it out."""
-    report = files.cache_folder("bad-images") / f"{source.fingerprint}.json"
-    if report.exists():
-        # Only the bad ones are tried again, in case they have been mended.
-        suspects = np.array(list(json.loads(report.read_bytes())), np.int64)
+def checked(source: ImageSource, skip_bad_images: bool) -> ImageSource:
+    """With `channels` set, and bad images refused or left out. A large source is only sampled."""
+    in_full = skip_bad_images or len(source) <= _MOST_CHECKED_IN_FULL
+    if in_full and not isinstance(source.reader, ArrayReader):
+        bad, grey = _examine_all(source)
     else:
-        suspects = np.arange(len(source))
-    results = zip(suspects.tolist(), examine(source, suspects), strict=True)
-    bad = {index: result for index, result in results if isinstance(result, str)}
-    files.write_json(report, bad)
+        bad, grey = _summary(source, spread(len(source), _IMAGES_SAMPLED))
+    source = dataclasses.replace(source, channels=1 if grey else 3)
     if not bad:
         return source
     complaints = list(bad.values())
+    if not skip_bad_images:
+        raise refusal(complaints[0])
     if len(bad) == len(source):
         raise UserError(f"No image in {source.name} can be read. {complaints[0]}")
     _log.warning(
         "Skipping %d of the %d images in %s; %s lists them all.\n  %s",
-        *(len(bad), len(source), source.name, report),
+        *(len(bad), len(source), source.name, _report_path(source)),
         "\n  ".join(complaints[:_COMPLAINTS_SHOWN]),
     )
     good = source.subset(np.setdiff1d(np.arange(len(source)), list(bad)))
     return dataclasses.replace(good, warnings=(*source.warnings, *complaints))
+
+
+def _summary(source: ImageSource, indices: np.ndarray) -> tuple[dict[int, str], bool]:
+    """The complaints by example, and whether all the other images are grey."""
+    results = dict(zip(indices.tolist(), examine(source, indices), strict=True))
+    bad = {index: result for index, result in results.items() if isinstance(result, str)}
+    return bad, all(result.grey for result in results.values() if isinstance(result, Facts))
+
+
+def _examine_all(source: ImageSource) -> tuple[dict[int, str], bool]:
+    """Remembered, so that a restart tries only the bad images again."""
+    path = _report_path(source)
+    try:
+        report = json.loads(path.read_bytes())
+        suspects, grey_so_far = np.array(list(report["bad"]), np.int64), report["grey"]
+    except (OSError, ValueError, KeyError):
+        suspects, grey_so_far = np.arange(len(source)), True
+    bad, grey = _summary(source, suspects)
+    files.write_json(path, {"bad": bad, "grey": grey and grey_so_far})
+    return bad, grey and grey_so_far
+
+
+def _report_path(source: ImageSource) -> pathlib.Path:
+    # A folder's fingerprint covers the content of only some of its files.
+    stamps = source.reader.stamps() if isinstance(source.reader, FileReader) else []
+    key = hashlib.sha256(repr((source.fingerprint, stamps)).encode()).hexdigest()[:32]
+    return files.cache_folder("checked-images") / f"{key}.json"
 
 
 def _facts(stored: decoding.Stored) -> Facts | str:

@@ -11,12 +11,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jaxgan.data import labels, splits, storage
+from jaxgan.data import labels, pack_notes, splits, storage
 from jaxgan.errors import UserError
 
 INFO_FILE = "dataset_info.json"
-PACK_FILE = "jaxgan_pack.json"
-PACK_FORMAT = 1
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 _UNFINISHED = re.compile(r"(\d\.incomplete|/incomplete\.)[^/]*$")
@@ -45,7 +43,7 @@ def locate(name: str, data_dir: str) -> str:
     dataset, _, version = name.partition(":")
     folder = f"{root}/{dataset}"
     if storage.exists(default := f"{folder}/.config/metadata.json"):
-        folder += "/" + _read_json(default).get("default_config_name", "")
+        folder += "/" + storage.read_json(default).get("default_config_name", "")
     if storage.is_folder(folder):
         found = [path for path in storage.walk(folder) if path.endswith(f"/{INFO_FILE}")]
         exact = re.escape(version).replace(r"\*", r"\d+")
@@ -67,7 +65,7 @@ def locate(name: str, data_dir: str) -> str:
 
 def among(paths: Sequence[str], source: str) -> str:
     """The prepared folder that these files make up, or "". Of several versions, the newest."""
-    marks = (INFO_FILE, PACK_FILE)
+    marks = (INFO_FILE, pack_notes.FILE)
     folders = {posixpath.dirname(path) for path in paths if posixpath.basename(path) in marks}
     found = sorted(folder for folder in folders if not _UNFINISHED.search(folder))
     if len(found) <= 1:
@@ -78,29 +76,9 @@ def among(paths: Sequence[str], source: str) -> str:
     return f"{parents[0]}/{max(versions, key=lambda each: tuple(map(int, each.split('.'))))}"
 
 
-def read_pack(folder: str) -> dict[str, Any]:
-    """What `jaxgan pack` noted here, if anything. Refuses an unfinished or newer pack."""
-    if not storage.exists(path := posixpath.join(folder, PACK_FILE)):
-        return {}
-    pack = _read_json(path)
-    if pack.get("format", 0) > PACK_FORMAT:
-        raise UserError(
-            f"{folder} was packed in format {pack['format']}, and this jaxgan reads up to "
-            f"{PACK_FORMAT}. Upgrade jaxgan, or pack the images again."
-        )
-    if not pack.get("finished"):
-        raise UserError(f"Packing {folder} did not finish. Run the same `jaxgan pack` again.")
-    return pack
-
-
-def is_unfinished_pack(folder: str) -> bool:
-    path = posixpath.join(folder, PACK_FILE)
-    return storage.exists(path) and _read_json(path).get("finished") is False
-
-
 def read_split(folder: str, source: str, request: splits.Request) -> Split:
-    pack = read_pack(folder)
-    info = _read_json(f"{folder}/{INFO_FILE}")
+    pack = pack_notes.read(folder)
+    info = storage.read_json(f"{folder}/{INFO_FILE}")
     try:
         counts = {each["name"]: list(map(int, each["shardLengths"])) for each in info["splits"]}
     except (KeyError, TypeError, ValueError) as error:
@@ -125,8 +103,8 @@ def read_split(folder: str, source: str, request: splits.Request) -> Split:
         )
     image, label, multi_label, names = _read_features(folder, files)
     if pack:
-        names = labels.Names(tuple(pack["class_names"]) if pack["named"] else (), 0, names.count)
-    size = pack.get("image_size", 0)
+        names = labels.Names(tuple(pack.class_names), 0, names.count, only_numbers=not pack.named)
+    size = pack.image_size if pack else 0
     return Split(split, shards[split], counts[split], image, label, multi_label, names, size)
 
 
@@ -134,7 +112,7 @@ def _read_features(folder: str, files: list[str]) -> tuple[str, str, bool, label
     """The image's and the label's feature, whether labels come in lists, and the classes."""
     if "features.json" not in files:
         return "", "", False, labels.Names(first_label=0)
-    leaves = list(_leaves(_read_json(f"{folder}/features.json")))
+    leaves = list(_leaves(storage.read_json(f"{folder}/features.json")))
     images = [key for key, kind, _, in_list in leaves if kind == "Image" and not in_list]
     image = images[0] if len(images) == 1 else ""
     found = {key: (spec, in_list) for key, kind, spec, in_list in leaves if kind == "ClassLabel"}
@@ -166,12 +144,3 @@ def _leaves(
         yield from _leaves(spec.get("feature", {}), key, True)
     else:
         yield key, kind, spec, in_list
-
-
-def _read_json(path: str) -> dict[str, Any]:
-    content = storage.read(path)
-    try:
-        return dict(json.loads(content))
-    except (ValueError, TypeError) as error:
-        problem = storage.placeholder_problem(content) or "is damaged. Copy or prepare it again"
-        raise UserError(f"{path} {problem}.") from error
