@@ -71,6 +71,9 @@ class Devices:
         """Copies to every device arrays of which every host has the whole."""
         return jax.tree.map(lambda x: _place(x, self.replicated), tree)
 
+    def place(self, tree: Tree, shardings: Tree) -> Tree:
+        return jax.tree.map(_place, tree, shardings)
+
     def fetch(self, tree: Tree) -> Tree:
         """Whole NumPy copies of global arrays. Every host must call it."""
         return jax.tree.map(_fetch, tree)

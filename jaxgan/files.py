@@ -1,12 +1,13 @@
-"""Writing files, local or on gs://, so that none is ever seen half written."""
+"""Files, local or on gs://, written so that none is ever seen half written."""
 
 import contextlib
+import io
 import json
 import os
 import pathlib
 import uuid
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from etils import epath
 
@@ -55,3 +56,45 @@ def write_bytes(path: epath.PathLike, content: bytes) -> None:
 
 def write_json(path: epath.PathLike, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=2) + "\n").encode())
+
+
+def read_if_present(path: epath.PathLike) -> bytes | None:
+    path = epath.Path(path)
+    try:
+        return path.read_bytes()
+    except Exception:  # Each storage client has its own type for a missing file.
+        if path.exists():
+            raise
+        return None
+
+
+def absolute(path: epath.PathLike) -> epath.Path:
+    """Orbax refuses relative paths, and a shell leaves the ~ of --flag=~/folder as it is."""
+    return epath.Path(path if is_remote(path) else os.path.abspath(os.path.expanduser(path)))
+
+
+class AppendOnly(io.RawIOBase):
+    """Tells `zipfile` not to seek, which a file on gs:// claims it can do but cannot."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def write(self, content: Any) -> int:
+        self._file.write(bytes(content))
+        return len(content)
+
+
+def require_unused(folder: epath.Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not empty, and nothing is overwritten. Name a new folder.")
+
+
+@contextlib.contextmanager
+def filling(folder: epath.Path) -> Iterator[None]:
+    """For writing into an unused folder. A failure leaves it free for another try."""
+    require_unused(folder)
+    try:
+        yield
+    except BaseException:
+        folder.rmtree(missing_ok=True)
+        raise

@@ -1,7 +1,9 @@
 """Progress bars on standard error."""
 
+import concurrent.futures
 import logging
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import tqdm
@@ -22,3 +24,10 @@ def progress_bar(description: str, total: int | None, unit: str, **options: Any)
         disable=not logging.getLogger("jaxgan").isEnabledFor(logging.INFO),
         **options,
     )
+
+
+def wait_with_bar(description: str, jobs: Sequence[concurrent.futures.Future], unit: str) -> None:
+    """Keeps the bar's clock running while no job finishes."""
+    with progress_bar(description, len(jobs), unit, miniters=0) as bar:
+        while bar.n < len(jobs):
+            bar.update(len(concurrent.futures.wait(jobs, timeout=1).done) - bar.n)

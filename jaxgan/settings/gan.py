@@ -15,7 +15,7 @@ def defaults() -> ConfigDict:
     config.eval = scoring.defaults()
     config.loss = "hinge"
     config.critic_steps = 1
-    config.warm_start = ""
+    config.preview_size = 0
     config.accumulate = 1
     config.reuse_fakes = False
     config.remat = False
@@ -38,7 +38,9 @@ def defaults() -> ConfigDict:
     )
     config.average = shared.group(decay=0.999, standing_batches=16)
     config.penalty = shared.group(gradient=0.0, clip=0.0, r1=0.0, r2=0.0, every=16, lecam=0.0)
-    config.augment = shared.group(flip=False, kinds=(), strength=1.0, target=0.0, ramp_images=500_000)
+    config.augment = shared.group(
+        flip=False, kinds=(), strength=1.0, target=0.0, ramp_images=500_000
+    )
     config.health = shared.group(grace_steps=500, min_variety=0.15, max_accuracy=0.98, rollbacks=0)
     return config
 
@@ -71,6 +73,7 @@ def check(config: ConfigDict) -> None:
     checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2", "average.decay")
     checks.at_least(config, 1, "critic_steps", "accumulate", "average.standing_batches")
     checks.at_least(config, 0, *(f"health.{key}" for key in config.health))
+    checks.within(config, 0, 4097, "preview_size")
     checks.one_of(config, ("auto", "literal", "dilated", "phases", "products"), "folding")
     if config.reuse_fakes and config.accumulate > 1:
         raise UserError(

@@ -15,6 +15,8 @@ from jaxgan.errors import UserError
 from jaxgan.settings import classifier, gan, language
 
 _TASKS = {"gan": gan, "language": language, "classifier": classifier}
+MODES = ("train_and_eval", "train", "eval", "continuous_eval")
+
 _PACKAGE = pathlib.Path(__file__).parents[1]
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -23,10 +25,14 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     """Reads `FILE.py[:variant]` and sets dotted keys. Strings are parsed as the key's type."""
     file, variant = split_name(name)
     config = _run_config_file(_locate(file), variant)
-    for key, value in (overrides or {}).items():
+    customise(config, overrides or {})
+    return config.lock()
+
+
+def customise(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
+    for key, value in overrides.items():
         override(config, key, value)
     check(config)
-    return config.lock()
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -104,7 +110,9 @@ def _locate(file: str) -> epath.Path:
     if epath.Path(file).is_file():
         return epath.Path(file)
     # A wheel has the configs inside the package; a checkout has them beside it.
-    folder = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+    folder = (
+        _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+    )
     packaged = {path.name: path for path in sorted(folder.glob("*.py"))}
     name = file.removeprefix("./").removeprefix("configs/").removesuffix(".py") + ".py"
     if name not in packaged:

@@ -18,6 +18,8 @@ def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:
     config.steps = steps
     config.batch_size = batch_size
     config.precision = "auto"
+    config.warm_start = ""
+    config.shard_optimizer = False
     config.log_every = 100
     config.checkpoint_every = 1000
     config.keep_checkpoints = 3

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Protocol
 
@@ -41,6 +42,7 @@ class Report:
 
     scalars: Mapping[str, float] = dataclasses.field(default_factory=dict)
     details: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Any JSON.
+    method: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Equal if comparable.
     pictures: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # uint8 HWC.
     texts: Mapping[str, str] = dataclasses.field(default_factory=dict)
     alarm: str = ""  # In plain words, how training has gone wrong.
@@ -88,6 +90,7 @@ class Task(abc.ABC):
 
     served: ClassVar[str]  # The player whose variables are sampled, scored and exported.
     example_unit: ClassVar[str] = "images"
+    max_rollbacks = 0  # How often an alarm sends the run back to a healthy checkpoint.
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         self.config = config
@@ -111,6 +114,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def init_state(self, key: jax.Array) -> State:
         """Pure; runs under `jit`."""
+
+    @functools.cached_property
+    def state_shapes(self) -> State:
+        return jax.eval_shape(lambda: self.init_state(jax.random.key(0)))
 
     def pretrained(self) -> dict[str, Weights]:
         """By player, NumPy variables that replace their initial values in a new run.

@@ -16,6 +16,7 @@ _MOST_ROWS = 16
 _UNCONDITIONAL_ROWS = 8
 _FRAMES_PER_LEG = 16
 _LEGS = 4
+FRAMES = _LEGS * _FRAMES_PER_LEG
 
 
 def default_rows(model: GanModel) -> np.ndarray:

@@ -67,6 +67,7 @@ class GanTask(Task):
         super().__init__(config, facts, devices)
         classes = max(len(facts["class_names"]), 1)
         self.generator, self.critic = build_networks(config, classes, facts["channels"], devices)
+        self.max_rollbacks = config.health.rollbacks
         self.preprocess = _preprocess(config, facts)
         self.game = Game(
             config,
@@ -100,7 +101,10 @@ class GanTask(Task):
     @staticmethod
     def assumed_facts(config: ConfigDict) -> Facts:
         classes = (config.data.num_classes or 1000) if config.model.conditional else 0
-        return {"class_names": list(map(str, range(classes))), "channels": config.data.channels or 3}
+        return {
+            "class_names": list(map(str, range(classes))),
+            "channels": config.data.channels or 3,
+        }
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         rows, size = self.config.batch_size, self.config.data.image_size
@@ -135,7 +139,9 @@ class GanTask(Task):
             first = schedule[0]
             apply = functools.partial(first.apply, lazy_turn=True)  # type: ignore[call-arg]
             penalised = Update(f"penalised {first.name}", apply)
-            schedule[0] = dataclasses.replace(first, lazy=penalised, lazy_every=config.penalty.every)
+            schedule[0] = dataclasses.replace(
+                first, lazy=penalised, lazy_every=config.penalty.every
+            )
         return schedule
 
     def settle(self, player: Player) -> Player:
@@ -157,13 +163,14 @@ class GanTask(Task):
 
         def evaluate(weights: Weights) -> Report:
             scores = scorer.score(samples(self.model(weights)), config.eval.samples)
-            return Report(scores.scalars, scores.details)
+            return Report(scores.scalars, method=scores.details)
 
         return Evaluator(evaluate, scorer.goal)
 
     def preview(self, weights: Weights) -> Report:
         model = self.model(weights)
         labels = np.repeat(sheets.default_rows(model), _PREVIEW_COLUMNS)
+        labels = np.resize(labels, self.config.preview_size or len(labels))
         return Report(pictures={"samples": sheets.Sheet(model, labels, _PREVIEW_COLUMNS).samples()})
 
     def diagnose(self, state: State, step: int) -> Report:

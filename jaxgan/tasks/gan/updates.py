@@ -120,7 +120,9 @@ class Game:
         critic = critic.replace(stats=verdict.critic_stats | {"history": past})
         critic = critic.descend(gradients, self.critic_optimizer)
         if limit := config.penalty.clip:
-            critic = critic.replace(params=jax.tree.map(lambda p: p.clip(-limit, limit), critic.params))
+            critic = critic.replace(
+                params=jax.tree.map(lambda p: p.clip(-limit, limit), critic.params)
+            )
         metrics = verdict.metrics | _progress("critic", critic, gradients)
         if config.augment.kinds:
             metrics["augment/strength"] = past["augment_strength"]

@@ -1,0 +1,31 @@
+"""--config.KEY=VALUE, whose keys are known only once the config is loaded."""
+
+import argparse
+from collections.abc import Sequence
+
+_PREFIX = "--config."
+
+
+def accept_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(overrides={})
+    parser.epilog = "--config.KEY=VALUE sets any key of the config; docs/config.md lists them."
+
+
+def take_overrides(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """The overrides by dotted key, and the other arguments. A bare key means true."""
+    overrides, others, waiting = {}, [], ""
+    for argument in arguments:
+        if argument.startswith(_PREFIX):
+            key, equals, value = argument.removeprefix(_PREFIX).partition("=")
+            overrides[key], waiting = (value, "") if equals else ("true", key)
+        elif waiting and not argument.startswith("--"):
+            overrides[waiting], waiting = argument, ""
+        else:
+            others.append(argument)
+    return overrides, others
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false", "1", "0"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither true nor false")
+    return text.lower() in ("true", "1")

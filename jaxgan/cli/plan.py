@@ -1,0 +1,60 @@
+"""Compile a job for a TPU slice without one: whether it fits, and what it will need."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from typing import TYPE_CHECKING
+
+from jaxgan.cli import config_flags, host_flags
+from jaxgan.settings import loading
+from jaxgan.training.chips import Slice
+
+if TYPE_CHECKING:
+    from jaxgan.training.planning import Plan
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", required=True, metavar="FILE.py[:VARIANT]")
+    parser.add_argument("--tpu", required=True, metavar="SLICE", help="such as v5e-32 or v3-8")
+    parser.add_argument("--json", action="store_true", help="print the plan as JSON")
+    parser.add_argument("--hlo", metavar="DIR", help="write the compiled programs here, as text")
+    config_flags.accept_overrides(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    config, tpu = loading.load_config(args.config, args.overrides), Slice.named(args.tpu)
+    host_flags.stay_on_cpu()
+    from jaxgan.training.planning import make_plan
+
+    plan = make_plan(config, tpu, args.hlo)
+    print(json.dumps(dataclasses.asdict(plan)) if args.json else _describe(plan, config.steps))
+    if not plan.fits:
+        sys.exit(1)
+
+
+def _describe(plan: "Plan", steps: int) -> str:
+    used = (
+        "more than that" if plan.hbm_bytes_per_device is None else _size(plan.hbm_bytes_per_device)
+    )
+    hours = plan.estimated_min_seconds_per_step * steps / 3600
+    rows = {
+        "Slice": f"{plan.tpu}: {plan.devices} devices on {plan.hosts} host{'s' * (plan.hosts > 1)}",
+        "Batch": f"{plan.batch_per_device} per device, in {plan.precision}",
+        "Fits": "yes" if plan.fits else f"NO. {plan.advice}",
+        "HBM per device": f"it has {_size(plan.hbm_limit_bytes)} and needs {used}",
+        "Work per step": f"{plan.flops_per_step / 1e12:,.4g} TFLOP over all devices",
+        **{
+            kind: f"{each['count']:g} a step, of {_size(each['bytes'])} on each device"
+            for kind, each in plan.collectives.items()
+        },
+        "Time (estimate)": f"at least {plan.estimated_min_seconds_per_step * 1e3:,.3g} ms a step, "
+        f"{hours:,.3g} hours for {steps:,} steps, at the chips' peak rate; expect several times that",
+        "Input needed": f"up to {plan.examples_per_second:,.0f} examples a second, "
+        f"{plan.examples_per_second / plan.hosts:,.0f} on each host",
+    }
+    return "\n".join(f"{name:20}{text}" for name, text in rows.items())
+
+
+def _size(count: float) -> str:
+    return f"{count / 2**30:.2f} GiB" if count >= 2**29 else f"{count / 2**20:.3g} MiB"

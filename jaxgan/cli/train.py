@@ -1,0 +1,90 @@
+"""Train a model, or evaluate a run. The same command again resumes."""
+
+import argparse
+import logging
+import pathlib
+import shlex
+
+from ml_collections import ConfigDict
+
+from jaxgan.cli import config_flags, host_flags, tfgan_flags
+from jaxgan.errors import UserError
+from jaxgan.settings import loading
+
+_log = logging.getLogger(__name__)
+
+_NEXT = {
+    "gan": "Pictures are in {folder}/samples. Next, try\n"
+    "  jaxgan sample {quoted} --out grid.png\n"
+    "  jaxgan sample {quoted} --out walk.gif\n"
+    "  jaxgan train --config=configs/few_images.py --config.data.source=YOUR_PHOTOS",
+    "language": "Samples are in {folder}/samples. Next, try\n  jaxgan sample {quoted} --prompt The",
+    "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", metavar="FILE.py[:VARIANT]", help="such as configs/sagan.py:quick"
+    )
+    parser.add_argument(
+        "--workdir", "--model_dir", metavar="DIR", help="local or gs://; by default under runs/"
+    )
+    parser.add_argument("--mode", choices=loading.MODES, default="train_and_eval")
+    parser.add_argument(
+        "--allow_changes",
+        action="store_true",
+        help="resume although settings or data have changed, if the checkpoint still fits",
+    )
+    parser.add_argument(
+        "--check", action="store_true", help="only look for mistakes in config, data and workdir"
+    )
+    parser.add_argument(
+        "--eval_timeout",
+        "--continuous_eval_timeout_secs",
+        type=_seconds,
+        default=3600,
+        metavar="SECONDS",
+        help="how long continuous_eval waits for a new checkpoint",
+    )
+    config_flags.accept_overrides(parser)
+    host_flags.add_arguments(parser)
+    tfgan_flags.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.config and not tfgan_flags.any_given(args):
+        raise UserError("Name a config, such as --config=configs/sagan.py:quick.")
+    name = args.config or "configs/sagan.py"
+    config = loading.load_config(name, tfgan_flags.as_overrides(args) | args.overrides)
+    workdir = args.workdir or _default_workdir(name)
+    if args.check:
+        _check(config, workdir, args)
+        return
+    host_flags.join_hosts(args)
+    from jaxgan.training.run import train
+
+    train(
+        config, workdir, args.mode, allow_changes=args.allow_changes, eval_timeout=args.eval_timeout
+    )
+    if args.mode.startswith("train"):
+        _log.info(_NEXT[config.task].format(folder=workdir, quoted=shlex.quote(workdir)))
+
+
+def _check(config: ConfigDict, workdir: str, args: argparse.Namespace) -> None:
+    host_flags.stay_on_cpu()
+    from jaxgan.training.run import check
+
+    check(config, workdir, args.mode, allow_changes=args.allow_changes)
+    _log.info("Found no mistake in the config, the data or %s.", workdir)
+
+
+def _default_workdir(name: str) -> str:
+    file, variant = loading.split_name(name)
+    return "runs/" + "_".join(filter(None, [pathlib.Path(file).stem, variant]))
+
+
+def _seconds(text: str) -> float:
+    if not float(text) >= 0:
+        raise argparse.ArgumentTypeError("it must be at least 0")
+    return float(text)

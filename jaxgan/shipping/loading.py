@@ -1,0 +1,18 @@
+"""Opening a trained model."""
+
+import os
+from typing import Any
+
+from jaxgan.devices import Devices
+from jaxgan.training.stored import read_stored
+
+
+def load(
+    path: str | os.PathLike[str], step: int | None = None, devices: Devices | None = None
+) -> Any:
+    """The model in a workdir (by default at its newest step) or in an export.
+
+    It is a GanModel, a LanguageModel or a ClassifierModel. No data is read.
+    """
+    stored = read_stored(path, devices or Devices.of(), step)
+    return stored.task.model(stored.task.devices.replicate(stored.served))

@@ -1,0 +1,99 @@
+"""Asynchronous Orbax checkpoints. None is saved unless finite, or restored unless whole."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from etils import epath
+
+from jaxgan.data import storage_errors
+from jaxgan.errors import Diverged, UserError
+from jaxgan.training import arrays
+from jaxgan.training.arrays import Table
+
+
+class Damaged(UserError):
+    """A checkpoint is incomplete, or no longer holds what was saved."""
+
+
+class Checkpoints:
+    """Every host makes the same calls. With `keep` of zero it only reads."""
+
+    def __init__(self, workdir: epath.Path, keep: int = 0) -> None:
+        self.folder = workdir / "checkpoints"
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=keep or None,
+            read_only=not keep,
+            create=bool(keep),
+            cleanup_tmp_directories=bool(keep),
+        )
+        self._manager = ocp.CheckpointManager(self.folder, options=options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        # After a failure the other hosts may never finish their part of a save.
+        if exception[0] is None or jax.process_count() == 1:
+            self._manager.close()
+
+    def steps(self) -> list[int]:
+        return sorted(self._manager.all_steps())
+
+    def save(self, step: int, state: Table, notes: Mapping[str, Any] | None = None) -> None:
+        """Returns once the arrays have left the devices. `notes` is any JSON."""
+        finite, sums = jax.device_get(arrays.audit(list(state.values())))
+        if not finite.all():
+            raise Diverged(f"{list(state)[finite.argmin()]} is not finite at step {step}.")
+        notes = {**(notes or {}), "checksums": dict(zip(state, sums.tolist(), strict=True))}
+        self._manager.save(step, args=ocp.args.PyTreeSave(state), force=True, custom_metadata=notes)
+
+    def wait(self) -> None:
+        self._manager.wait_until_finished()
+
+    def notes(self, step: int) -> dict[str, Any]:
+        try:
+            notes = dict(self._manager.metadata(step).custom_metadata or {})
+            notes["checksums"]
+        except Exception as error:
+            raise self._unreadable(step, error) from error
+        return notes
+
+    def restore(self, step: int, shapes: Table) -> Table:
+        """NumPy arrays for the names in `shapes`, whatever devices saved them."""
+        sums = self.notes(step)["checksums"]
+        request = ocp.args.PyTreeRestore(
+            dict.fromkeys(shapes, 0),
+            restore_args=dict.fromkeys(shapes, ocp.RestoreArgs(restore_type=np.ndarray)),
+            partial_restore=True,
+        )
+        try:
+            found = self._manager.restore(step, args=request)
+        except Exception as error:
+            raise self._unreadable(step, error) from error
+        if problem := arrays.misfit(shapes, found):
+            raise UserError(f"{self.folder / str(step)} does not fit its config.json: {problem}.")
+        for name in shapes:
+            if arrays.checksum(found[name]) != sums.get(name):
+                raise self._damaged(step, f"{name} is not what was saved")
+        return {name: found[name] for name in shapes}
+
+    def discard_after(self, step: int) -> None:
+        self.wait()
+        for later in self.steps():
+            if later > step:
+                self._manager.delete(later)
+
+    def _unreadable(self, step: int, error: Exception) -> UserError:
+        cause = str(error).strip().partition("\n")[0][:160]
+        return storage_errors.explain(error) or self._damaged(step, cause)
+
+    def _damaged(self, step: int, cause: str) -> Damaged:
+        earlier = [each for each in self.steps() if each < step]
+        cure = f"go on from step {earlier[-1]}" if earlier else "start afresh"
+        return Damaged(
+            f"The checkpoint {self.folder / str(step)} is damaged ({cause}). "
+            f"Move it out of that folder to {cure}."
+        )

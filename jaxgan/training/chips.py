@@ -1,0 +1,89 @@
+"""Published figures of accelerators, and the shapes of TPU slices."""
+
+import dataclasses
+import math
+import re
+
+from jaxgan.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Chip:
+    kinds: tuple[str, ...]  # What JAX calls its devices.
+    teraflops: float  # Peak, in bfloat16.
+    gibibytes: int
+    devices: int = 1  # How many JAX sees on one chip.
+    counted_as: int = 1  # Slice names count chips, or two cores for each.
+    axes: int = 2
+    most_chips: int = 256
+
+    @property
+    def flops_per_device(self) -> float:
+        return self.teraflops * 1e12 / self.devices
+
+    @property
+    def bytes_per_device(self) -> int:
+        return self.gibibytes * 2**30 // self.devices
+
+
+TPUS = {
+    "v2": Chip(("TPU v2",), 46, 16, devices=2, counted_as=2),
+    "v3": Chip(("TPU v3",), 123, 32, devices=2, counted_as=2, most_chips=1024),
+    "v4": Chip(("TPU v4",), 275, 32, counted_as=2, axes=3, most_chips=2048),
+    "v5e": Chip(("TPU v5 lite", "TPU v5e"), 197, 16),
+    "v5p": Chip(("TPU v5", "TPU v5p"), 459, 96, counted_as=2, axes=3, most_chips=4096),
+    "v6e": Chip(("TPU v6 lite", "TPU v6e"), 920, 32),
+}
+
+
+def peak_flops(device_kind: str) -> float | None:
+    return next((c.flops_per_device for c in TPUS.values() if device_kind in c.kinds), None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Slice:
+    generation: str
+    chips: int
+
+    @classmethod
+    def named(cls, name: str) -> "Slice":
+        """From a name such as v5e-32, which gcloud spells v5litepod-32."""
+        match = re.fullmatch(r"(\w+)-\d{1,5}", name := name.lower().replace("v5litepod", "v5e"))
+        if not match or match[1] not in TPUS:
+            raise UserError(
+                f"There is no TPU slice {name!r}. Name one such as v5e-32; the generations are "
+                f"{', '.join(TPUS)}."
+            )
+        sizes = {each.name: each for each in cls.all_of(match[1])}
+        if name not in sizes:
+            raise UserError(f"Cannot plan for {name}. Choose one of {', '.join(sizes)}.")
+        return sizes[name]
+
+    @classmethod
+    def all_of(cls, generation: str) -> list["Slice"]:
+        chip = TPUS[generation]
+        counts = [2**power for power in range(2, chip.most_chips.bit_length())]
+        if chip.counted_as == 1:
+            counts.insert(0, 1)
+        elif chip.axes == 2:
+            counts.remove(8)  # The v2 and v3 pods start at 16 chips.
+        return [cls(generation, count) for count in counts]
+
+    @property
+    def chip(self) -> Chip:
+        return TPUS[self.generation]
+
+    @property
+    def name(self) -> str:
+        return f"{self.generation}-{self.chips * self.chip.counted_as}"
+
+    @property
+    def hosts(self) -> int:
+        return 1 if self.name in ("v5e-8", "v6e-8") else math.ceil(self.chips / 4)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Chips along each axis: as near to a square or a cube as powers of two allow."""
+        axes, doublings = self.chip.axes, self.chips.bit_length() - 1
+        sides = tuple(2 ** ((doublings + axis) // axes) for axis in range(axes))
+        return (2, 2, 1) if sides == (1, 2, 2) else sides

@@ -1,0 +1,24 @@
+"""Counts the arithmetic of a traced program. XLA's own count takes a loop's body only once."""
+
+import math
+
+from jax.extend import core
+
+
+def count_flops(jaxpr: core.Jaxpr) -> int:
+    """Of products and convolutions, over all devices. A multiply-add counts as two."""
+    return sum(map(_of_equation, jaxpr.eqns))
+
+
+def _of_equation(equation: core.JaxprEqn) -> int:
+    options = equation.params
+    if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
+        inner = sum(map(count_flops, core.jaxprs_in_params(options)))
+        return inner * (options["length"] if equation.primitive.name == "scan" else 1)
+    left, right, result = (each.aval.shape for each in (*equation.invars, *equation.outvars))  # type: ignore[attr-defined]
+    if equation.primitive.name == "dot_general":
+        (summed_axes, _), _ = options["dimension_numbers"]
+        terms = math.prod(left[axis] for axis in summed_axes)
+        return 2 * math.prod(result) * terms
+    terms = math.prod(right) // right[options["dimension_numbers"].rhs_spec[0]]
+    return 2 * math.prod(result) * terms // math.prod(options["lhs_dilation"])

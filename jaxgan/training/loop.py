@@ -1,0 +1,160 @@
+"""The training loop. It knows nothing of any model."""
+
+import collections
+import dataclasses
+import logging
+import math
+from collections.abc import Callable
+
+import jax
+import tqdm
+from etils import epath
+
+from jaxgan.errors import Diverged, Stopped
+from jaxgan.progress import progress_bar
+from jaxgan.tasks.base import Metrics, State
+from jaxgan.training import arrays, hosts
+from jaxgan.training.checkpoints import Checkpoints
+from jaxgan.training.evaluation import Evaluation
+from jaxgan.training.feed import Feed
+from jaxgan.training.pace import Pace
+from jaxgan.training.program import Program
+from jaxgan.training.reporting import Reporter
+from jaxgan.training.stopping import stop_requests
+
+_log = logging.getLogger(__name__)
+# The devices always have work queued, yet a signal need not wait for a long queue to drain.
+_STEPS_AHEAD = 2
+
+
+class Alarm(Exception):
+    """The task found training unhealthy, and asks to go back."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Loop:
+    program: Program
+    workdir: epath.Path
+    checkpoints: Checkpoints
+    reporter: Reporter
+    evaluation: Evaluation | None
+
+    def run(self, state: State, start: int, feed: Feed, rollbacks: int) -> None:
+        """Trains from `start` finished steps to the last."""
+        program, config = self.program, self.program.task.config
+        metrics: Metrics = {}
+        running: collections.deque[jax.Array] = collections.deque()
+        latest = None
+        profile = self._profiler()
+        pace = Pace(program, feed, start)
+        bar = progress_bar("Training", config.steps, "step", initial=start)
+        with bar, stop_requests() as should_stop:
+            for step in range(start + 1, config.steps + 1):
+                for position, update in enumerate(program.schedule):
+                    if update.reads_batch:
+                        batch = feed.next(latest)
+                    counters = rollbacks, step, position
+                    state, found = program.update(update.at(step), state, batch, *counters)
+                    metrics |= found
+                    latest = next(iter(found.values()))
+
+                running.append(latest)  # type: ignore[arg-type]
+                if len(running) > _STEPS_AHEAD:
+                    running.popleft().block_until_ready()
+                bar.update()
+                profile(step, state)
+                stopping = should_stop() and step < config.steps
+                if stopping or any(self._due(step, each) for each in _PERIODS):
+                    jax.block_until_ready(state)
+                    with pace.paused():
+                        self._attend(step, state, jax.device_get(metrics), pace, stopping)
+        self.checkpoints.wait()
+
+    def catch_up(self, step: int, state: State) -> None:
+        """Runs the evaluation that a kill or a signal cut off after its step was saved."""
+        if self.evaluation and self._due(step, "eval_every") and not self.evaluation.is_done(step):
+            self.evaluation.run(step, state)
+
+    def _due(self, step: int, period: str) -> bool:
+        config = self.program.task.config
+        return step % config[period] == 0 or step == config.steps
+
+    def _attend(
+        self, step: int, state: State, metrics: Metrics, pace: Pace, stopping: bool
+    ) -> None:
+        task = self.program.task
+        values = {key: value.item() for key, value in metrics.items()}
+        for key, value in values.items():
+            if key.startswith("loss") and not math.isfinite(value):
+                raise Diverged(f"{key} is {value} at step {step}.")
+        if stopping or self._due(step, "log_every"):
+            self._log(step, values | pace.lap(step))
+        saves, shows = self._due(step, "checkpoint_every"), self._due(step, "sample_every")
+        evaluation = self.evaluation if self._due(step, "eval_every") else None
+        if not (stopping or saves or shows or evaluation):
+            return
+        state = self.program.settle(state)
+        if shows:
+            self.reporter.report(step, task.preview(state[task.served].variables))
+        healthy = (saves or shows) and self._is_healthy(step, state)
+        if saves or stopping:
+            self.reporter.flush()
+            self.checkpoints.save(step, arrays.by_name(state), {"healthy": healthy})
+        if stopping:
+            self.checkpoints.wait()
+            raise Stopped(f"Stopped after saving step {step}. The same command resumes.")
+        if evaluation:
+            evaluation.run(step, state)
+
+    def _is_healthy(self, step: int, state: State) -> bool:
+        report = self.program.task.diagnose(state, step)
+        self.reporter.report(step, report)
+        if alarm := hosts.decide(lambda: report.alarm):
+            best = self.evaluation.describe_best() if self.evaluation else ""
+            _log.warning("At step %d: %s %s", step, alarm, best or _NO_BEST)
+            if self.program.task.max_rollbacks:
+                raise Alarm
+        return not alarm
+
+    def _log(self, step: int, values: dict[str, float]) -> None:
+        self.reporter.scalars(step, values)
+        steps, rate = self.program.task.config.steps, values["steps_per_second"]
+        unit = self.program.task.example_unit
+        parts = [f"step {step}/{steps}"]
+        parts += [f"{key} {value:.3f}" for key, value in values.items() if key.startswith("loss")]
+        parts += [f"{rate:.3g} steps/s", f"{values[f'{unit}_per_second']:,.0f} {unit}/s"]
+        parts += [
+            f"{key} {values[key]:.0%}" for key in ("utilisation", "input_wait") if key in values
+        ]
+        parts += [f"{tqdm.tqdm.format_interval((steps - step) / rate)} left"]
+        _log.info("  ".join(parts))
+
+    def _profiler(self) -> Callable[[int, State], None]:
+        config = self.program.task.config
+        if not (config.profile_start and hosts.is_first()):
+            return lambda step, state: None
+        from clu import periodic_actions  # Loads TensorFlow.
+
+        first, last = (
+            config.profile_start,
+            min(config.profile_start + config.profile_steps, config.steps),
+        )
+        action = periodic_actions.Profile(
+            logdir=str(self.workdir),
+            first_profile=first,
+            num_profile_steps=last - first,
+            profile_duration_ms=None,
+            every_secs=None,
+        )
+
+        def profile(step: int, state: State) -> None:
+            if step in (first, last):
+                jax.block_until_ready(state)  # Or the trace would cover earlier steps.
+            if first <= step <= last and first < last:
+                action(step)
+
+        return profile
+
+
+_PERIODS = ("log_every", "checkpoint_every", "sample_every", "eval_every")
+_NO_BEST = "No checkpoint has been scored; the sample grids show which one to keep."

@@ -1,0 +1,62 @@
+"""config.json: what a workdir or an export holds, and how to rebuild its model."""
+
+import dataclasses
+import json
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from jaxgan import files
+from jaxgan.devices import Devices
+from jaxgan.errors import UserError
+from jaxgan.settings import loading
+from jaxgan.tasks.base import Facts, Task
+from jaxgan.tasks.registry import TASKS
+from jaxgan.version import __version__
+
+FORMAT_VERSION = 1
+_NAME = "config.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    config: ConfigDict
+    facts: Facts
+    kind: str = "workdir"  # Or an export's format.
+    step: int | None = None  # Of an export.
+    rollbacks: int = 0
+
+    @classmethod
+    def read(cls, folder: epath.Path) -> "Manifest | None":
+        path = folder / _NAME
+        content = files.read_if_present(path)
+        if content is None:
+            return None
+        try:
+            stored = json.loads(content)
+            if stored["format_version"] > FORMAT_VERSION:
+                raise UserError(
+                    f"{path} has format version {stored['format_version']}, but jaxgan "
+                    f"{__version__} reads only up to {FORMAT_VERSION}. Upgrade jaxgan."
+                )
+            config = loading.from_stored(stored["config"])
+            return cls(config, stored["data"], stored["kind"], stored["step"], stored["rollbacks"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{path} is damaged, or is not jaxgan's ({error!r}). Name another folder."
+            ) from error
+
+    def write(self, folder: epath.Path) -> None:
+        stored = {
+            "format_version": FORMAT_VERSION,
+            "jaxgan_version": __version__,
+            "kind": self.kind,
+            "step": self.step,
+            "rollbacks": self.rollbacks,
+            "config": self.config.to_dict(),
+            "data": self.facts,
+        }
+        files.write_json(folder / _NAME, stored)
+
+    def task(self, devices: Devices) -> Task:
+        return TASKS[self.config.task](self.config, self.facts, devices)

@@ -1,0 +1,78 @@
+"""Small aids for tests that run the real loop."""
+
+import json
+import pathlib
+
+import jax
+import numpy as np
+from etils import epath
+
+import jaxgan
+from jaxgan.cli import commands
+from jaxgan.devices import Devices
+from jaxgan.training import arrays
+from jaxgan.training.checkpoints import Checkpoints
+from jaxgan.training.manifest import Manifest
+
+ROOT = pathlib.Path(__file__).parents[1]
+
+TINY_GAN = {
+    "steps": 4,
+    "batch_size": 8,
+    "model.width": 4,
+    "model.z_dim": 8,
+    "log_every": 1,
+    "checkpoint_every": 2,
+    "eval_every": 2,
+    "sample_every": 2,
+    "average.standing_batches": 2,
+    "eval.features": "none",
+    "eval.samples": 32,
+    "eval.real_samples": 32,
+    "eval.batch_size": 16,
+    "folding": "literal",
+}
+
+
+def tiny_gan(overrides=None, name="sagan.py:quick"):
+    return jaxgan.load_config(name, TINY_GAN | (overrides or {}))
+
+
+def flags(overrides):
+    return [f"--config.{key}={value}" for key, value in overrides.items()]
+
+
+def first_devices(count):
+    return Devices.of(jax.devices()[:count])
+
+
+def run_command(*argv):
+    """Runs `jaxgan ARGV` in this process, and returns its exit status."""
+    try:
+        commands.main([str(argument) for argument in argv])
+    except SystemExit as ending:
+        return ending.code
+    return 0
+
+
+def logged(workdir, key=None):
+    """The rows of metrics.jsonl; or, for one key, its value by step."""
+    lines = (pathlib.Path(workdir) / "metrics.jsonl").read_text().splitlines()
+    rows = [json.loads(line) for line in lines]
+    pairs = [(row["step"], name) for row in rows for name in row if name != "step"]
+    assert len(pairs) == len(set(pairs)), "a key is logged twice for one step"
+    return {row["step"]: row[key] for row in rows if key in row} if key else rows
+
+
+def saved_state(workdir, step=None):
+    """Every array of a checkpoint, by name."""
+
+    workdir = epath.Path(workdir)
+    shapes = arrays.by_name(Manifest.read(workdir).task(first_devices(1)).state_shapes)
+    with Checkpoints(workdir) as checkpoints:
+        return checkpoints.restore(step or checkpoints.steps()[-1], shapes)
+
+
+def assert_identical(state, other):
+    assert state.keys() == other.keys()
+    assert [name for name in state if not np.array_equal(state[name], other[name])] == []
