@@ -1,6 +1,6 @@
 """A character LSTM. The default is the recipe of the TPUEstimator Shakespeare notebook.
 
-:quick takes minutes on two CPU cores. :long is wider, and regularised for a text of about 1 MB.
+:quick takes minutes on two CPU cores. :long adds steps, and dropout for a text of about 1 MB.
 """
 
 from ml_collections import ConfigDict
@@ -12,10 +12,10 @@ def get_config(variant: str = "") -> ConfigDict:
     checks.variant(variant, "quick", "long")
     config = language.defaults()
     if variant in ("quick", "long"):
-        config.steps = 1000
+        config.steps = 600
         config.batch_size = 32
         config.log_every = 50
-        config.eval_every = config.sample_every = config.checkpoint_every = 500
+        config.eval_every = config.sample_every = config.checkpoint_every = 300
         config.model.units = 256
         config.model.embedding_gain = 8.0
         config.optimizer.name = "muon"
@@ -23,11 +23,10 @@ def get_config(variant: str = "") -> ConfigDict:
         config.optimizer.schedule = "linear"
         config.optimizer.warmup_steps = 20
         config.optimizer.beta2 = 0.99
-        config.optimizer.weight_decay = 0.1
+        config.optimizer.weight_decay = 0.2
         config.optimizer.clip_norm = 1.0
         config.eval.temperature = 0.8
     if variant == "long":
-        config.steps = 4000
-        config.model.units = 384
+        config.steps = 3300
         config.model.dropout = 0.2
     return config

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jaxgan.data import text_files
+from jaxgan.data import storage, text_files
 from jaxgan.errors import UserError
 from jaxgan.progress import progress_bar
 
@@ -32,7 +32,7 @@ _in_use: weakref.WeakValueDictionary[tuple, Text] = weakref.WeakValueDictionary(
 def read_text(source: str, encoding: str = "auto") -> Text:
     """Reads files, folders, globs or URLs. With no source, Project Gutenberg's Shakespeare."""
     paths = text_files.find(source)
-    key = (source, encoding, *map(text_files.version, paths))
+    key = (source, encoding, *paths, *map(storage.stamp, paths))
     text = _in_use.get(key)
     if text is None:
         name = source or text_files.SHAKESPEARE_URL

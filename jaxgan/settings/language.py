@@ -39,6 +39,7 @@ def defaults() -> ConfigDict:
 
     config.eval = ConfigDict()
     config.eval.batch_size = 64
+    config.eval.max_characters = 1_000_000
     config.eval.span = 800
     config.eval.context = 200
     config.eval.prompt = ""
@@ -50,7 +51,7 @@ def defaults() -> ConfigDict:
 def check(config: ConfigDict) -> None:
     shared.check(config)
     checks.at_least(config, 1, "data.window", "model.units", "model.layers")
-    checks.at_least(config, 1, "eval.batch_size", "eval.span")
+    checks.at_least(config, 1, "eval.batch_size", "eval.max_characters", "eval.span")
     checks.at_least(config, 0, "eval.context", "eval.temperature", "optimizer.warmup_steps")
     checks.at_least(config, 0, "optimizer.weight_decay", "optimizer.clip_norm")
     checks.positive(config, "optimizer.learning_rate", "optimizer.epsilon", "model.embedding_gain")

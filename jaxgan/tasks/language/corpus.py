@@ -57,10 +57,12 @@ class TrainingText:
         )
 
 
-def evaluation_ids(data: ConfigDict, facts: Facts) -> np.ndarray | None:
+def evaluation_ids(config: ConfigDict, facts: Facts) -> np.ndarray | None:
     """`data.eval_source`, or else the held-out end of `data.source`, in the model's ids."""
+    data, most = config.data, config.eval.max_characters
     if data.eval_source:
-        return _in_vocabulary(read_text(data.eval_source, data.encoding), facts["vocabulary"])
+        text = read_text(data.eval_source, data.encoding)
+        return _in_vocabulary(_first(most, text.ids), text, facts["vocabulary"])
     if not data.held_out:
         return None
     text = read_text(data.source, data.encoding)
@@ -69,7 +71,17 @@ def evaluation_ids(data: ConfigDict, facts: Facts) -> np.ndarray | None:
             f"{text.name} is no longer the text that this model was trained on, so its held-out "
             "part is unknown. Name a text to score, with --source or data.eval_source."
         )
-    return text.ids[_training_length(text, data) :]
+    return _first(most, text.ids[_training_length(text, data) :])
+
+
+def _first(most: int, ids: np.ndarray) -> np.ndarray:
+    if len(ids) > most:
+        logger.warning(
+            "Scoring the first %s of %s characters. To score more, raise eval.max_characters.",
+            f"{most:,}",
+            f"{len(ids):,}",
+        )
+    return ids[:most]
 
 
 def _training_length(text: Text, data: ConfigDict) -> int:
@@ -78,17 +90,16 @@ def _training_length(text: Text, data: ConfigDict) -> int:
     return min(int(len(text.ids) * (1 - data.held_out)), len(text.ids) - 1)
 
 
-def _in_vocabulary(text: Text, vocabulary: str) -> np.ndarray:
+def _in_vocabulary(ids: np.ndarray, text: Text, vocabulary: str) -> np.ndarray:
+    """Some of `text.ids`, renumbered. Characters that `vocabulary` lacks are left out."""
     places = np.array([vocabulary.find(character) for character in text.vocabulary])
-    ids = text.ids
-    if unknown := [each for each in text.vocabulary if each not in vocabulary]:
-        ids = ids[(places >= 0)[ids]]
-        missing = len(text.ids) - len(ids)
+    known = (places >= 0)[ids]
+    if len(unknown := ids[~known]):
         finding = (
-            f"{missing:,} of the {len(text.ids):,} characters in {text.name} are not in the "
-            f"model's vocabulary: {name_characters(unknown)}."
+            f"{len(unknown):,} of {len(ids):,} characters in {text.name} are not in the model's "
+            f"vocabulary: {name_characters(text.vocabulary[each] for each in np.unique(unknown))}."
         )
-        if missing > MAX_UNKNOWN_SHARE * len(text.ids):
+        if len(unknown) > MAX_UNKNOWN_SHARE * len(ids):
             raise UserError(f"{finding} Score a text in the script that the model was trained on.")
         logger.warning("%s The scores leave them out.", finding)
-    return places.astype(np.min_scalar_type(len(vocabulary) - 1))[ids]
+    return places.astype(np.min_scalar_type(len(vocabulary) - 1))[ids[known]]

@@ -91,6 +91,7 @@ def _write(
 ) -> jax.Array:
     """All of `script` after its first id, with the gaps filled."""
     key = jax.random.key(seed)
+    allowed = jnp.arange(network.vocabulary_size) < choices  # By rank, so ties cannot add choices.
     Carry = tuple[list[Memory], jax.Array]
 
     def step(carry: Carry, now: tuple[jax.Array, jax.Array]) -> tuple[Carry, jax.Array]:
@@ -98,8 +99,9 @@ def _write(
         memories, (logits,) = network.apply(weights, memories, previous[None], method="step")
         # The largest of logits + T * Gumbel noise is a draw at temperature T, even when T is 0.
         noise = jax.random.gumbel(jax.random.fold_in(key, place), logits.shape)
-        allowed = logits >= jnp.sort(logits)[-choices]
-        drawn = jnp.argmax(jnp.where(allowed, logits + temperature * noise, -jnp.inf))
+        likeliest = jnp.argsort(-logits)
+        scores = (logits + temperature * noise)[likeliest]
+        drawn = likeliest[jnp.argmax(jnp.where(allowed, scores, -jnp.inf))]
         chosen = jnp.where(given == _DRAW, drawn, given)
         return (memories, chosen), chosen
 

@@ -74,7 +74,7 @@ class LanguageTask(Task):
         return {self.served: player.descend(gradients, self.optimizer)}, metrics
 
     def evaluator(self) -> Evaluator | None:
-        ids = corpus.evaluation_ids(self.config.data, self.facts)
+        ids = corpus.evaluation_ids(self.config, self.facts)
         if ids is None:
             return None
         evaluate = functools.partial(
