@@ -135,7 +135,7 @@ rent() {
 }
 
 stay_awake() {
-  if command -v caffeinate >/dev/null; then caffeinate -i -w $$ >/dev/null 2>&1 3>&- & fi
+  if command -v caffeinate >/dev/null; then caffeinate -i -w $$ >/dev/null 2>&1 3>&- 4>&- & fi
 }
 
 # Runs however the script ends. Nothing may cut it short: not a second Ctrl-C, a failing command
@@ -144,6 +144,7 @@ clean_up() {
   local status=$?
   set +e
   trap '' INT TERM HUP PIPE
+  exec >&3 2>&4 # A signal may have arrived while these were redirected.
   if [[ $must_delete ]]; then
     if [[ $job_started ]]; then
       stop_job

@@ -6,7 +6,8 @@ project=${CLOUDSDK_CORE_PROJECT:-}
 zone=${CLOUDSDK_COMPUTE_ZONE:-}
 dry_run=
 
-exec 3>&1 # A dry run prints here, so that its commands show even where output is captured.
+# Copies of the outputs, for what must show even where a command's output is being captured.
+exec 3>&1 4>&2
 
 say() { printf '%s %s\n' "$(date +%H:%M:%S)" "$*" >&2 || true; }
 
@@ -32,7 +33,7 @@ quoted() {
 }
 
 perform() {
-  if [[ $dry_run ]]; then quoted "$@" >&3; else "$@" 3>&-; fi
+  if [[ $dry_run ]]; then quoted "$@" >&3; else "$@" 3>&- 4>&-; fi
 }
 
 cloud() { perform gcloud "$@" --project="$project" --quiet </dev/null; }

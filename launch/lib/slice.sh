@@ -12,7 +12,7 @@ tpus() { cloud compute tpus "$@" --zone="$zone"; }
 
 # In the background, so that a signal is acted on at once.
 pause() {
-  sleep "$poll_seconds" >/dev/null 2>&1 3>&- &
+  sleep "$poll_seconds" >/dev/null 2>&1 3>&- 4>&- &
   wait $!
 }
 

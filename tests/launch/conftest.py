@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.launch.laptop import Laptop
+from tests.launch.laptop import STUBS, Laptop
 from tests.launch.mock_cloud import Cloud
 
 
@@ -36,7 +36,15 @@ def bare_laptop(cloud, laptop_home):
 
 
 @pytest.fixture
+def scripted_laptop(bare_laptop):
+    """Has a stand-in for gcloud, whose calls cost nothing, for long or many-branched stories."""
+    bare_laptop.environment["PATH"] = f"{STUBS}/scripted:{bare_laptop.environment['PATH']}"
+    return bare_laptop
+
+
+@pytest.fixture
 def laptop(bare_laptop):
+    """Has the real gcloud, at about a second a call."""
     for program in ("gcloud", "ssh-keygen", "flock"):
         if not shutil.which(program):
             pytest.skip(f"needs {program}, which is not on the PATH")

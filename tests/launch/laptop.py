@@ -70,6 +70,11 @@ class Laptop:
     def press_ctrl_c(self):
         os.killpg(self.processes[-1].pid, signal.SIGINT)
 
+    def deeds(self):
+        """What the stand-in for gcloud was asked to change, in order."""
+        record = self.cloud.folder / "deeds"
+        return " ".join(record.read_text().split()) if record.exists() else ""
+
     def starts(self):
         record = self.cloud.folder / "starts"
         return len(record.read_text().split()) if record.exists() else 0

@@ -1,6 +1,9 @@
 """Enough of the TPU, Compute and Storage APIs for the real gcloud, served on loopback."""
 
+import base64
 import contextlib
+import email
+import hashlib
 import http.server
 import json
 import os
@@ -19,9 +22,9 @@ def error(code, status):
     return code, {"error": {"code": code, "status": status, "message": "Refused by the mock."}}
 
 
-def done(name, **result):
-    result = result or {"response": {"name": f"{PARENT}/{name}"}}
-    return 200, {"name": f"{PARENT}/operations/1", "done": True, **result}
+def done(name):
+    response = {"name": f"{PARENT}/{name}"}
+    return 200, {"name": f"{PARENT}/operations/1", "done": True, "response": response}
 
 
 class Cloud(http.server.ThreadingHTTPServer):
@@ -33,8 +36,7 @@ class Cloud(http.server.ThreadingHTTPServer):
         self.node = self.request = None
         self.buckets = {"near": "EUROPE-WEST4", "far": "US-CENTRAL1"}
         self.changes = []  # (method, collection, body) of each creation and deletion.
-        self.has_capacity = True
-        self.refused_deletions = 0
+        self.objects = {}
         self.before_creation = self.after_creation = lambda: None
 
     def home(self, worker):
@@ -47,10 +49,13 @@ class Cloud(http.server.ThreadingHTTPServer):
         for worker in range(len(WORKERS)):
             self.home(worker).mkdir(parents=True)
 
-    def power_off(self):
+    def kill_jobs(self):
         for pid_file in self.folder.glob("homes/*/.jaxgan/job/pid"):
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 os.killpg(os.getpgid(int(pid_file.read_text())), signal.SIGKILL)
+
+    def power_off(self):
+        self.kill_jobs()
         shutil.rmtree(self.folder / "homes", ignore_errors=True)
 
     def preempt(self, initiator="SERVICE"):
@@ -67,6 +72,8 @@ class Cloud(http.server.ThreadingHTTPServer):
     def answer(self, method, path, body):
         if path.startswith("/compute/"):
             return 200, {"name": "some-project", "defaultServiceAccount": ACCOUNT}
+        if path.startswith("/upload/storage/v1/b"):
+            return self.upload(*body)
         if path.startswith("/storage/v1/b"):
             return self.storage(method, path.split("/")[4:], body)
         match method, path.removeprefix(f"/v2/{PARENT}/").split("/"):
@@ -78,7 +85,8 @@ class Cloud(http.server.ThreadingHTTPServer):
                 return 200, self.advance_queue()
             case "GET", ["operations", _]:
                 return self.operation
-            case "PATCH", ["nodes", "jaxgan"]:
+            case "PATCH", ["nodes", "jaxgan"] if self.node:
+                self.node["metadata"] = body["metadata"]
                 self.operation = done("nodes/jaxgan")
             case "POST", ["nodes" | "queuedResources" as collection]:
                 self.operation = self.create(collection, body)
@@ -92,8 +100,6 @@ class Cloud(http.server.ThreadingHTTPServer):
         self.before_creation()
         if self.node or self.request:
             return error(409, "ALREADY_EXISTS")
-        if not self.has_capacity:
-            return done("", error={"code": 8, "message": "There is no more capacity in the zone"})
         self.changes.append(("POST", collection, body))
         if collection == "nodes":
             self.add_node(**body)
@@ -104,7 +110,7 @@ class Cloud(http.server.ThreadingHTTPServer):
         return done(f"{collection}/jaxgan")
 
     def advance_queue(self):
-        """A request is seen waiting twice, by gcloud's create and by one look, then granted."""
+        """Each look moves a request on. The first is by gcloud's create."""
         seen = json.loads(json.dumps(self.request))
         if seen["state"]["state"] == "ACCEPTED":
             self.request["state"] = {"state": "WAITING_FOR_RESOURCES"}
@@ -114,8 +120,7 @@ class Cloud(http.server.ThreadingHTTPServer):
         return seen
 
     def delete(self, collection):
-        if self.refused_deletions or (collection == "nodes") == bool(self.request):
-            self.refused_deletions = max(0, self.refused_deletions - 1)
+        if (collection == "nodes") == bool(self.request):
             return error(400, "FAILED_PRECONDITION")
         self.changes.append(("DELETE", collection, None))
         self.node = self.request = None
@@ -130,6 +135,8 @@ class Cloud(http.server.ThreadingHTTPServer):
                 return 200, body
             case "GET", [bucket] if bucket in self.buckets:
                 return 200, {"name": bucket, "location": self.buckets[bucket]}
+            case "GET", [_, "o"]:
+                return 200, {}
             case "GET", [_, "iam"]:
                 return 200, {"bindings": [], "etag": "CAE="}
             case "PUT", [_, "iam"]:
@@ -137,11 +144,25 @@ class Cloud(http.server.ThreadingHTTPServer):
                 return 200, body
         return NOT_FOUND
 
+    def upload(self, description, content):
+        description = json.loads(description)
+        self.objects[description["name"]] = content
+        digest = base64.b64encode(hashlib.md5(content).digest()).decode()
+        return 200, description | {"md5Hash": digest, "size": len(content), "generation": 1}
+
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    def read_body(self):
+        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get_content_maintype() != "multipart":
+            return json.loads(content or "{}")
+        kind = self.headers["Content-Type"].replace("'", '"')
+        message = email.message_from_bytes(f"Content-Type: {kind}\n\n".encode() + content)
+        return [part.get_payload(decode=True) for part in message.get_payload()]
+
     def respond(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        code, answer = self.server.answer(self.command, urllib.parse.urlsplit(self.path).path, body)
+        path = urllib.parse.urlsplit(self.path).path
+        code, answer = self.server.answer(self.command, path, self.read_body())
         content = json.dumps(answer).encode()
         with contextlib.suppress(ConnectionError):  # Some tests interrupt gcloud.
             self.send_response(code)

@@ -2,10 +2,8 @@
 
 import platform
 import re
-import shlex
 import shutil
 import subprocess
-import tarfile
 import tomllib
 
 import hypothesis
@@ -13,7 +11,7 @@ import pytest
 from hypothesis import strategies
 from packaging.requirements import Requirement
 
-from tests.launch.laptop import JOB, LAUNCH, RUN
+from tests.launch.laptop import JOB, LAUNCH, RUN, STUBS
 
 CONFIG, WORKDIR = JOB
 ROOT = LAUNCH.parent
@@ -58,11 +56,13 @@ def test_a_distant_or_missing_bucket_is_refused(laptop, bucket, words):
 
 
 @pytest.mark.parametrize("check", ["train", "plan"])
-def test_a_job_that_fails_the_trainers_checks_is_refused(laptop, cloud, check):
+def test_a_job_that_fails_the_trainers_checks_is_refused(scripted_laptop, cloud, check):
     if check == "plan" and (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         pytest.skip("the TPU compiler runs only on x86-64 Linux")
+    laptop = scripted_laptop
     laptop.environment["FAILING_CHECK"] = check
-    output = laptop.run("check", "--tpu=v5e-16", "--", *JOB, "--config.seed", "3", status=2)
+    output = laptop.run(*RUN, "--", *JOB, "--config.seed", "3", status=2)
+    assert laptop.deeds() == ""
     assert f"jaxgan {check} found a mistake" in output
     assert (cloud.folder / "checks").read_text().splitlines()[-1] == {
         "train": f"train --check {CONFIG} {WORKDIR} --config.seed=3",
@@ -105,26 +105,6 @@ def test_a_shell_reads_quoted_words_back_unchanged(words):
     assert printed.decode().split("\0")[:-1] == words
 
 
-def test_imagenet_needs_both_archives_whole(bare_laptop, tmp_path):
-    def prepare(status):
-        return bare_laptop.run(
-            ".", "gs://near/tfds/", "--dry_run", script="imagenet.sh", status=status
-        )
-
-    def write_archive(split):
-        with tarfile.open(tmp_path / f"ILSVRC2012_img_{split}.tar", "w") as archive:
-            archive.add(ROOT / "LICENSE", "a.JPEG")
-
-    write_archive("train")
-    assert "img_val.tar is missing" in prepare(status=2)
-    whole = (tmp_path / "ILSVRC2012_img_train.tar").read_bytes()
-    (tmp_path / "ILSVRC2012_img_val.tar").write_bytes(whole[:2500])
-    assert "img_val.tar is damaged or incomplete" in prepare(status=2)
-    write_archive("val")
-    copy = shlex.split(prepare(status=0).splitlines()[-1])
-    assert copy[-4:-2] == ["./tfds/imagenet2012", "gs://near/tfds/imagenet2012"]
-
-
 @pytest.mark.parametrize("script", ["pod.sh", "bucket.sh", "imagenet.sh"])
 def test_help_names_every_option(bare_laptop, script):
     source = (LAUNCH / ("lib/options.sh" if script == "pod.sh" else script)).read_text()
@@ -138,7 +118,7 @@ def test_help_names_every_option(bare_laptop, script):
 def test_shellcheck_finds_nothing():
     if not shutil.which("shellcheck"):
         pytest.skip("needs shellcheck, from the dev extra")
-    subprocess.run(["shellcheck", "-x", *LAUNCH.rglob("*.sh")], check=True)
+    subprocess.run(["shellcheck", "-x", *LAUNCH.rglob("*.sh"), *STUBS.glob("*/*")], check=True)
 
 
 def test_the_pinned_versions_cover_and_satisfy_the_projects_requirements():

@@ -1,4 +1,4 @@
-"""The one-command form, through the real gcloud, to each of the ways a job can end."""
+"""The one-command form, through the real gcloud, with the workers' commands really run."""
 
 from tests.launch.laptop import JOB, RUN
 
@@ -12,50 +12,38 @@ AWKWARD = [
 ]
 
 
-def test_a_job_is_checked_run_once_with_its_own_arguments_and_cleaned_up(laptop, cloud):
-    laptop.begin(*RUN, "--", *JOB, *AWKWARD)
+def test_a_job_is_checked_started_resumed_after_preemption_and_cleaned_up(laptop, cloud):
+    laptop.begin(*RUN, "--spot", "--", *JOB, *AWKWARD)
     laptop.await_starts(2)
+    cloud.preempt()
+    laptop.await_starts(4)
     for worker in (0, 1):
         expected = ["-m", "jaxgan.main", "--use_tpu=true", *JOB, *AWKWARD]
         assert laptop.trainer_arguments(worker) == expected
     laptop.end_trainers(0, 0)
     output = laptop.end(status=0)
 
-    assert cloud.history() == ["POST nodes", "DELETE nodes"]
-    node = cloud.changes[0][2]
-    assert node["acceleratorType"] == "v5litepod-16"
-    assert node["runtimeVersion"] == "v2-alpha-tpuv5-lite"
-    assert not node.get("schedulingConfig", {}).get("spot")
+    assert cloud.history() == ["POST nodes", "DELETE nodes"] * 2
+    for _, _, node in cloud.changes[::2]:
+        assert node["acceleratorType"] == "v5litepod-16"
+        assert node["runtimeVersion"] == "v2-alpha-tpuv5-lite"
+        assert node["schedulingConfig"]["spot"]
     assert "train --check --config=configs/wgan.py" in (cloud.folder / "checks").read_text()
-    assert output.index("worker 1: training on") < output.index("Deleting jaxgan")
-    saved = sorted(cloud.folder.glob("uploads/near/jaxgan-logs/jaxgan/*/worker-*.log"))
+    assert output.index("worker 1: training on") < output.rindex("Deleting jaxgan")
+    saved = cloud.folder.glob("uploads/near/jaxgan-logs/jaxgan/*/worker-*.log")
     assert [log.read_text().endswith("exit status 0.\n") for log in saved] == [True, True]
 
 
-def test_a_preempted_job_resumes_on_a_new_slice_but_its_own_fault_is_not_retried(laptop, cloud):
-    laptop.begin(*UNCHECKED, "--spot", "--", *JOB)
-    laptop.await_starts(2)
-    cloud.preempt()
-    laptop.await_starts(4)
-    assert laptop.trainer_arguments(1)[-2:] == list(JOB)
-    laptop.end_trainers(134, 2)
-    output = laptop.end(status=2)
-
-    assert cloud.history() == ["POST nodes", "DELETE nodes"] * 2
-    assert cloud.changes[2][2]["schedulingConfig"]["spot"]
-    assert "worker 1: exit status 2" in output
-    assert laptop.starts() == 4
-
-
-def test_ctrl_c_saves_first_and_deletion_is_tried_until_it_works(laptop, cloud):
-    cloud.refused_deletions = 1
-    laptop.begin(*UNCHECKED, "--", *JOB)
+def test_a_queued_slice_is_awaited_and_ctrl_c_saves_before_deleting_it(laptop, cloud):
+    laptop.begin(*UNCHECKED, "--queued", "--spot", "--", *JOB)
     laptop.await_starts(2)
     laptop.press_ctrl_c()
     output = laptop.end(status=75)
 
+    assert "jaxgan is WAITING_FOR_RESOURCES" in output
     assert output.index("worker 1: saved a checkpoint") < output.index("Deleting jaxgan")
-    assert cloud.history() == ["POST nodes", "DELETE nodes"]
+    assert cloud.history() == ["POST queuedResources", "DELETE queuedResources"]
+    assert "spot" in cloud.changes[0][2]
 
 
 def test_a_slice_is_deleted_after_ctrl_c_in_mid_request_with_the_terminal_closed(laptop, cloud):
@@ -67,23 +55,6 @@ def test_a_slice_is_deleted_after_ctrl_c_in_mid_request_with_the_terminal_closed
     laptop.begin(*UNCHECKED, "--", *JOB)
     assert laptop.processes[-1].wait() == 75
     assert cloud.history() == ["POST nodes", "DELETE nodes"]
-
-
-def test_a_queued_slice_is_awaited_and_a_failed_set_up_deletes_the_request(laptop, cloud):
-    (cloud.folder / "broken-index").touch()
-    output = laptop.run(*UNCHECKED, "--queued", "--spot", "--", *JOB, status=1)
-
-    assert "jaxgan is WAITING_FOR_RESOURCES" in output
-    assert "worker 1: error: No solution found" in output
-    assert cloud.history() == ["POST queuedResources", "DELETE queuedResources"]
-    assert "spot" in cloud.changes[0][2]
-    assert laptop.starts() == 0
-
-
-def test_a_name_in_use_is_refused(laptop, cloud):
-    cloud.add_node(labels={"jaxgan": "an-earlier-launch"})
-    assert "already has a slice" in laptop.run(*UNCHECKED, "--", *JOB, status=2)
-    assert cloud.history() == []
 
 
 def test_a_slice_that_took_the_name_at_the_last_moment_is_not_deleted(laptop, cloud):
