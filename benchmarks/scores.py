@@ -1,9 +1,9 @@
-"""Shows that the scores rank damage, ignore the device count, and fit in memory.
+"""Shows that the scores fit in memory, rank damage and ignore the device count.
 
-    python -m benchmarks.scores damage PHOTOS
-    python -m benchmarks.scores memory PHOTOS
+    python -m benchmarks.scores PHOTOS [--only memory|damage]
 
-PHOTOS is any image source. Nothing is read from, or left in, the cache of real statistics.
+PHOTOS is any image source. The status is 1 if a claim fails. The user's cache of real statistics
+is neither read nor written.
 """
 
 import argparse
@@ -25,9 +25,38 @@ from jaxgan.devices import Devices
 from jaxgan.metrics.scorer import Scorer
 from jaxgan.settings import scoring
 
+Claims = dict[str, bool]
 
-def blurred(image: np.ndarray, radius: float) -> np.ndarray:
-    return np.asarray(Image.fromarray(image).filter(ImageFilter.GaussianBlur(radius)))
+
+class Bench:
+    """A scorer whose network takes the images at their own size."""
+
+    def __init__(self, features: str, real: ImageSource, size: int, device_count: int = 1) -> None:
+        os.environ["JAXGAN_CACHE"] = tempfile.mkdtemp()
+        settings = scoring.defaults()
+        settings.update(features=features, resnet_size=size, batch_size=32)
+        self.devices = Devices.of(jax.devices()[:device_count])
+        self.scorer = Scorer(settings, real, Preprocess(size, 3), self.devices)
+
+    def score(self, name: str, images: Iterator[np.ndarray], count: int) -> dict[str, float]:
+        """`images` must run on to the end of the last batch."""
+        batches = (
+            np.array(list(itertools.islice(images, self.scorer.batch_size)), np.float32) / 127.5 - 1
+            for _ in itertools.count()
+        )
+        scalars = self.scorer.score(map(self.devices.scatter, batches), count).scalars
+        values = (f"{key.removeprefix('eval/')} {value:.5g}" for key, value in scalars.items())
+        print(f"  {name}: {', '.join(values)}", flush=True)
+        return scalars
+
+
+def decoded(source: ImageSource, size: int) -> np.ndarray:
+    return next(evaluation_batches(source, Preprocess(size, 3), batch_size=len(source)))["image"]
+
+
+def blurred(images: Iterable[np.ndarray], radius: float) -> Iterator[np.ndarray]:
+    blur = ImageFilter.GaussianBlur(radius)
+    return (np.asarray(Image.fromarray(image).filter(blur)) for image in images)
 
 
 def noisy(images: Iterable[np.ndarray], deviation: float) -> Iterator[np.ndarray]:
@@ -35,80 +64,71 @@ def noisy(images: Iterable[np.ndarray], deviation: float) -> Iterator[np.ndarray
     return (np.clip(image + rng.normal(0, deviation, image.shape), 0, 255) for image in images)
 
 
-class Bench:
-    def __init__(
-        self, args: argparse.Namespace, features: str, real: ImageSource, device_count: int
-    ) -> None:
-        os.environ["JAXGAN_CACHE"] = tempfile.mkdtemp(dir=args.scratch)
-        settings = scoring.defaults()
-        settings.update(features=features, resnet_size=args.size, batch_size=args.batch_size)
-        self.devices = Devices.of(jax.devices()[:device_count])
-        self.scorer = Scorer(settings, real, Preprocess(args.size, 3), self.devices)
-
-    def score(self, images: Iterable[np.ndarray], count: int) -> dict[str, float]:
-        """`images` must run on to the end of the last batch."""
-        images = iter(images)
-        batches = (
-            np.float32(list(itertools.islice(images, self.scorer.batch_size))) / 127.5 - 1
-            for _ in itertools.count()
-        )
-        return self.scorer.score(map(self.devices.scatter, batches), count).scalars
+def peak_gigabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
-def decoded(source: ImageSource, size: int) -> np.ndarray:
-    return next(evaluation_batches(source, Preprocess(size, 3), batch_size=len(source)))["image"]
+def memory(args: argparse.Namespace, photos: ImageSource) -> Claims:
+    """Scores noisy copies, made batch by batch as a generator's samples would be.
+
+    What is kept of a sample does not depend on its size, and a batch's working memory does not
+    depend on the count. So the long run is at a small size, and a short one at full size follows.
+    """
+    benches = []  # Kept alive, so that the last peak includes what the long run holds on to.
+    for size, count in ((args.memory_size, args.samples), (scoring.defaults().resnet_size, 64)):
+        real = photos.subset(np.arange(min(count, len(photos))))
+        print(f"{count:,} samples against {len(real):,} photos, at {size} px")
+        benches.append(Bench(args.features, real, size))
+        benches[-1].score("noise 10", noisy(itertools.cycle(decoded(real, size)), 10), count)
+        print(f"  peak memory of the process: {peak_gigabytes():.2f} GB")
+    return {f"{args.samples:,} samples are scored within 4 GB": peak_gigabytes() < 4}
 
 
-def damage(args: argparse.Namespace, photos: ImageSource) -> None:
+def damage(args: argparse.Namespace, photos: ImageSource) -> Claims:
     """Scores one set of photos, clean and damaged, against another."""
-    count = min(args.samples, len(photos) // 2)
+    count, size = min(args.photos_per_side, len(photos) // 2), args.damage_size
     order = np.random.default_rng(0).permutation(len(photos))
     real = photos.subset(order[:count])
-    others = decoded(photos.subset(order[count : 2 * count]), args.size)
-    copies = {"none": list(others)}
-    copies |= {f"blur {radius}": [blurred(x, radius) for x in others] for radius in (1, 2, 4)}
-    copies |= {f"noise {sd}": [x.astype(np.float32) for x in noisy(others, sd)] for sd in (10, 40)}
-    print(f"{count} photos against {count} others, at {args.size} px")
+    others = decoded(photos.subset(order[count : 2 * count]), size)
+    claims = {}
     for features in (args.features, "swd"):
-        bench = Bench(args, features, real, 1)
-        results = {}
-        for name, images in copies.items():
-            results[name] = bench.score(itertools.cycle(images), count)
-            show(name, results[name])
-        sharded = Bench(args, features, real, 8).score(itertools.cycle(others), count)
-        show("none, 8 devices", sharded)
-        gap = max(abs(sharded[key] - value) for key, value in results["none"].items())
-        print(f"Largest difference between 1 and 8 devices: {gap:.1e}")
-
-
-def memory(args: argparse.Namespace, photos: ImageSource) -> None:
-    """Scores noisy copies, which are made batch by batch as a generator's samples would be."""
-    real = photos.subset(np.arange(args.real_samples or len(photos)) % len(photos))
-    samples = noisy(itertools.cycle(decoded(photos, args.size)), 10)
-    scalars = Bench(args, args.features, real, 1).score(samples, args.samples)
-    show(f"{args.samples} against {len(real)}", scalars)
-    unit = 1 if sys.platform == "darwin" else 1024
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9:.2f} GB")
-
-
-def show(name: str, scalars: dict[str, float]) -> None:
-    values = (f"{key.removeprefix('eval/')} {value:.5g}" for key, value in scalars.items())
-    print(f"{name}: {', '.join(values)}", flush=True)
+        print(f"{count:,} photos against as many others, at {size} px, by {features}")
+        bench = Bench(features, real, size)
+        goal, clean = bench.scorer.goal, bench.score("clean", itertools.cycle(others), count)
+        for harm, amounts in ((blurred, (1, 2, 4)), (noisy, (20, 40, 80))):
+            scores = [clean[goal]]
+            for amount in amounts:
+                images = harm(itertools.cycle(others), amount)
+                scores.append(bench.score(f"{harm.__name__} {amount}", images, count)[goal])
+            ratios = ", ".join(f"{score / scores[0]:.1f}" for score in scores[1:])
+            claim = f"{goal} of {harm.__name__} copies rises in order: {ratios} times the clean"
+            claims[claim] = all(less < more for less, more in itertools.pairwise(scores))
+        sharded = Bench(features, real, size, 8).score("8 devices", itertools.cycle(others), count)
+        gap = abs(sharded[goal] / clean[goal] - 1)
+        claims[f"{goal} is the same on 1 and 8 devices, to a relative {gap:.0e}"] = gap < 1e-4
+    return claims
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=("damage", "memory"))
     parser.add_argument("photos")
+    parser.add_argument("--only", choices=("memory", "damage"))
     parser.add_argument("--features", choices=scoring.RESNETS, default="resnet18")
-    parser.add_argument("--size", type=int, default=128, help="of the images and network input")
-    parser.add_argument("--samples", type=int, default=50_000)
-    parser.add_argument("--real_samples", type=int, default=0, help="memory: repeats the photos")
-    parser.add_argument("--batch_size", type=int, default=32)
+    parser.add_argument("--samples", type=int, default=50_000, help="for the memory figure")
+    parser.add_argument("--memory_size", type=int, default=32)
+    parser.add_argument("--photos_per_side", type=int, default=640, help="for the damage table")
+    parser.add_argument("--damage_size", type=int, default=96)
     args = parser.parse_args()
     jax.config.update("jax_num_cpu_devices", 8)
-    with tempfile.TemporaryDirectory() as args.scratch:
-        {"damage": damage, "memory": memory}[args.part](args, open_source(args.photos))
+    photos, claims = open_source(args.photos), {}
+    with tempfile.TemporaryDirectory() as tempfile.tempdir:
+        for part in (memory, damage):  # Memory first, since a process's peak never falls.
+            if args.only in (None, part.__name__):
+                claims |= part(args, photos)
+    for claim, holds in claims.items():
+        print(f"{'holds' if holds else 'FAILS'}: {claim}")
+    sys.exit(not all(claims.values()))
 
 
 if __name__ == "__main__":

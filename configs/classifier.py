@@ -12,21 +12,23 @@ def get_config(variant: str = "") -> ConfigDict:
     checks.variant(variant, "quick")
     config = classifier.defaults()
     if variant == "quick":
-        config.steps = 400
+        config.steps = 300
         config.batch_size = 32
         config.log_every = 10
+        config.eval_every = 150
+        config.checkpoint_every = 50
         config.data.source = "builtin:fashion_mnist"
         config.data.image_size = 160
         config.model.backbone = "resnet18"
         config.model.freeze = "stage2"
-        config.augment.min_crop = 0.7
+        config.augment.min_crop = 0.8
         # The same curve on any data and any number of devices.
         config.rate.replicas = 1
-        config.rate.epoch_steps = 80
-        config.rate.peak = 1.5e-3
-        config.rate.ramp_epochs = 0.5
-        config.rate.hold_epochs = 1.5
-        config.rate.decay = 0.3
+        config.rate.epoch_steps = 100
+        config.rate.peak = 3e-3  # These weights are large, and so need large steps.
+        config.rate.ramp_epochs = 0.25
+        config.rate.hold_epochs = 1.25
+        config.rate.decay = 0.1
         config.label_smoothing = 0.1
         config.eval.flip = True
     return config

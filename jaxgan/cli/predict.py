@@ -3,36 +3,45 @@
 import argparse
 import logging
 
+from ml_collections import ConfigDict
+
+from jaxgan.cli import host_flags, source_flags
 from jaxgan.errors import UserError
 
 _log = logging.getLogger(__name__)
 
+# Unless a flag says otherwise, records are taken to be laid out as in training.
+_INHERITED = ("data_dir", "image_feature", "id_feature", "image_shape", "pixel_range")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a classifier's workdir or exported folder")
-    parser.add_argument("source", metavar="SOURCE", help="records, a folder of images or an .npz")
+    parser.add_argument("model", help="a classifier's workdir or exported folder")
+    source_flags.add_arguments(parser)
     parser.add_argument("--out", required=True, metavar="FILE.csv", help="the file to write")
     parser.add_argument(
         "--columns",
         choices=("name", "number", "probabilities"),
-        help="what follows each id: the class's name (the default), its number from 0, "
-        "or a probability for every class (the only choice for a multi-label model)",
+        help="what follows each id: the class's name (the default for image files), its number "
+        "(for records and arrays), or every class's probability (for a multi-label model)",
     )
     parser.add_argument(
         "--verbatim",
         action="store_true",
         help="put no apostrophe before ids that a spreadsheet would read as formulas",
     )
+    host_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    import jax
-
+    host_flags.join_hosts(args)
     from jaxgan.data.sources import open_source
     from jaxgan.shipping.loading import load
     from jaxgan.tasks.classifier import submission
     from jaxgan.tasks.classifier.model import ClassifierModel
+    from jaxgan.training import hosts
+    from jaxgan.training.program import keep_compilations
 
+    keep_compilations()
     submission.check_destination(args.out)
     model = load(args.model)
     if not isinstance(model, ClassifierModel):
@@ -40,13 +49,22 @@ def run(args: argparse.Namespace) -> None:
             f"{args.model} is a {model.task.config.task} model, and only a classifier predicts. "
             "Try `jaxgan sample`."
         )
-    columns = args.columns or ("probabilities" if model.multi_label else "name")
-    if model.multi_label and columns != "probabilities":
+    if model.multi_label and args.columns not in (None, "probabilities"):
         raise UserError(f"{args.model} is multi-label, so it has no one class. Drop --columns.")
-    source = open_source(args.source, model.task.config.data)
+    source = open_source(args.source, _data_config(args, model.task.config.data), args.split)
+    if source.split.startswith("train") and not args.split:
+        _log.warning("These are the training images. For a submission, add --split=test.")
     ids = source.ids()
     probabilities = model.predict_source(source)
-    if jax.process_index() == 0:
+    if hosts.is_first():
+        columns = args.columns or submission.usual_columns(model, source)
         rows = submission.rows(source.id_name, ids, probabilities, model.class_names, columns)
         submission.write_table(args.out, rows, args.verbatim)
         _log.info("Wrote %d predictions to %s.", len(ids), args.out)
+
+
+def _data_config(args: argparse.Namespace, trained: ConfigDict) -> ConfigDict:
+    data = source_flags.data_config(args, trained.image_size)
+    data.update({key: data[key] or trained[key] for key in _INHERITED})
+    data.use_labels = False
+    return data

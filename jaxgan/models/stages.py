@@ -4,12 +4,15 @@ Layers within a stage bear timm's names, with "_" for ".", which is how their we
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+
+from jaxgan.models import folding
 
 _he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
@@ -22,6 +25,7 @@ class Layers:
     train: bool
 
     def conv(self, name: str, width: int, size: int, stride: int = 1) -> nn.Conv:
+        wide = width >= 512 and (size, stride) == (3, 1)
         # "SAME" would pad a strided convolution on one side only, shifting pretrained features.
         return nn.Conv(
             width,
@@ -30,6 +34,7 @@ class Layers:
             padding=size // 2,
             use_bias=False,
             kernel_init=_he_normal,
+            conv_general_dilated=_convolve_wide if wide else None,
             dtype=self.dtype,
             name=name,
         )
@@ -43,6 +48,16 @@ class Layers:
             dtype=self.dtype,
             name=name,
         )
+
+
+def _convolve_wide(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
+    """With so large a kernel, XLA's CPU convolution takes twice as long as a matrix product."""
+    return jax.lax.platform_dependent(
+        x,
+        kernel,
+        cpu=functools.partial(folding.convolve, form="products"),
+        default=functools.partial(folding.convolve, form="literal"),
+    )
 
 
 class Stem(nn.Module):

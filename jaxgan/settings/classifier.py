@@ -15,7 +15,7 @@ def defaults() -> ConfigDict:
     config.log_every = 20
     config.eval_every = 100
     config.checkpoint_every = 100
-    config.data = images.defaults(source="tfrecords-jpeg-224x224/train", image_size=224)
+    config.data = images.defaults(source="tfrecords-jpeg-224x224", image_size=224)
     config.data.holdout = 0.1
     config.model = shared.group(backbone="densenet201", weights="imagenet", freeze="none")
     config.augment = shared.group(flip=True, min_crop=1.0, jitter=0.0)

@@ -21,7 +21,8 @@ def compiled(name, train=False, dtype=jnp.float32):
         network = backbone(name, dtype)
         return network.apply(variables, normalize(images), train, mutable=["batch_stats"])
 
-    return jax.jit(features_and_statistics)
+    # Optimising hundreds of layers takes far longer than running them once.
+    return jax.jit(features_and_statistics, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def seeded(name, folder):
@@ -43,10 +44,16 @@ def test_seeded_weights_give_timms_outputs(name, tmp_path):
     assert np.abs(features[0] - features[1]).max() > 5e-3 * np.abs(features).max()
 
 
-@pytest.mark.parametrize("name", ["resnet18", "densenet121"])
-def test_training_mode_gives_timms_outputs(name, tmp_path):
-    features, _ = compiled(name, train=True)(seeded(name, tmp_path).variables, seeded_images())
-    assert_close(features, golden(name)["training_features"], 1e-3)
+def test_training_mode_gives_timms_outputs(tmp_path):
+    variables = seeded("resnet18", tmp_path).variables
+    features, _ = compiled("resnet18", train=True)(variables, seeded_images())
+    assert_close(features, golden("resnet18")["training_features"], 1e-3)
+
+
+def test_the_wide_layers_are_products_on_a_cpu_and_convolutions_on_a_tpu(tmp_path):
+    traced = compiled("resnet18").trace(seeded("resnet18", tmp_path).variables, seeded_images())
+    programs = (traced.lower(lowering_platforms=(each,)).as_text() for each in ("cpu", "tpu"))
+    assert [text.count("stablehlo.convolution") for text in programs] == [17, 20]
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])

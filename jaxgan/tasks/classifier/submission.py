@@ -11,7 +11,10 @@ import numpy as np
 from etils import epath
 
 from jaxgan import files
+from jaxgan.data.folders import FileReader
+from jaxgan.data.sources import ImageSource
 from jaxgan.errors import UserError
+from jaxgan.tasks.classifier.model import ClassifierModel
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +27,15 @@ def check_destination(path: str) -> None:
     target = epath.Path(path)
     if target.suffix.lower() != ".csv" or target.is_dir():
         raise UserError(f"--out is {path}, but must name a .csv file, such as submission.csv.")
+
+
+def usual_columns(model: ClassifierModel, source: ImageSource) -> str:
+    """Labels as such a source would store them: folders have names, and records numbers."""
+    if model.multi_label:
+        return "probabilities"
+    # Names that are numbers are the training labels themselves, which need not start at 0.
+    named = isinstance(source.reader, FileReader) or all(map(str.isdecimal, model.class_names))
+    return "name" if named else "number"
 
 
 def rows(

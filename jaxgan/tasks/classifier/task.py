@@ -1,5 +1,6 @@
 """The classifier as the loop sees it."""
 
+import dataclasses
 import functools
 import logging
 
@@ -128,11 +129,13 @@ class ClassifierTask(base.Task):
         if opened is None:
             return None
         source, labels = opened
-        report = scores.flag_report if source.multi_label else scores.class_report
+        make_report = scores.flag_report if source.multi_label else scores.class_report
+        origin = {"eval/split": source.split, "eval/fingerprint": source.fingerprint}
 
         def evaluate(weights: Weights) -> base.Report:
             logits = self.predictor.source_logits(weights, source)
-            return report(logits, labels, self.facts["class_names"])
+            report = make_report(logits, labels, self.facts["class_names"])
+            return dataclasses.replace(report, method=origin)
 
         if not source.multi_label:
             return base.Evaluator(evaluate, "eval/macro_f1", higher_is_better=True)
