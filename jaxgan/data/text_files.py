@@ -27,13 +27,13 @@ _BYTE_ORDER_MARKS = {  # UTF-32 comes first, because its mark begins with UTF-16
     codecs.BOM_UTF8: "utf-8",
 }
 _CONTAINERS = (b"\x1f\x8b", b"PK\x03\x04", b"%PDF-", b"{\\rtf")
-_CONTROL_CHARACTERS = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding, as in --config.data.encoding=cp1251."
 
 
 class _BinaryFileError(UserError):
-    def __init__(self, path: str) -> None:
-        super().__init__(f"{path} is not plain text. Unpack it, or save it as UTF-8 text.")
+    def __init__(self, path: str, sign: str) -> None:
+        super().__init__(f"{path} is not plain text: {sign}. Save it as plain UTF-8 text.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,17 +45,20 @@ class TextFile:
         """The normalised text. Unless it is empty, it ends with a line break."""
         unfinished, last = "", "\n"
         for decoded in _decode(self.path, self.encoding):
-            if "\0" in decoded:
-                raise _BinaryFileError(self.path)
-            # Cutting at a line break or space keeps accents with their letters, and CR with LF.
             text = unfinished + decoded
-            cut = text.rfind("\n") + 1 or text.rfind(" ") + 1 or len(text.rstrip("\r"))
+            cut = _last_safe_cut(text)
             unfinished = text[cut:]
             if piece := normalize(text[:cut]):
                 last = piece[-1]
                 yield piece
         rest = normalize(unfinished)
         yield rest if (last + rest).endswith("\n") else rest + "\n"
+
+
+def _last_safe_cut(text: str) -> int:
+    """Whatever follows `text`, a cut here keeps accents with their letters, and CR with LF."""
+    letters = (i for i in reversed(range(len(text))) if not unicodedata.combining(text[i]))
+    return text.rfind("\n") + 1 or text.rfind(" ") + 1 or next(letters, 0)
 
 
 def normalize(text: str) -> str:
@@ -129,8 +132,12 @@ def _encoding_of(path: str, requested: str) -> str:
     encoding = marked or (_unmarked_utf16(head) if requested == "auto" else requested)
     start = head.decode(encoding or "latin-1", errors="replace")
     controls = len(_CONTROL_CHARACTERS.findall(start))
-    if head.startswith(_CONTAINERS) or "\0" in start or controls > len(start) / 50:
-        raise _BinaryFileError(path)
+    if head.startswith(_CONTAINERS):
+        raise _BinaryFileError(path, "it is an archive or a formatted document")
+    if controls > max(len(start) / 50, 1):
+        raise _BinaryFileError(path, "it is full of control characters")
+    if head.startswith(b"version https://git-lfs"):
+        raise UserError(f"{path} {storage.placeholder_problem(head)}.")
     return encoding or _utf8_or_western(path)
 
 
@@ -160,8 +167,10 @@ def _decode(path: str, encoding: str, errors: str = "strict") -> Iterator[str]:
     line = 1
     try:
         for chunk in storage.chunks(path, CHUNK_BYTES):
-            text = decoder.decode(chunk)
+            text, nul, _ = decoder.decode(chunk).partition("\0")
             line += text.count("\n")
+            if nul:
+                raise _BinaryFileError(path, f"line {line:,} has a NUL character")
             yield text
         yield decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:

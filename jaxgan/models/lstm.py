@@ -133,7 +133,7 @@ class CharLSTM(nn.Module):
 
     def step(self, memories: list[Memory], ids: jax.Array) -> tuple[list[Memory], jax.Array]:
         """Reads one character a row. Gives the new memories and logits [batch, vocabulary]."""
-        outputs = self.embedding[ids]
+        outputs = jnp.take(self.embedding, ids, axis=0)
         after = []
         for layer, memory in zip(self.layer, memories, strict=True):
             after.append(layer.step(memory, outputs))
@@ -146,7 +146,7 @@ class CharLSTM(nn.Module):
 
     def _project_characters(self, ids: jax.Array) -> jax.Array:
         if self.vocabulary_size > self.units:
-            return self.layer[0].project(self.embedding[ids])
+            return self.layer[0].project(jnp.take(self.embedding, ids, axis=0))
         # Project the table, not the text. Looking up by a product spares the gradient a scatter.
         table = self.layer[0].project(self.embedding)
         return nn.one_hot(ids, self.vocabulary_size, dtype=self.dtype) @ table

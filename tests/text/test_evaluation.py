@@ -102,6 +102,6 @@ def test_scores_equal_those_of_one_pass_over_the_text(opened, devices, batch_siz
         "eval/bits_per_character": loss / np.log(2),
         "eval/recall_at_1": np.mean(ranks < 1),
         "eval/recall_at_5": np.mean(ranks < 5),
-        "eval/characters": len(VERSE),
     }
     assert report.scalars == pytest.approx(expected, abs=1e-5)
+    assert report.method["eval/characters"] == len(VERSE)

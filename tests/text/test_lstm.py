@@ -126,3 +126,18 @@ def test_muon_evens_out_the_hidden_kernels_alone():
     singular_values = np.linalg.svd(change["recurrent_kernel"], compute_uv=False)
     np.testing.assert_allclose(singular_values, 0.2 * 32**0.5, rtol=0.35)
     assert_trees_close(change["embedding"], -np.sign(gradient), 1e-4)
+
+
+def test_a_warm_start_follows_characters_into_another_vocabulary():
+    weights = seeded_weights(tiny_task(vocabulary="\nbcd").network)
+    task = tiny_task(vocabulary="\nabd")
+    before = weights["params"]
+    after = task.inherit({"model": weights}, {"vocabulary": "\nbcd"})["model"]["params"]
+
+    def of_characters(params, ids):
+        logits = params["logits"]
+        return params["embedding"][ids], logits["kernel"][:, ids], logits["bias"][ids]
+
+    assert_trees_close(of_characters(after, [0, 2, 3]), of_characters(before, [0, 1, 3]), 0)
+    assert_trees_close(after["layer_1"], before["layer_1"], 0)
+    assert after["logits"]["bias"][1] == before["logits"]["bias"].min()

@@ -88,7 +88,7 @@ def test_three_adam_updates():
 def test_the_default_config_is_the_original_recipe():
     config = load_config("configs/char_lstm.py")
     assert (config.steps, config.batch_size, config.data.window) == (2000, 1024, 100)
-    assert config.optimizer == tiny_task().config.optimizer
+    assert config.optimizer.to_dict() == tiny_task().config.optimizer.to_dict()
     assert config.optimizer.epsilon == 1e-8
     shapes = jax.eval_shape(CharLSTM(256, **config.model).init, KEY, BATCH["source"])
     assert sum(each.size for each in jax.tree.leaves(shapes)) == 17_309_952

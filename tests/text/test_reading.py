@@ -106,11 +106,12 @@ def test_damaged_utf8_does_not_pass_for_windows_1252(save):
         (gzip.compress(WORLD.encode(), mtime=0), "not plain text"),
         (b"%PDF-1.7\n", "not plain text"),
         (np.random.default_rng(0).bytes(5000), "not plain text"),
-        (b"line\n" * 5000 + bytes(100), "not plain text"),
+        (b"line\n" * 5000 + bytes(100), "line 5,001 has a NUL"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (WORLD.encode("utf-16")[:-1], "not valid utf-16"),
         ("".join(map(chr, range(0x30000, 0x40001))), "limit is 65,536"),
     ],
-    ids=["empty", "blank", "gzip", "pdf", "noise", "zeros later", "cut off", "too varied"],
+    ids=["empty", "blank", "gzip", "pdf", "noise", "zeros later", "lfs", "cut off", "too varied"],
 )
 def test_what_is_no_usable_text_is_refused_by_name(save, content, message):
     with pytest.raises(UserError, match=rf"text\.txt.*{message}"):

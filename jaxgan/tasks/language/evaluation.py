@@ -64,4 +64,8 @@ def score(
     characters = sums.pop("characters")
     means = {f"eval/{name}": total / characters for name, total in sums.items()}
     bits = means["eval/loss"] / math.log(2)
-    return Report(scalars={**means, "eval/bits_per_character": bits, "eval/characters": characters})
+    method = {"characters": int(characters), "span": settings.span, "context": settings.context}
+    return Report(
+        scalars={**means, "eval/bits_per_character": bits},
+        method={f"eval/{name}": value for name, value in method.items()},
+    )

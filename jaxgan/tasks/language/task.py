@@ -5,6 +5,7 @@ import string
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from ml_collections import ConfigDict
 
@@ -55,6 +56,23 @@ class LanguageTask(Task):
     def init_state(self, key: jax.Array) -> State:
         variables = self.network.init(key, jnp.zeros((1, 1), jnp.int32))
         return {self.served: Player.create(variables, self.optimizer)}
+
+    def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
+        """Known characters keep their weights. New ones start as an average but rare character."""
+        places = [facts["vocabulary"].find(each) for each in self.facts["vocabulary"]]
+
+        def renumber(rows: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return np.concatenate([rows, [new]])[places]  # `find` gives -1 for a new character.
+
+        params = players[self.served]["params"]
+        table = params["embedding"]
+        kernel, bias = params["logits"]["kernel"], params["logits"]["bias"]
+        logits = {
+            "kernel": renumber(kernel.T, kernel.mean(axis=1)).T,
+            "bias": renumber(bias, bias.min()),
+        }
+        changed = {"embedding": renumber(table, table.mean(axis=0)), "logits": logits}
+        return {self.served: {"params": params | changed}}
 
     def schedule(self) -> list[Update]:
         return [Update(self.served, self._update)]
