@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Prepares ImageNet with TFDS on this machine and copies it to a bucket. It needs no TPU.
+# Prepares ImageNet with TFDS on this machine, copies it to a bucket and indexes it there.
+# It needs no TPU. Indexing reads every record back, which is free only in the bucket's region.
 # If it is interrupted, run it again: a finished preparation and copied files are not redone.
 #
 #   launch/imagenet.sh FOLDER gs://BUCKET/tfds [OPTION...]
@@ -14,7 +15,6 @@ set -eo pipefail
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib/common.sh"
 
-readonly HAS_TFDS='import importlib.util as u, sys; sys.exit(not u.find_spec("tensorflow_datasets"))'
 readonly PREPARE='import sys, tensorflow_datasets as tfds
 config = tfds.download.DownloadConfig(manual_dir=sys.argv[1], try_download_gcs=False)
 tfds.builder("imagenet2012", data_dir=sys.argv[2]).download_and_prepare(download_config=config)'
@@ -39,9 +39,13 @@ done
 settle_project
 bucket_location "$(bucket_of "$target")" >/dev/null ||
   refuse "Cannot open $(bucket_of "$target"). launch/bucket.sh makes a bucket."
-[[ $dry_run ]] || python3 -c "$HAS_TFDS" ||
-  refuse "python3 cannot find TFDS. Activate the environment where jaxgan is installed."
+[[ $dry_run ]] || command -v jaxgan >/dev/null ||
+  refuse "jaxgan is not on the PATH. Activate the virtual environment where it is installed."
 
 perform python3 -c "$PREPARE" "$folder" "$scratch"
 cloud storage rsync --recursive --exclude='.*incomplete.*' "$scratch/imagenet2012" "$target/imagenet2012"
+# The index is left beside the records, so that no later check or slice has to scan them.
+for split in train validation; do
+  perform jaxgan inspect tfds:imagenet2012 --data_dir="$target" --split=$split
+done
 [[ $dry_run ]] || say "Done. Train with --config.data.data_dir=$target. $scratch can now be removed."

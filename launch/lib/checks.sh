@@ -7,7 +7,7 @@ check_job() {
   check_buckets
   [[ $dry_run ]] || command -v jaxgan >/dev/null ||
     refuse "jaxgan is not on the PATH, so the job cannot be checked." \
-      "Install this checkout with pip, or give --skip_checks."
+      "Run pip install '.[tpu]' in this checkout, or give --skip_checks."
   check_trainer
   if [[ $tpu ]]; then check_fit; fi
 }

@@ -37,7 +37,7 @@ class Cloud(http.server.ThreadingHTTPServer):
         self.buckets = {"near": "EUROPE-WEST4", "far": "US-CENTRAL1"}
         self.changes = []  # (method, collection, body) of each creation and deletion.
         self.objects = {}
-        self.before_creation = self.after_creation = lambda: None
+        self.after_creation = lambda: None
 
     def home(self, worker):
         return self.folder / "homes" / WORKERS[worker]
@@ -97,7 +97,6 @@ class Cloud(http.server.ThreadingHTTPServer):
         return self.operation
 
     def create(self, collection, body):
-        self.before_creation()
         if self.node or self.request:
             return error(409, "ALREADY_EXISTS")
         self.changes.append(("POST", collection, body))

@@ -55,9 +55,3 @@ def test_a_slice_is_deleted_after_ctrl_c_in_mid_request_with_the_terminal_closed
     laptop.begin(*UNCHECKED, "--", *JOB)
     assert laptop.processes[-1].wait() == 75
     assert cloud.history() == ["POST nodes", "DELETE nodes"]
-
-
-def test_a_slice_that_took_the_name_at_the_last_moment_is_not_deleted(laptop, cloud):
-    cloud.before_creation = lambda: cloud.add_node(labels={"jaxgan": "another-launch"})
-    assert "made by someone else" in laptop.run(*UNCHECKED, "--", *JOB, status=1)
-    assert cloud.history() == []

@@ -38,7 +38,7 @@ def test_imagenet_needs_both_archives_whole(bare_laptop, tmp_path):
     assert "img_val.tar is damaged or incomplete" in refusal()
 
 
-def test_only_finished_imagenet_records_reach_the_bucket(laptop, cloud, tmp_path):
+def test_only_finished_imagenet_records_reach_the_bucket_and_are_indexed_there(laptop, cloud, tmp_path):
     folder = tmp_path / "my downloads"
     folder.mkdir()
     for split in ("train", "val"):
@@ -47,4 +47,8 @@ def test_only_finished_imagenet_records_reach_the_bucket(laptop, cloud, tmp_path
     laptop.environment["CLOUDSDK_STORAGE_PROCESS_COUNT"] = "1"
     output = laptop.run(folder, "gs://near/tfds/", script="imagenet.sh")
     assert cloud.objects == {"tfds/imagenet2012/5.1.0/train.tfrecord": b"records\n"}
+    assert (cloud.folder / "checks").read_text().splitlines() == [
+        f"inspect tfds:imagenet2012 --data_dir=gs://near/tfds --split={split}"
+        for split in ("train", "validation")
+    ]
     assert "--config.data.data_dir=gs://near/tfds." in output

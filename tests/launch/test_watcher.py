@@ -77,6 +77,13 @@ def test_what_a_person_ended_is_not_begun_again(act_out, story, last_deeds):
     assert deeds == BEGIN + last_deeds
 
 
+def test_a_slice_that_took_the_name_at_the_last_moment_is_not_deleted(act_out, cloud):
+    (cloud.folder / "owner").write_text("another-launch")
+    deeds, output = act_out(["no create READY"], status=1)
+    assert deeds == "create"
+    assert "made by someone else" in output
+
+
 def test_a_slice_that_cannot_be_set_up_is_deleted(act_out):
     deeds, _ = act_out(["no setup", DONE], status=1)
     assert deeds == "create setup delete"
