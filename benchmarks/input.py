@@ -32,31 +32,42 @@ PREPROCESS = Preprocess(128, 3)
 PHOTO_SIZE = (500, 375)
 PHOTO_BYTES = 110_000
 DISTINCT_PHOTOS = 200
+TILE = 125
 SHARDS = 8
 
 
 def make_jpegs(photos: str) -> list[bytes]:
-    """Photos or smooth colours, with the grain that brings them to ImageNet's bytes a pixel."""
+    """Mosaics of photos or of colour clouds, at the quality that gives ImageNet's file size."""
     random = np.random.default_rng(0)
     if photos:
         source = sources.open_source(photos)
         chosen = random.permutation(len(source))[:DISTINCT_PHOTOS]
-        scenes = list(source.map(Preprocess(PHOTO_SIZE[1], 3), [chosen]))
+        tiles = np.stack(list(source.map(Preprocess(TILE, 3), [chosen])))
     else:
-        scenes = list(random.integers(256, size=(DISTINCT_PHOTOS, 12, 16, 3), dtype=np.uint8))
+        tiles = np.stack([clouds(random) for _ in range(DISTINCT_PHOTOS)])
+    grid = (DISTINCT_PHOTOS, PHOTO_SIZE[1] // TILE, PHOTO_SIZE[0] // TILE)
+    mosaics = tiles[random.integers(len(tiles), size=grid)].swapaxes(2, 3)
+    scenes = mosaics.reshape(DISTINCT_PHOTOS, *PHOTO_SIZE[::-1], 3)
 
-    def encode(scene: np.ndarray, grain: float) -> bytes:
-        pixels = np.asarray(Image.fromarray(scene).resize(PHOTO_SIZE), np.float32)
-        pixels += grain * random.standard_normal((*pixels.shape[:2], 1), np.float32)
+    def encode(scene: np.ndarray, quality: int) -> bytes:
         buffer = io.BytesIO()
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(buffer, "JPEG", quality=96)
+        Image.fromarray(scene).save(buffer, "JPEG", quality=quality, subsampling="4:4:4")
         return buffer.getvalue()
 
-    def excess(grain: float) -> float:
-        return abs(statistics.mean(len(encode(each, grain)) for each in scenes[:8]) - PHOTO_BYTES)
+    def excess(quality: int) -> float:
+        return abs(statistics.mean(len(encode(each, quality)) for each in scenes[:8]) - PHOTO_BYTES)
 
-    grain = min(np.arange(0, 12, 0.5), key=excess)
-    return [encode(scene, grain) for scene in scenes]
+    quality = min(range(70, 101), key=excess)
+    return [encode(scene, quality) for scene in scenes]
+
+
+def clouds(random: np.random.Generator) -> np.ndarray:
+    """Noise whose amplitude falls with its frequency, as a photo's does."""
+    frequency = np.hypot(np.fft.fftfreq(TILE)[:, None], np.fft.rfftfreq(TILE)).clip(1 / TILE)
+    spectra = np.fft.rfft2(random.standard_normal((4, TILE, TILE))) / frequency**1.2
+    light, *tints = np.fft.irfft2(spectra, (TILE, TILE))
+    pixels = light[..., None] + 0.3 * np.stack(tints, axis=-1)
+    return (128 + 50 * pixels / pixels.std()).clip(0, 255).astype(np.uint8)
 
 
 def write_records(folder: pathlib.Path, jpegs: list[bytes], count: int) -> None:
@@ -83,11 +94,11 @@ def tfgan_batches(folder: pathlib.Path, batch_size: int, count: int) -> Iterator
         features = {key: tf.io.FixedLenFeature((), dtype) for key, dtype in types.items()}
         example = tf.io.parse_single_example(record, features)
         image = tf.io.decode_image(example["image"], channels=3, expand_animations=False)
-        shape = tf.shape(image)[:2]
+        shape = tf.cast(tf.shape(image)[:2], tf.float32)
         side = tf.reduce_min(shape)
-        top, left = tf.unstack((shape - side + 1) // 2)
-        square = image[None, top : top + side, left : left + side]
-        small = tf.compat.v1.image.resize_bilinear(square, PREPROCESS.shape[:2], align_corners=True)
+        corner = tf.math.ceil((shape - side) / 2)
+        box = tf.concat([corner / (shape - 1), (corner + side - 1) / (shape - 1)], axis=0)
+        small = tf.image.crop_and_resize([image], [box], [0], PREPROCESS.shape[:2])
         return small[0] * (2 / 255) - 1, example["label"]
 
     files = tf.data.Dataset.list_files(f"{folder}/*", seed=0)

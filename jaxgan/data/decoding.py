@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from jaxgan.data import plain_png, storage
+from jaxgan.data import plain_png, quick_jpeg, storage
 
 MAX_PIXELS = 120_000_000
 
@@ -48,11 +48,19 @@ class Preprocess:
         return self.size, self.size, self.channels
 
     def __call__(self, stored: Stored) -> np.ndarray:
-        pixels = plain_png.decode(stored, self.shape) if isinstance(stored, bytes) else None
-        if pixels is not None:
-            return pixels
+        pixels = self._by_shortcut(stored) if isinstance(stored, bytes) else None
+        return self._with_pillow(open_image(stored)) if pixels is None else pixels
+
+    def _by_shortcut(self, content: bytes) -> np.ndarray | None:
+        if not content.startswith(b"\xff\xd8"):
+            return plain_png.decode(content, self.shape)
+        if self.resize == "antialias" and self.channels == 3 and _is_upright_srgb(content):
+            return quick_jpeg.central_square(content, self.size, MAX_PIXELS)
+        return None
+
+    def _with_pillow(self, image: Image.Image) -> np.ndarray:
         antialias = self.resize == "antialias"
-        image = load(open_image(stored), smallest_side=self.size if antialias else 0)
+        image = load(image, smallest_side=self.size if antialias else 0)
         mode = "L" if self.channels == 1 else "RGB"
         if image.mode != mode:
             image = image.convert(mode)
@@ -117,6 +125,13 @@ def load(image: Image.Image, smallest_side: int = 0) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
+def _is_upright_srgb(jpeg: bytes) -> bool:
+    if quick_jpeg.has_no_metadata(jpeg):
+        return True
+    image = open_image(jpeg)
+    return _orientation(image) not in _UPRIGHT and _colour_transform(image) is None
+
+
 def _damaged(error: Exception) -> BadImage:
     return BadImage(f"is damaged or cut off ({error}). Replace it")
 
@@ -143,12 +158,15 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _in_srgb(image: Image.Image) -> Image.Image:
+    transform = _colour_transform(image)
+    return transform.apply(image) if transform else image
+
+
+def _colour_transform(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
     profile = image.info.get("icc_profile")
     if profile and image.mode in ("RGB", "RGBA", "CMYK") and "transparency" not in image.info:
-        transform = _transform_to_srgb(profile, image.mode)
-        if transform:
-            return transform.apply(image)
-    return image
+        return _transform_to_srgb(profile, image.mode)
+    return None
 
 
 @functools.lru_cache(maxsize=64)

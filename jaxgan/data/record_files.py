@@ -2,10 +2,11 @@
 
 import dataclasses
 import hashlib
+import itertools
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,6 +17,7 @@ from jaxgan.errors import UserError
 
 FRAME_BYTES = 16  # Around each TFRecord: its length and two checksums.
 
+_HEADER_BYTES = 12
 _CHUNK_BYTES = 8 * 2**20
 _RECORDS_AT_ONCE = 64
 _REQUESTS_AT_ONCE = 16
@@ -110,12 +112,37 @@ def _plain_chunks(file: RecordFile) -> Iterator[bytes]:
         raise file.damaged("cut off")
 
 
+def read_runs(runs: Sequence[tuple[str, list[int]]]) -> Iterator[bytes]:
+    """The records of TFRecord files, from each path's offsets: their starts, and the last's end.
+
+    tf.data keeps many requests to a bucket under way. A disk is read directly, with fewer copies.
+    """
+    if all(files.is_remote(path) for path, _ in runs):
+        spans = [(offsets[0], offsets[-1] - offsets[0], len(offsets) - 1) for _, offsets in runs]
+        paths = [path for path, _ in runs]
+        try:
+            yield from _fetch_runs(tf.constant(paths), tf.constant(spans, tf.int64)).numpy()
+        except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
+            raise UserError(
+                f"A file in {storage.parent(paths[0])} has changed or gone since it was opened. "
+                "Let any writing finish, then start again."
+            ) from error
+        return
+    for path, offsets in runs:
+        if files.is_remote(path):  # Beside the local copies of compressed files.
+            yield from read_runs([(path, offsets)])
+            continue
+        with storage.opened(path) as file:
+            for start, end in itertools.pairwise(offsets):
+                yield os.pread(file.fileno(), end - start - FRAME_BYTES, start + _HEADER_BYTES)
+
+
 @tf.function(
     input_signature=[tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 3], tf.int64)],
     autograph=False,
 )
-def read_runs(paths: tf.Tensor, runs: tf.Tensor) -> tf.Tensor:
-    """The records of several runs, in order. A run is a byte offset, a byte length and a count."""
+def _fetch_runs(paths: tf.Tensor, runs: tf.Tensor) -> tf.Tensor:
+    """Each run is a byte offset, a byte length and a count of records."""
 
     def read_run(path: tf.Tensor, run: tf.Tensor) -> tf.data.Dataset:
         # The public TFRecordDataset does not pass on this op's offsets.

@@ -26,7 +26,6 @@ _NOT_LABELS = ("height", "width", "channels", "depth", "rows", "cols", "format",
 @dataclasses.dataclass(frozen=True)
 class Layout:
     image: str
-    image_kind: str  # The list that holds it: "bytes_list", "float_list" or "int64_list".
     shape: tuple[int, ...]  # Of bare pixels; empty for an encoded image.
     labels: tuple[str, ...]
     id: str
@@ -88,7 +87,6 @@ def detect(
         label_keys = _label_features(sample, {image, identifier}, path)
     return Layout(
         image=image,
-        image_kind=first[image].WhichOneof("kind"),
         shape=_bare_shape(first, image, data, path),
         labels=label_keys,
         id=identifier,

@@ -1,21 +1,20 @@
-"""Random access to the images in indexed record files, through tf.data."""
+"""Random access to the images in indexed record files."""
 
-import os
-import posixpath
-from collections.abc import Sequence
+import bisect
+import itertools
+import math
+import zlib
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import tensorflow as tf
 from ml_collections import ConfigDict
 
-from jaxgan.data import arrays, record_files
+from jaxgan.data import arrays, record_files, record_layout
 from jaxgan.data.decoding import Stored
 from jaxgan.data.record_files import RecordFile
 from jaxgan.data.record_index import Index
 from jaxgan.data.record_layout import Layout
 from jaxgan.errors import UserError
-
-_DTYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
 
 
 class RecordReader:
@@ -30,7 +29,7 @@ class RecordReader:
         self._shards = shards
         self._layout = layout
         self._data = data
-        self._firsts = np.cumsum([0, *(len(index) for _, index in shards)])
+        self._firsts = np.cumsum([0, *(len(index) for _, index in shards)]).tolist()
 
     def read(self, positions: np.ndarray) -> list[Stored]:
         wanted, places = np.unique(positions, return_inverse=True)
@@ -38,13 +37,9 @@ class RecordReader:
         starts = np.flatnonzero(starts_run)
         counts = np.diff(starts, append=len(wanted))
         runs = list(zip(wanted[starts].tolist(), counts.tolist(), strict=True))
-        try:
-            images = self._images(self._records(runs))
-            if len(images) == len(wanted):
-                return [images[place] for place in places.tolist()]
-        except (tf.errors.DataLossError, tf.errors.InvalidArgumentError, tf.errors.NotFoundError):
-            pass
-        raise self._blame(wanted)
+        records = itertools.chain(self._records(runs), itertools.repeat(b""))
+        images = list(map(self._image, wanted.tolist(), records))
+        return [images[place] for place in places.tolist()]
 
     def id(self, position: int) -> str:
         _, index, number = self._locate(position)
@@ -58,41 +53,38 @@ class RecordReader:
         return f"Record {number}{known_as} of {file.path}"
 
     def _locate(self, position: int) -> tuple[RecordFile, Index, int]:
-        shard = int(self._firsts.searchsorted(position, side="right")) - 1
-        return *self._shards[shard], position - int(self._firsts[shard])
+        shard = bisect.bisect(self._firsts, position) - 1
+        return *self._shards[shard], position - self._firsts[shard]
 
-    def _records(self, runs: list[tuple[int, int]]) -> tf.Tensor:
+    def _records(self, runs: list[tuple[int, int]]) -> Iterator[bytes]:
         located = [(*self._locate(first), count) for first, count in runs]
         if located[0][0].container == "ArrayRecord":
-            each_run = (file.array_records(first, count) for file, _, first, count in located)
-            return tf.constant([record for run in each_run for record in run])
-        paths = [os.fsencode(file.seekable) for file, *_ in located]
-        spans = [
-            (index.offsets[first], index.offsets[first + count] - index.offsets[first], count)
-            for _, index, first, count in located
-        ]
-        return record_files.read_runs(tf.constant(paths), np.array(spans, np.int64))
+            return itertools.chain.from_iterable(
+                file.array_records(first, count) for file, _, first, count in located
+            )
+        return record_files.read_runs(
+            [
+                (file.seekable, index.offsets[first : first + count + 1].tolist())
+                for file, index, first, count in located
+            ]
+        )
 
-    def _images(self, records: tf.Tensor) -> Sequence[Stored]:
+    def _image(self, position: int, record: bytes) -> Stored:
+        file, index, number = self._locate(position)
+        if zlib.crc32(record) != index.checksums[number]:
+            raise UserError(
+                f"{self.describe(position)} has changed since the file was opened. "
+                "Let any writing finish, then start again."
+            )
         key, shape = self._layout.image, self._layout.shape
-        dtype = _DTYPES[self._layout.image_kind]
-        feature = tf.io.FixedLenFeature(() if dtype == tf.string else shape, dtype)
-        stored = tf.io.parse_example(records, {key: feature})[key]
+        values = record_layout.values(record_layout.parse(record, file.path), key)
+        encoded = len(values) == 1 and isinstance(values[0], bytes)
         if not shape:
-            return stored.numpy()
-        if dtype == tf.string:
-            stored = tf.reshape(tf.io.decode_raw(stored, tf.uint8), (len(records), *shape))
-        folder = posixpath.dirname(self._shards[0][0].path)
-        return list(arrays.to_bytes(stored.numpy(), self._data, f"{key!r} in {folder}"))
-
-    def _blame(self, positions: np.ndarray) -> UserError:
-        """Finds which of the records that could not be read together is at fault."""
-        complaint = "cannot be read: the file has changed, or its images differ in shape or type"
-        for position in positions.tolist():
-            try:
-                if len(self._images(self._records([(position, 1)]))):
-                    continue
-            except tf.errors.OpError:
-                pass
-            return UserError(f"{self.describe(position)} {complaint}. Check it and start again.")
-        return UserError(f"{self.describe(int(positions[0]))} or a later one {complaint}.")
+            return values[0] if encoded else b""  # Which is then reported as an empty image.
+        pixels = np.frombuffer(values[0], np.uint8) if encoded else np.array(values)
+        if pixels.size != math.prod(shape):
+            raise UserError(
+                f"{self.describe(position)} has {pixels.size:,} values in {key!r}, which do not "
+                "make up config.data.image_shape. Write all the images at one size."
+            )
+        return arrays.to_bytes(pixels.reshape(shape), self._data, self.describe(position))

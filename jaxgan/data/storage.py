@@ -1,11 +1,12 @@
 """Listing and reading files by name, local or on gs://. Only gs:// loads TensorFlow."""
 
+import contextlib
 import glob
 import json
 import os
 import posixpath
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from jaxgan.errors import UserError
 from jaxgan.files import is_remote
@@ -93,15 +94,22 @@ def matching(pattern: str) -> list[str]:
     return sorted(files)
 
 
-def read(path: str, limit: int = -1) -> bytes:
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[BinaryIO]:
     if is_remote(path):
         with _gfile().GFile(path, "rb") as remote:
-            return remote.read(limit)
+            yield remote
+        return
     try:
         with open(path, "rb") as file:
-            return file.read(limit)
+            yield file
     except OSError as error:
         raise _unreadable(path, error) from error
+
+
+def read(path: str, limit: int = -1) -> bytes:
+    with opened(path) as file:
+        return file.read(limit)
 
 
 def read_json(path: str) -> dict[str, Any]:
@@ -114,7 +122,7 @@ def read_json(path: str) -> dict[str, Any]:
 
 
 def chunks(path: str, size: int) -> Iterator[bytes]:
-    with _gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb") as file:
+    with opened(path) as file:
         yield from iter(lambda: file.read(size), b"")
 
 

@@ -1,0 +1,43 @@
+"""Shrinking an ordinary JPEG for little more than the cost of reading its coefficients.
+
+libjpeg can decode at any number of eighths of the full size by leaving out the higher frequencies,
+which antialiases for free. What scaling remains is so slight that interpolation does it. Pillow
+offers only halves, quarters and eighths, and then needs a filter, which is not vectorised.
+"""
+
+import math
+import re
+
+import numpy as np
+import simplejpeg
+
+_MOST_INTERPOLATED = 4 / 3  # Beyond this, interpolation would let aliases through.
+# The start of a file whose tables follow at once, with no EXIF data or colour profile before them.
+_BARE = re.compile(rb"\xff\xd8(\xff\xe0\0\x10JFIF.{10})?\xff\xdb", re.DOTALL)
+
+
+def has_no_metadata(content: bytes) -> bool:
+    return _BARE.match(content) is not None
+
+
+def central_square(content: bytes, size: int, most_pixels: int) -> np.ndarray | None:
+    """uint8 [size, size, 3]; None if no scale fits, or if the file is in any way unusual."""
+    import cv2  # Large, and needed by nothing else.
+
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
+        if colours not in ("YCbCr", "Gray") or not 0 < height * width <= most_pixels:
+            return None
+        side = min(height, width)
+        scale = math.ceil(8 * size / side) / 8
+        if scale >= 1 or side * scale > size * _MOST_INTERPOLATED:
+            return None
+        rows, columns = math.ceil(height * scale), math.ceil(width * scale)
+        pixels = simplejpeg.decode_jpeg(content, min_height=rows, min_width=columns)
+    except (ValueError, KeyError):
+        return None
+    side = min(pixels.shape[:2])
+    top, left = ((length - side + 1) // 2 for length in pixels.shape[:2])
+    square = pixels[top : top + side, left : left + side]
+    # The exact variant gives the same bytes on every processor.
+    return cv2.resize(square, (size, size), interpolation=cv2.INTER_LINEAR_EXACT)
