@@ -5,6 +5,7 @@ Layers within a stage bear timm's names, with "_" for ".", which is how their we
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,12 @@ import jax.numpy as jnp
 
 from jaxgan.models import folding
 
-_he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+
+def _he_uniform(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32) -> jax.Array:
+    """By fan-out, as in timm. Drawn flat, which compiles far quicker than in four dimensions."""
+    height, width, _, outputs = shape
+    limit = math.sqrt(6 / (height * width * outputs))
+    return jax.random.uniform(key, (math.prod(shape),), dtype, -limit, limit).reshape(shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Layers:
             stride,
             padding=size // 2,
             use_bias=False,
-            kernel_init=_he_normal,
+            kernel_init=_he_uniform,
             conv_general_dilated=_convolve_wide if wide else None,
             dtype=self.dtype,
             name=name,

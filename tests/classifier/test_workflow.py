@@ -44,7 +44,7 @@ def root(tmp_path_factory):
 
 
 def head_only(source, root):
-    changes = {"model.weights": str(root), "model.freeze": "backbone", "steps": 40}
+    changes = {"model.weights": str(root), "model.freeze": "backbone", "steps": 12}
     return tiny_config(source, **changes, **{"rate.ramp_epochs": 0.0})
 
 
@@ -65,10 +65,10 @@ def colours(root):
 
 def test_it_learns_and_is_scored_on_images_that_it_says_it_holds_out(colours, root):
     assert "6 of the 60 images are held out" in (root / "colours.log").read_text()
-    assert logged(colours, "eval/examples") == {40: 6}
-    assert logged(colours, "eval/accuracy") == logged(colours, "eval/macro_f1") == {40: 1}
-    assert [entry["name"] for entry in logged(colours, "eval/classes")[40]] == list(COLOURS)
-    assert Image.open(colours / "samples/confusion_0000040.png").height > 3 * 48
+    assert logged(colours, "eval/examples") == {12: 6}
+    assert logged(colours, "eval/accuracy") == logged(colours, "eval/macro_f1") == {12: 1}
+    assert [entry["name"] for entry in logged(colours, "eval/classes")[12]] == list(COLOURS)
+    assert Image.open(colours / "samples/confusion_0000012.png").height > 3 * 48
 
 
 def test_a_frozen_backbone_keeps_its_weights_and_statistics(colours, root):
@@ -180,7 +180,7 @@ def test_flags_are_learnt_and_submitted_as_probabilities(root, tmp_path):
     config = head_only(write_records(tmp_path / "00-32.tfrec", labelled[:32]), root)
     config.data.eval_source = str(write_records(tmp_path / "01-16.tfrec", labelled[32:]))
     workdir = train(config, root / "ranzcr")
-    assert logged(workdir, "eval/mean_auc")[40] > 0.9
+    assert logged(workdir, "eval/mean_auc")[12] > 0.9
 
     unlabelled = write_records(tmp_path / "02-16.tfrec", records[32:])
     header, *rows = predict(workdir, unlabelled, tmp_path)

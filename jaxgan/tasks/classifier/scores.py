@@ -37,7 +37,7 @@ def class_report(logits: np.ndarray, labels: np.ndarray, names: Sequence[str]) -
     return Report(
         _scalars(losses, predictions == labels, counts),
         {"eval/examples": len(labels), "eval/classes": _by_class(counts, names)},
-        pictures,
+        pictures=pictures,
     )
 
 
