@@ -3,8 +3,8 @@
     python -m benchmarks.input [--photos FOLDER]
 
 Three pipelines take turns in one process, each delivering batches at 128 px: TF-GAN's, jaxgan's
-from the same records, and jaxgan's from their packed copy. Then two fresh processes each read a
-whole epoch, one of them from ten times the records, and report their peak memory.
+from the same records, and jaxgan's from their packed copy. Then two fresh processes read
+equally many images, one of them from ten times the records, and report their peak memory.
 """
 
 import argparse

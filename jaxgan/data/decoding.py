@@ -60,7 +60,8 @@ class Preprocess:
 
     def _with_pillow(self, image: Image.Image) -> np.ndarray:
         antialias = self.resize == "antialias"
-        image = load(image, smallest_side=self.size if antialias else 0)
+        # With room to spare, so that the crop and the filter still have detail to work with.
+        image = load(image, smallest_side=2 * self.size if antialias else 0)
         mode = "L" if self.channels == 1 else "RGB"
         if image.mode != mode:
             image = image.convert(mode)

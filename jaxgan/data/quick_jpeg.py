@@ -36,8 +36,14 @@ def central_square(content: bytes, size: int, most_pixels: int) -> np.ndarray | 
         pixels = simplejpeg.decode_jpeg(content, min_height=rows, min_width=columns)
     except (ValueError, KeyError):
         return None
-    side = min(pixels.shape[:2])
-    top, left = ((length - side + 1) // 2 for length in pixels.shape[:2])
-    square = pixels[top : top + side, left : left + side]
-    # The exact variant gives the same bytes on every processor.
-    return cv2.resize(square, (size, size), interpolation=cv2.INTER_LINEAR_EXACT)
+    if pixels.shape[:2] != (rows, columns):
+        return None
+    step = side * scale / size
+    left, top = (((n - side + 1) // 2) * scale + (step - 1) / 2 for n in (width, height))
+    return cv2.warpAffine(
+        pixels,
+        np.array([[step, 0, left], [0, step, top]]),
+        (size, size),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )

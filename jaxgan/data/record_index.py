@@ -132,6 +132,9 @@ def _scan(file: RecordFile, layout: Layout) -> Index:
             ids.append(_as_bytes(record_layout.values(features, layout.id)))
         if layout.text and own and (text := _as_bytes(record_layout.values(features, layout.text))):
             texts[own[0]] = text
+    # TensorFlow takes a file that ends inside a record's header for a whole one.
+    if file.container != "ArrayRecord" and offsets[-1] != storage.stamp(file.seekable).size:
+        raise file.damaged("cut off")
     return Index(
         container=np.array(file.container),
         offsets=np.array(offsets, np.int64),

@@ -12,6 +12,7 @@ from jaxgan.settings import images as settings
 
 SIDE = 8
 AS_STORED = Preprocess(SIDE, 3)
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
 
 
 def data_config(source="", **values):

@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from etils import epath
 
-from jaxgan.data import storage_errors
+from jaxgan import files
+from jaxgan.data import order, sources, splits, storage_errors
 from jaxgan.errors import UserError
 from tests import fake_gcs
 from tests.data import samples
@@ -54,6 +56,12 @@ def read(source, count=3, **options):
     return samples.training_numbers(samples.open_source(source), count, batch_size=8, **options)
 
 
+def read_after_removing(source, path):
+    opened = samples.open_source(source)
+    epath.Path(path).unlink()
+    samples.all_images(opened)
+
+
 def describe(source, **values):
     opened = samples.open_source(source, **values)
     return opened.fingerprint, opened.class_names
@@ -61,8 +69,6 @@ def describe(source, **values):
 
 def share_of_first_host(source):
     opened = samples.open_source(source)
-    from jaxgan.data import order
-
     options = {"batch_size": 8, "seed": 0, "start": 0, "host": 0, "hosts": 4}
     window = next(order.training_windows(COUNT, run_length=opened.reader.run_length, **options))
     return len(opened.reader.read(window))
@@ -71,11 +77,8 @@ def share_of_first_host(source):
 def open_on_a_new_host(source, cache, index_dir):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAXGAN_CACHE", str(cache))
-        from jaxgan.data import splits
-        from jaxgan.data.sources import find_source
-
         data = samples.data_config(index_dir=index_dir)
-        return len(find_source(source, data, splits.Request()))
+        return len(sources.find_source(source, data, splits.Request()))
 
 
 def pack(source, out):
@@ -99,8 +102,6 @@ def save_and_restore(folder):
 def write_reports(folder):
     from clu import metric_writers
 
-    from jaxgan import files
-
     files.write_json(f"{folder}/config.json", {"steps": 3})
     writer = metric_writers.SummaryWriter(folder)
     writer.write_scalars(1, {"loss/critic": 0.5})
@@ -108,8 +109,6 @@ def write_reports(folder):
 
 
 def write_note(path):
-    from jaxgan import files
-
     files.write_bytes(path, b"note")
 
 
@@ -155,6 +154,12 @@ def test_a_lasting_outage_is_named(gcs, call, records, url):
     gcs.fail(503, path=url.removeprefix("gs://"), permission="media")
     with pytest.raises(UserError, match="kept failing to answer for gs://bucket"):
         call(read, url)
+
+
+def test_a_file_that_goes_while_it_is_read_is_named(gcs, call, records, url):
+    gcs.upload_folder(records, url)
+    with pytest.raises(UserError, match=f"{url} has changed or gone"):
+        call(read_after_removing, url, f"{url}/train-00002-of-00005")
 
 
 def test_a_host_downloads_only_its_share(gcs, call, records, url):
