@@ -38,7 +38,9 @@ def test_imagenet_needs_both_archives_whole(bare_laptop, tmp_path):
     assert "img_val.tar is damaged or incomplete" in refusal()
 
 
-def test_only_finished_imagenet_records_reach_the_bucket_and_are_indexed_there(laptop, cloud, tmp_path):
+def test_only_finished_imagenet_records_reach_the_bucket_and_are_indexed_there(
+    laptop, cloud, tmp_path
+):
     folder = tmp_path / "my downloads"
     folder.mkdir()
     for split in ("train", "val"):
