@@ -183,9 +183,7 @@ class FakeGcs:
                     self._drop = True
                     break
                 who = "Anonymous caller" if fault.status == 401 else ACCOUNT
-                denied = (
-                    f"{who} does not have storage.{permission.split()[0]} access to the object."
-                )
+                denied = f"{who} does not have storage.{permission.split()[0]} access."
                 raise Refusal(fault.status, denied if fault.status in (401, 403) else "Try again.")
         if bucket not in self.buckets:
             raise Refusal(404, "The specified bucket does not exist.")

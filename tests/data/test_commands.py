@@ -135,7 +135,7 @@ def test_a_pack_in_the_first_format_is_still_read():
 def test_a_pack_in_a_newer_format_is_refused(tmp_path):
     newer = shutil.copytree(FIRST_FORMAT, tmp_path / "newer")
     (newer / "jaxgan_pack.json").write_text('{"format": 2}')
-    with pytest.raises(UserError, match="format 2, and this jaxgan reads up to 1. Upgrade"):
+    with pytest.raises(UserError, match=r"format 2, and this jaxgan reads up to 1. Upgrade"):
         open_source(newer)
 
 

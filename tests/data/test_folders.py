@@ -68,7 +68,7 @@ def test_splits_are_found_and_classes_matched_by_name(tmp_path):
     assert sources.open_evaluation_source(samples.data_config(tmp_path / "train")) is None
     with pytest.raises(UserError, match="classes that the training data lacks: ant"):
         training.with_classes(held_out.class_names)
-    with pytest.raises(UserError, match="has no split 'test'. It has: train, val"):
+    with pytest.raises(UserError, match=r"has no split 'test'. It has: train, val"):
         open_source(tmp_path, "test")
 
 

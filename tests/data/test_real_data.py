@@ -70,13 +70,13 @@ def test_class_names_come_along(real_data):
 
 def test_an_absent_split_is_named(real_data):
     data = samples.data_config("tfds:mnist", data_dir=str(real_data / "tfrecords/tfds"))
-    with pytest.raises(UserError, match="lacks the files of, the split 'train'. It has: test"):
+    with pytest.raises(UserError, match=r"lacks the files of, the split 'train'. It has: test"):
         sources.open_training_source(data)
 
 
 def test_bare_floats_are_refused_with_settings_that_read_them(real_data):
     folder = real_data / "tfrecords/tfx-mnist-floats"
-    with pytest.raises(UserError, match="image_shape=28x28x1.*pixel_range=-0.5:0.5"):
+    with pytest.raises(UserError, match=r"image_shape=28x28x1.*pixel_range=-0.5:0.5"):
         open_source(folder)
     source = open_source(folder, **FLOATS)
     assert (len(source), len(source.class_names), source.channels) == (1000, 10, 1)

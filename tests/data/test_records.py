@@ -52,7 +52,7 @@ def test_classic_imagenet_counts_from_one_and_names_its_classes(tmp_path, caplog
 
 def test_labels_that_may_start_at_0_or_1_are_not_guessed(tmp_path):
     write_records(tmp_path / "a.tfrec", labelled([1, 3, 2]))
-    with pytest.raises(UserError, match="first_label=0 or --config.data.first_label=1"):
+    with pytest.raises(UserError, match=r"first_label=0 or --config.data.first_label=1"):
         open_source(tmp_path)
     assert_holds(open_source(tmp_path, first_label=0), [1, 3, 2])
     assert_holds(open_source(tmp_path, first_label=1), [0, 2, 1])
@@ -94,11 +94,11 @@ def test_flags_are_several_labels(tmp_path):
 def test_config_keys_name_the_features_of_any_other_layout(tmp_path):
     odd = rows(lambda image, label: {"left": png(99), "right": image, "age": label, "site": 5})
     write_records(tmp_path / "odd", odd)
-    with pytest.raises(UserError, match="config.data.image_feature"):
+    with pytest.raises(UserError, match=r"config.data.image_feature"):
         open_source(tmp_path)
-    with pytest.raises(UserError, match="config.data.label_features"):
+    with pytest.raises(UserError, match=r"config.data.label_features"):
         open_source(tmp_path, image_feature="right")
-    with pytest.raises(UserError, match="no feature 'agee'.*It has: 'age'"):
+    with pytest.raises(UserError, match=r"no feature 'agee'.*It has: 'age'"):
         open_source(tmp_path, image_feature="right", label_features="agee")
     assert_holds(open_source(tmp_path, image_feature="right", label_features="age"), LABELS)
 
@@ -197,13 +197,13 @@ def test_tfds_is_read_by_name_or_by_folder(prepared, spec):
 
 
 def test_what_a_tfds_folder_lacks_is_named(prepared, tmp_path):
-    with pytest.raises(UserError, match="no version 2.0.0. It has: 1.2.0"):
+    with pytest.raises(UserError, match=r"no version 2.0.0. It has: 1.2.0"):
         open_source("tfds:pets:2.0.0", data_dir=str(prepared))
     copy = shutil.copytree(prepared / "pets/1.2.0", tmp_path / "copy")
     info = json.loads((copy / "dataset_info.json").read_text())
     info["splits"][1]["shardLengths"] = ["3"]
     (copy / "dataset_info.json").write_text(json.dumps(info))
-    with pytest.raises(UserError, match="has 2 records, but dataset_info.json says 3"):
+    with pytest.raises(UserError, match=r"has 2 records, but dataset_info.json says 3"):
         open_source(copy, "validation")
     next(copy.glob("*-train.*")).unlink()
     with pytest.raises(UserError, match="lacks the files of, the split 'train'"):
