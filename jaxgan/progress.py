@@ -9,17 +9,28 @@ from typing import Any
 import tqdm
 
 
+class _Lines:
+    """Gives each state of a bar a line of its own, as a log file needs."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            sys.stderr.write(text.strip() + "\n")
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> tqdm.tqdm:
     """A bar with rate and time left. It is silent whenever jaxgan's notices are."""
-    on_terminal = sys.stderr.isatty()
+    if sys.stderr.isatty():
+        options |= {"delay": 1, "mininterval": 0.2, "dynamic_ncols": True}
+    else:
+        options |= {"delay": 30, "mininterval": 30, "ncols": 0, "file": _Lines(), "position": 0}
     return tqdm.tqdm(
         desc=description,
         total=total,
         unit=unit,
         leave=False,
-        dynamic_ncols=True,
-        delay=1 if on_terminal else 10,
-        mininterval=0.2 if on_terminal else 30,
         maxinterval=60,
         disable=not logging.getLogger("jaxgan").isEnabledFor(logging.INFO),
         **options,

@@ -49,7 +49,7 @@ def _describe(plan: "Plan", steps: int) -> str:
             for kind, each in plan.collectives.items()
         },
         "Time (estimate)": f"at least {plan.estimated_min_seconds_per_step * 1e3:,.3g} ms a step, "
-        f"{hours:,.3g} hours for {steps:,} steps, at the chips' peak rate; expect several times that",
+        f"{hours:,.3g} hours for {steps:,} steps, at peak rate; expect several times that",
         "Input needed": f"up to {plan.examples_per_second:,.0f} examples a second, "
         f"{plan.examples_per_second / plan.hosts:,.0f} on each host",
     }

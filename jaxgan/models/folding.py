@@ -7,9 +7,10 @@ literal form takes 9. All forms agree within rounding; the wrong one is slower t
     literal   resample and convolve separately
     dilated   one strided or input-dilated convolution
     phases    2x2 convolutions, one for each position in a 2x2 cell
-    products  phases, with the patches gathered into matrix products
+    products  phases, with matrix products where XLA's CPU convolution is slow
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -88,7 +89,7 @@ def _fold(kernel: jax.Array) -> jax.Array:
 
 
 def _convolver(form: str) -> Callable[[jax.Array, jax.Array, Padding], jax.Array]:
-    return _as_product if form == "products" else _native
+    return _for_cpu if form == "products" else _native
 
 
 def _native(
@@ -104,9 +105,55 @@ def _native(
     )
 
 
-def _as_product(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
+def _for_cpu(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
+    _, height, width, channels = x.shape
+    if len(kernel) == 1:
+        return x @ kernel[0, 0].astype(x.dtype)
+    if height * width <= channels // 2:
+        return _by_patches(x, kernel.astype(x.dtype), padding)
+    if height * width * channels > 2**15:
+        return _with_shifted_gradient(x, kernel.astype(x.dtype), padding)
+    return _native(x, kernel, padding)
+
+
+def _by_patches(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
+    """For small, deep maps, whose patches take less room than the kernel."""
     size = len(kernel)
     padded = jnp.pad(x, ((0, 0), *padding, (0, 0)))
     h, w = padded.shape[1] - size + 1, padded.shape[2] - size + 1
     shifts = [padded[:, i : i + h, j : j + w] for i in range(size) for j in range(size)]
-    return jnp.concatenate(shifts, axis=-1) @ kernel.astype(x.dtype).reshape(-1, kernel.shape[-1])
+    return jnp.concatenate(shifts, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _with_shifted_gradient(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
+    """For large maps, on which only the kernel's gradient is slow."""
+    return _native(x, kernel, padding)
+
+
+def _forward(x: jax.Array, kernel: jax.Array, padding: Padding) -> tuple[jax.Array, Any]:
+    return _with_shifted_gradient(x, kernel, padding), (x, kernel)
+
+
+def _backward(padding: Padding, inputs: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, kernel = inputs
+    reach = len(kernel) - 1
+    opposite = tuple((reach - before, reach - after) for before, after in padding)
+    of_x = _with_shifted_gradient(gradient, kernel[::-1, ::-1].swapaxes(2, 3), opposite)
+
+    # With the pixels of an image in one line, each tap of the kernel is a shift along that line.
+    padded = jnp.pad(x, ((0, 0), *padding, (0, 0)))
+    n, h, w, channels = padded.shape
+    line, length = padded.reshape(n, h * w, channels), h * w - reach * (w + 1)
+    gradient = jnp.pad(gradient, ((0, 0), (0, reach), (0, reach), (0, 0)))
+    gradient = gradient.reshape(n, h * w, -1)[:, :length].reshape(n * length, -1).T
+
+    def of_tap(shift: jax.Array) -> jax.Array:
+        shifted = jax.lax.dynamic_slice_in_dim(line, shift, length, axis=1)
+        return gradient @ shifted.reshape(n * length, channels)
+
+    shifts = jnp.array([i * w + j for i in range(reach + 1) for j in range(reach + 1)])
+    return of_x, jax.lax.map(of_tap, shifts).swapaxes(1, 2).reshape(kernel.shape)
+
+
+_with_shifted_gradient.defvjp(_forward, _backward)

@@ -59,7 +59,9 @@ def override(config: ConfigDict, key: str, value: Any) -> None:
         raise _unknown_key(key, known)
     kind = type(known[key])
     try:
-        config[key] = _parse(value, kind) if isinstance(value, str) else value
+        config.update_from_flattened_dict(
+            {key: _parse(value, kind) if isinstance(value, str) else value}
+        )
     except (ValueError, TypeError, KeyError, SyntaxError):
         expected = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
         raise UserError(

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxgan.devices import Tree
@@ -35,14 +34,15 @@ def misfit(wanted: Mapping[str, Any], found: Mapping[str, Any]) -> str:
     return ""
 
 
-@jax.jit
-def audit(arrays: list[jax.Array]) -> tuple[jax.Array, jax.Array]:
-    """For each 32-bit array, whether it is finite, and its `checksum`."""
-    finite = [jnp.isfinite(array).all() for array in arrays]
-    sums = [array.view(jnp.uint32).sum(dtype=jnp.uint32) for array in arrays]
-    return jnp.stack(finite), jnp.stack(sums)
+def audit(array: jax.Array | np.ndarray) -> tuple[bool, int]:
+    """Whether this host's share of an array is finite, and its `checksum`. No two hosts overlap."""
+    if isinstance(array, jax.Array):
+        parts = [np.asarray(each.data) for each in array.addressable_shards if not each.replica_id]
+    else:
+        parts = [array] if jax.process_index() == 0 else []
+    return all(np.isfinite(part).all() for part in parts), sum(map(checksum, parts))
 
 
 def checksum(array: np.ndarray) -> int:
-    """The wrapping sum of the bit patterns, which is the same on any layout of devices."""
+    """The wrapping sum of 32-bit patterns, which is the same on any layout of devices."""
     return int(np.ravel(array).view(np.uint32).sum(dtype=np.uint32))

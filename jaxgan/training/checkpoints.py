@@ -10,7 +10,7 @@ from etils import epath
 
 from jaxgan.data import storage_errors
 from jaxgan.errors import Diverged, UserError
-from jaxgan.training import arrays
+from jaxgan.training import arrays, hosts
 from jaxgan.training.arrays import Table
 
 
@@ -44,10 +44,12 @@ class Checkpoints:
 
     def save(self, step: int, state: Table, notes: Mapping[str, Any] | None = None) -> None:
         """Returns once the arrays have left the devices. `notes` is any JSON."""
-        finite, sums = jax.device_get(arrays.audit(list(state.values())))
-        if not finite.all():
-            raise Diverged(f"{list(state)[finite.argmin()]} is not finite at step {step}.")
-        notes = {**(notes or {}), "checksums": dict(zip(state, sums.tolist(), strict=True))}
+        shares = hosts.gather({name: arrays.audit(array) for name, array in state.items()})
+        for name in state:
+            if not all(share[name][0] for share in shares):
+                raise Diverged(f"{name} is not finite at step {step}.")
+        sums = {name: sum(share[name][1] for share in shares) % 2**32 for name in state}
+        notes = {**(notes or {}), "checksums": sums}
         self._manager.save(step, args=ocp.args.PyTreeSave(state), force=True, custom_metadata=notes)
 
     def wait(self) -> None:

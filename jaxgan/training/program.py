@@ -70,8 +70,12 @@ class Program:
 
     def initial_state(self, given: arrays.Table) -> State:
         """With the arrays in `given` in place of their initial values."""
+        # It runs once, and for a CPU its hundreds of small kernels take long to optimise.
+        hasty = {"xla_backend_optimization_level": 0} if self.task.devices.platform == "cpu" else {}
         init = jax.jit(
-            lambda seed: self.task.init_state(jax.random.key(seed)), out_shardings=self.shardings
+            lambda seed: self.task.init_state(jax.random.key(seed, impl="unsafe_rbg")),
+            out_shardings=self.shardings,
+            compiler_options=hasty,
         )
         return self.place(arrays.by_name(init(np.uint32(self.task.config.seed))) | given)
 
