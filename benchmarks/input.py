@@ -151,10 +151,11 @@ def peak_megabytes(folder: pathlib.Path, batch_size: int, count: int) -> float:
 
 
 def compare_memory(scratch: pathlib.Path, jpegs: list[bytes], args: argparse.Namespace) -> None:
-    """Both processes read equally many images, so only the size of the data differs."""
+    """Both processes index their records and read equally many images."""
     most = 10 * args.images
     write_records(scratch / "tenfold", jpegs, most)
     for name, count in (("records", args.images), ("tenfold", most)):
+        os.environ["JAXGAN_CACHE"] = str(scratch / f"{name}-cache")
         spawn = multiprocessing.get_context("spawn")
         with concurrent.futures.ProcessPoolExecutor(1, spawn) as process:
             peak = process.submit(peak_megabytes, scratch / name, args.batch_size, most).result()

@@ -293,11 +293,10 @@ class FakeGcs:
         for part in email.message_from_bytes(start + body).get_payload():
             method, target = part.get_payload().split()[:2]
             status, _, content, _ = self.answer(method, target, {}, b"")
-            reply += (
-                f"--batch\r\nContent-Type: application/http\r\nContent-ID: <response-"
-                f"{part['Content-ID'][1:]}\r\n\r\nHTTP/1.1 {status} {http.HTTPStatus(status).phrase}"
-                f"\r\n\r\n{content.decode()}\r\n"
-            )
+            identity = "<response-" + part["Content-ID"][1:]
+            head = f"Content-Type: application/http\r\nContent-ID: {identity}"
+            line = f"HTTP/1.1 {status} {http.HTTPStatus(status).phrase}"
+            reply += f"--batch\r\n{head}\r\n\r\n{line}\r\n\r\n{content.decode()}\r\n"
         kind = {"Content-Type": "multipart/mixed; boundary=batch"}
         return 200, kind, f"{reply}--batch--\r\n".encode()
 
