@@ -96,7 +96,8 @@ def _write(
 
     def step(carry: Carry, now: tuple[jax.Array, jax.Array]) -> tuple[Carry, jax.Array]:
         (memories, previous), (place, given) = carry, now
-        memories, (logits,) = network.apply(weights, memories, previous[None], method="step")
+        memories, rows = network.apply(weights, memories, previous[None], method="step")
+        logits = jnp.asarray(rows)[0]
         # The largest of logits + T * Gumbel noise is a draw at temperature T, even when T is 0.
         noise = jax.random.gumbel(jax.random.fold_in(key, place), logits.shape)
         likeliest = jnp.argsort(-logits)
