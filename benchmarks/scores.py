@@ -86,7 +86,10 @@ def memory(args: argparse.Namespace, photos: ImageSource) -> Claims:
 
 
 def damage(args: argparse.Namespace, photos: ImageSource) -> Claims:
-    """Scores one set of photos, clean and damaged, against another."""
+    """Scores one set of photos, clean and damaged, against another.
+
+    With few photos, FID's bias hides the damage.
+    """
     count, size = min(args.photos_per_side, len(photos) // 2), args.damage_size
     order = np.random.default_rng(0).permutation(len(photos))
     real = photos.subset(order[:count])
@@ -96,14 +99,14 @@ def damage(args: argparse.Namespace, photos: ImageSource) -> Claims:
         print(f"{count:,} photos against as many others, at {size} px, by {features}")
         bench = Bench(features, real, size)
         goal, clean = bench.scorer.goal, bench.score("clean", itertools.cycle(others), count)
-        for harm, amounts in ((blurred, (1, 2, 4)), (noisy, (20, 40, 80))):
+        for harm, amounts in ((blurred, (1.5, 3, 6)), (noisy, (30, 60, 120))):
             scores = [clean[goal]]
             for amount in amounts:
                 images = harm(itertools.cycle(others), amount)
                 scores.append(bench.score(f"{harm.__name__} {amount}", images, count)[goal])
             ratios = ", ".join(f"{score / scores[0]:.1f}" for score in scores[1:])
-            claim = f"{goal} of {harm.__name__} copies rises in order: {ratios} times the clean"
-            claims[claim] = all(less < more for less, more in itertools.pairwise(scores))
+            claim = f"{goal} of {harm.__name__} copies doubles and goes on rising: {ratios} times"
+            claims[claim] = 2 * scores[0] < scores[1] < scores[2] < scores[3]
         sharded = Bench(features, real, size, 8).score("8 devices", itertools.cycle(others), count)
         gap = abs(sharded[goal] / clean[goal] - 1)
         claims[f"{goal} is the same on 1 and 8 devices, to a relative {gap:.0e}"] = gap < 1e-4
@@ -117,7 +120,7 @@ def main() -> None:
     parser.add_argument("--features", choices=scoring.RESNETS, default="resnet18")
     parser.add_argument("--samples", type=int, default=50_000, help="for the memory figure")
     parser.add_argument("--memory_size", type=int, default=32)
-    parser.add_argument("--photos_per_side", type=int, default=640, help="for the damage table")
+    parser.add_argument("--photos_per_side", type=int, default=1280, help="for the damage table")
     parser.add_argument("--damage_size", type=int, default=96)
     args = parser.parse_args()
     jax.config.update("jax_num_cpu_devices", 8)
