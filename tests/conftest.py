@@ -17,6 +17,8 @@ if "JAXGAN_TEST_HOME" not in os.environ:
     atexit.register(shutil.rmtree, os.environ["JAXGAN_TEST_HOME"], ignore_errors=True)
 offline.isolate(os.environ["JAXGAN_TEST_HOME"])
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
+# The models here are tiny, and compiling them takes far longer than running them.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["JAXGAN_TEST_HOME"] + "/compiled"
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"

@@ -32,6 +32,33 @@ TINY_GAN = {
     "eval.batch_size": 16,
     "folding": "literal",
 }
+TINY_LSTM = {
+    "steps": 12,
+    "batch_size": 8,
+    "data.window": 8,
+    "model.units": 16,
+    "model.layers": 1,
+    "model.dropout": 0.1,
+    "log_every": 2,
+    "checkpoint_every": 4,
+    "eval_every": 4,
+    "sample_every": 1000,
+    "eval.batch_size": 8,
+    "eval.span": 16,
+    "eval.context": 4,
+    "eval.sample_length": 8,
+}
+
+
+def write_text(path, seed=0):
+    words = np.random.default_rng(seed).choice(["the", "quick", "brown", "fox\n"], 500)
+    path.write_text(" ".join(words))
+    return path
+
+
+def tiny_lstm(source, overrides=None):
+    overrides = TINY_LSTM | {"data.source": str(source)} | (overrides or {})
+    return jaxgan.load_config("char_lstm.py", overrides)
 
 
 def tiny_gan(overrides=None, name="sagan.py:quick"):

@@ -109,7 +109,7 @@ def _for_cpu(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
     _, height, width, channels = x.shape
     if len(kernel) == 1:
         return x @ kernel[0, 0].astype(x.dtype)
-    if height * width <= channels // 2:
+    if channels >= max(256, 2 * height * width):
         return _by_patches(x, kernel.astype(x.dtype), padding)
     if height * width * channels > 2**15:
         return _with_shifted_gradient(x, kernel.astype(x.dtype), padding)

@@ -34,7 +34,7 @@ def import_checkpoint(checkpoint: str, out: epath.PathLike) -> tuple[int, dict[s
     """Returns the step, and the config's sizes where they are not the default."""
     folder = files.absolute(out)
     files.require_unused(folder)
-    variables = _read(checkpoint)
+    variables = read_variables(checkpoint)
     config = gan.defaults()
     try:
         sizes, facts = infer_sizes(variables)
@@ -112,7 +112,7 @@ def _parameter(network: str, layer: str, *rest: str) -> str:
     return f"{network}{block}/{conv}/{conv}/{leaf}"
 
 
-def _read(checkpoint: str) -> Variables:
+def read_variables(checkpoint: str) -> Variables:
     prefix = files.absolute(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", checkpoint))
     if prefix.is_dir():
         # Its `checkpoint` file names paths that are wrong once the folder has been copied.

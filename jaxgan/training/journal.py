@@ -80,7 +80,8 @@ def _without_repeats(rows: list[Row]) -> list[Row]:
         seen.update((step, key) for key in fresh)
         if fresh:
             kept.append({"step": step} | fresh)
-    return sorted(kept[::-1], key=lambda row: row["step"])
+    kept.reverse()
+    return sorted(kept, key=lambda row: row["step"])
 
 
 def _as_json(value: Any) -> Any:

@@ -1,0 +1,129 @@
+"""Losses, penalties and augmentation, against values worked out by hand."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxgan.settings import gan
+from jaxgan.tasks.gan import history, losses
+from jaxgan.tasks.gan.augment import augment, mirror
+from jaxgan.tasks.gan.objective import Labelled, Objective
+from jaxgan.tasks.player import Player
+from tests import runs
+
+LOG3 = math.log(3)
+
+
+@pytest.mark.parametrize(
+    ("name", "real", "fake", "critic", "generator"),
+    [
+        ("hinge", [2, 0.25], [-3, 0.5], [0, 2.25], [3, -0.5]),
+        ("wasserstein", [2, 0.25], [-3, 0.5], [-5, 0.25], [3, -0.5]),
+        # The sigmoid of log 3 is three quarters.
+        ("non_saturating", [LOG3], [LOG3], [-math.log(3 / 16)], [-math.log(3 / 4)]),
+        ("relativistic", [1 + LOG3], [1], [-math.log(3 / 4)], [-math.log(1 / 4)]),
+    ],
+)
+def test_each_loss(name, real, fake, critic, generator):
+    logits, loss = (np.float32(real), np.float32(fake)), losses.LOSSES[name]
+    np.testing.assert_allclose(loss.critic(*logits), critic, rtol=1e-6)
+    np.testing.assert_allclose(loss.generator(*logits), generator, rtol=1e-6)
+
+
+class Linear:
+    """A critic whose slope is its weights, whatever the image."""
+
+    def __init__(self, dtype):
+        self.dtype = dtype
+
+    def apply(self, variables, images, labels, mutable=None):
+        products = images.astype(self.dtype) * variables["params"].astype(self.dtype)
+        logits = products.sum(axis=(1, 2, 3), dtype=jnp.float32)
+        return (logits, {}) if mutable else logits
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(1, jnp.float32), (8, jnp.bfloat16)])
+@pytest.mark.parametrize(
+    ("penalty", "lazy_turn", "added"),
+    [
+        ({"gradient": 10.0}, False, 10 * (4 - 1) ** 2),
+        ({"r1": 0.5, "every": 4}, True, 0.5 * 4 * 4**2 / 2),
+        ({"r2": 0.25, "every": 2}, True, 0.25 * 2 * 4**2 / 2),
+        ({"r1": 0.5}, False, 0),
+        ({"lecam": 0.5}, False, 0.5 * ((8 - -1) ** 2 + (2 - -4) ** 2)),
+    ],
+)
+def test_each_penalty_as_the_critic_pays_it(penalty, lazy_turn, added, count, dtype):
+    config = gan.defaults()
+    config.loss = "wasserstein"
+    config.penalty.update(penalty)
+    devices = runs.first_devices(count)
+    past = history.initial_history(config.augment) | {"real_logit": 2.0, "fake_logit": -1.0}
+    critic = Player(np.full((8, 8, 1), 0.5, np.float32), {"history": past})  # Its slope is 4.
+    real, fake = (
+        devices.scatter(Labelled(np.full((8, 8, 8, 1), value, np.float32), np.zeros(8, np.int32)))
+        for value in (0.25, -0.125)  # Their logits are 8 and -4.
+    )
+    objective = Objective(config, Linear(dtype), devices)
+    loss = jax.jit(objective.critic_loss, static_argnums=4)
+    assert loss(critic, real, fake, jax.random.key(0), lazy_turn)[0] == pytest.approx(-12 + added)
+
+
+def test_the_gradient_penalty_of_a_dead_critic_has_a_gradient():
+    def penalty(weight):
+        return losses.gradient_penalty(lambda x: weight * x.sum(axis=(1, 2, 3)), jnp.ones((1,) * 4))
+
+    assert np.isfinite(jax.grad(penalty)(0.0))
+
+
+IMAGES = np.random.default_rng(0).uniform(0.1, 1, (64, 16, 16, 3)).astype(np.float32)
+KINDS = ("colour", "translation", "cutout")
+augmented = jax.jit(augment, static_argnums=2)
+
+
+@given(st.integers(0, 1000))
+def test_translation_moves_each_image_by_at_most_an_eighth(seed):
+    moved = augmented(IMAGES[:4], jax.random.key(seed), ("translation",), 1.0)
+    for before, after in zip(IMAGES, np.asarray(moved), strict=False):
+        padded = np.pad(before, ((2, 2), (2, 2), (0, 0)))
+        views = [padded[y : y + 16, x : x + 16] for y in range(5) for x in range(5)]
+        assert any(np.array_equal(view, after) for view in views)
+
+
+@given(st.integers(0, 1000))
+def test_cutout_blanks_at_most_a_quarter_and_keeps_the_rest(seed):
+    cut = np.asarray(augmented(IMAGES, jax.random.key(seed), ("cutout",), 1.0))
+    blank = (cut == 0).mean(axis=(1, 2, 3))
+    assert blank.min() >= 1 / 16 and blank.max() == 1 / 4
+    assert np.array_equal(cut[cut != 0], IMAGES[cut != 0])
+
+
+@pytest.mark.parametrize(("strength", "least", "most"), [(0.0, 0, 0), (0.5, 20, 44), (1.0, 64, 64)])
+def test_strength_is_the_chance_of_a_change(strength, least, most):
+    changed = augmented(IMAGES, jax.random.key(0), ("colour",), strength) != IMAGES
+    assert least <= changed.any(axis=(1, 2, 3)).sum() <= most
+
+
+def test_gradients_reach_every_image_through_augmentation():
+    gradients = jax.jit(jax.grad(lambda x: augment(x, jax.random.key(0), KINDS, 1.0).sum()))(IMAGES)
+    assert (abs(gradients).mean(axis=(1, 2, 3)) > 0.3).all()
+
+
+def test_mirroring_flips_about_half():
+    flipped = np.asarray(mirror(IMAGES, jax.random.key(0)))
+    kept, turned = ((flipped == x).all(axis=(1, 2, 3)) for x in (IMAGES, IMAGES[:, :, ::-1]))
+    assert (kept ^ turned).all() and 20 <= kept.sum() <= 44
+
+
+@pytest.mark.parametrize(("fake", "strength"), [([-1, -2], 0.6), ([2, 1], 0.4)])
+def test_the_adaptive_strength_follows_the_critics_accuracy(fake, strength):
+    settings = gan.defaults().augment
+    settings.update(strength=0.5, target=0.8, ramp_images=20)
+    seen = history.observe(IMAGES[:2], np.float32([1, 2]), np.float32(fake))
+    past = history.advance(history.initial_history(settings), seen, settings, batch_size=2)
+    assert past["augment_strength"] == pytest.approx(strength)

@@ -1,0 +1,163 @@
+"""The compiled updates: what each changes, and that layout and options change nothing else."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from jaxgan.tasks.gan.task import GanTask
+from jaxgan.training import arrays
+from jaxgan.training.program import Program
+from tests import runs
+
+FACTS = {"class_names": list("abc"), "channels": 1}
+RNG = np.random.default_rng(0)
+BATCH = {
+    "image": RNG.integers(0, 256, (16, 32, 32, 1), np.uint8),
+    "label": RNG.integers(0, 3, 16, np.int32),
+}
+# Without spectral norm and attention there is a third as much to compile.
+LEAN = {
+    "model.spectral_norm": "none",
+    "model.critic_spectral_norm": "none",
+    "model.attention": False,
+}
+
+
+def program(count=1, **overrides):
+    config = runs.tiny_gan({"batch_size": 16} | overrides)
+    return Program(GanTask(config, FACTS, runs.first_devices(count)))
+
+
+@functools.cache
+def initial():
+    return arrays.by_name(jax.device_get(program().initial_state({})))
+
+
+def one_step(program, step=1):
+    """The state after each update, and all the metrics."""
+    state, states, metrics = program.place(initial()), [], {}
+    for position, update in enumerate(program.schedule):
+        batch = program.task.devices.put(BATCH)
+        state, found = program.update(update.at(step), state, batch, 0, step, position)
+        states.append(jax.tree.map(np.array, arrays.by_name(state)))
+        metrics |= jax.device_get(found)
+    return states, metrics
+
+
+def distance(state, other, part):
+    """Relative. With beta1 of zero, Adam's mu is the last gradient."""
+    ours, theirs = (
+        np.concatenate([each[name].ravel() for name in other if part in name])
+        for each in (state, other)
+    )
+    return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return program()
+
+
+def test_an_update_leaves_the_other_players_weights_and_optimiser(alone):
+    def changed(before, after):
+        return {
+            ".".join(n.split(".")[:2]) for n in after if not np.array_equal(before[n], after[n])
+        }
+
+    (first, second), _ = one_step(alone)
+    both = {"generator.stats", "critic.stats"}
+    assert changed(initial(), first) == both | {"critic.params", "critic.optimizer_state"}
+    trained = {"generator.params", "generator.optimizer_state", "average.params", "average.stats"}
+    assert changed(first, second) == both | trained
+
+
+def test_the_average_follows_the_generator_and_measures_its_own_statistics(alone):
+    (_, state), _ = one_step(alone)
+    name = "params.block1.conv1.kernel"
+    wanted = 0.1 * initial()[f"generator.{name}"] + 0.9 * state[f"generator.{name}"]
+    np.testing.assert_allclose(state[f"average.{name}"], wanted, atol=1e-6)
+
+    settled = alone.settle(alone.place(state))["average"]
+    z, labels = RNG.standard_normal((256, 8), np.float32), RNG.integers(0, 3, 256)
+    apply = jax.jit(alone.task.generator.apply, static_argnames=("train", "mutable"))
+    with_batch, _ = apply(settled.variables, z, labels, train=True, mutable="batch_stats")
+    stale = alone.place(state)["average"]
+    errors = [
+        abs(apply(each.variables, z, labels) - with_batch).mean() for each in (settled, stale)
+    ]
+    assert errors[0] < errors[1] / 4
+
+
+def test_the_state_is_donated(alone):
+    state = alone.place(initial())
+    state, _ = alone.update(alone.schedule[0], state, alone.task.devices.put(BATCH), 0, 1, 0)
+    alone.update(alone.schedule[0], state, alone.task.devices.put(BATCH), 0, 1, 0)
+    assert state["critic"].params["dense"]["kernel"].is_deleted()
+
+
+def test_eight_devices_take_the_same_step_with_an_eighth_of_the_work_each(alone):
+    shared = program(8)
+    ((_, state), metrics), ((_, wanted), wanted_metrics) = one_step(shared), one_step(alone)
+    assert metrics == pytest.approx(wanted_metrics, rel=2e-3, abs=1e-5)
+    assert distance(state, wanted, "critic.optimizer_state.0.mu") < 1e-4
+    assert distance(state, wanted, "generator.optimizer_state.0.mu") < 2e-2
+    assert distance(state, wanted, "batch_stats") < 1e-6
+    for one, eight in zip(alone.compiled.values(), shared.compiled.values(), strict=True):
+        assert eight.cost_analysis()["flops"] < one.cost_analysis()["flops"] / 6
+        assert "all-gather" not in eight.as_text()
+
+
+def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
+    narrow = program(2, precision="bfloat16", remat=True)
+    narrow.schedule = narrow.schedule[:1]
+    ((state,), metrics), ((wanted, _), wanted_metrics) = one_step(narrow), one_step(alone)
+    assert {array.dtype.name for array in state.values()} == {"float32", "int32"}
+    assert metrics["loss/critic"] == pytest.approx(wanted_metrics["loss/critic"], rel=0.02)
+    assert 1e-4 < distance(state, wanted, "critic.optimizer_state.0.mu") < 0.1
+
+
+def test_reusing_fakes_trains_both_players_for_less_work():
+    joint = program(reuse_fakes=True, **LEAN)
+    (state,), metrics = one_step(joint)
+    assert (metrics["updates/critic"], metrics["updates/generator"]) == (1, 1)
+    assert all(distance(initial(), state, f"{name}.params") > 0 for name in ("critic", "generator"))
+    assert joint.flops_per_step < 0.92 * program(**LEAN).flops_per_step
+
+
+def test_accumulation_averages_the_gradients_of_the_parts():
+    whole, part = (program(accumulate=count, **LEAN).task for count in (2, 1))
+    state, key = arrays.fill(whole.state_shapes, initial()), jax.random.key(0)
+
+    def gradient(update, batch, key):
+        return (
+            update(state, batch, key)[0]["critic"]
+            .optimizer_state[0]
+            .mu["block2"]["conv1"]["kernel"]
+        )
+
+    of_part = jax.jit(functools.partial(gradient, part.game.critic_update))
+    parts = [
+        of_part({name: rows[index::2] for name, rows in BATCH.items()}, part_key)
+        for index, part_key in enumerate(jax.random.split(key))
+    ]
+    found = jax.jit(functools.partial(gradient, whole.game.critic_update))(BATCH, key)
+    np.testing.assert_allclose(found, sum(parts) / 2, atol=1e-5)
+
+
+def test_clipping_bounds_every_weight_of_the_critic():
+    task = program(**LEAN, **{"penalty.clip": 0.05, "optimizer.name": "rmsprop"}).task
+    state = jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), task.state_shapes)
+    params = arrays.fill({"critic": {"params": state["critic"].params}}, initial())
+    state["critic"] = state["critic"].replace(**params["critic"])
+    state, metrics = jax.jit(task.game.critic_update)(state, BATCH, jax.random.key(0))
+    assert max(abs(x).max() for x in jax.tree.leaves(state["critic"].params)) == np.float32(0.05)
+    assert metrics["updates/critic"] == 1
+
+
+def test_the_schedule_is_a_plain_list_in_which_penalties_are_lazy():
+    schedule = program(critic_steps=3, **{"penalty.r1": 1.0, "penalty.every": 4}).schedule
+    assert [each.at(3).name for each in schedule] == ["critic"] * 3 + ["generator"]
+    assert [each.at(4).name for each in schedule[:2]] == ["penalised critic", "critic"]
+    assert [each.reads_batch for each in schedule] == [True, True, True, False]
