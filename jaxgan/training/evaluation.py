@@ -2,7 +2,7 @@
 
 import logging
 import math
-import time
+from time import monotonic, sleep
 from typing import Self
 
 from etils import epath
@@ -67,7 +67,7 @@ class Evaluation:
     def follow(self, timeout: float) -> dict[str, float]:
         """Scores the newest checkpoint whenever there is a new one, until the run's last."""
         scores: dict[str, float] = {}
-        seen, deadline = None, time.monotonic() + timeout
+        seen, deadline = None, monotonic() + timeout
         with stop_requests() as should_stop:
             while seen is None or seen < self._task.config.steps:
                 if should_stop():
@@ -75,12 +75,12 @@ class Evaluation:
                 newest = max(saved_steps(self._workdir), default=None)
                 if newest is not None and newest != seen:
                     scores = self._unless_deleted(newest) or scores
-                    seen, deadline = newest, time.monotonic() + timeout
-                elif hosts.decide(lambda until=deadline: time.monotonic() > until):  # type: ignore[misc]
+                    seen, deadline = newest, monotonic() + timeout
+                elif hosts.decide(lambda until=deadline: monotonic() > until):  # type: ignore[misc]
                     _log.warning("No new checkpoint for %g seconds, so evaluation ends.", timeout)
                     break
                 else:
-                    time.sleep(min(POLL_SECONDS, timeout))
+                    sleep(min(POLL_SECONDS, timeout))
         return scores
 
     def describe_best(self) -> str:
@@ -116,7 +116,7 @@ class Evaluation:
         try:
             return self.of_checkpoint(step)
         except Damaged:
-            time.sleep(POLL_SECONDS)  # Deleting takes a while.
+            sleep(POLL_SECONDS)  # Deleting takes a while.
             if step in saved_steps(self._workdir):
                 raise
             _log.info("The trainer deleted step %d while it was being read.", step)

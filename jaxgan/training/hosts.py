@@ -21,7 +21,7 @@ _HEARTBEAT_SECONDS = 30  # After this long, the hosts that outlive a dead one en
 
 def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool = False) -> None:
     """Call this before any other use of JAX. On a TPU VM it needs no arguments."""
-    platforms = jax.config.jax_platforms or ""
+    platforms = _chosen_platforms()
     on_tpu = tpu_machine.has_tpu() and (not platforms or "tpu" in platforms)
     if use_tpu and not on_tpu:
         reason = f"JAX_PLATFORMS is {platforms}" if tpu_machine.has_tpu() else "there is none here"
@@ -44,6 +44,10 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
         jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
     if on_tpu:
         _open_tpu()
+
+
+def _chosen_platforms() -> str:
+    return jax.config.jax_platforms or ""
 
 
 def _refuse_held_tpu() -> None:

@@ -1,0 +1,104 @@
+"""Configs, flags and machines: each mistake gets a short error and a status."""
+
+import subprocess
+import sys
+
+import pytest
+
+import jaxgan
+from jaxgan.training import hosts, tpu_machine
+from tests import runs
+
+QUICK = "--config=configs/sagan.py:quick"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "Name a config"),
+        (["--config=configs/sagen.py"], "no config file configs/sagen.py. jaxgan has: biggan.py"),
+        (["--config=configs/sagan.py:fast"], "no variant :fast. It has: :quick"),
+        ([QUICK, "--config.bach_size=8"], "Did you mean config.batch_size?"),
+        ([QUICK, "--config.width=8"], "Did you mean config.model.width?"),
+        ([QUICK, "--config.steps=many"], "config.steps must be a whole number, not 'many'"),
+        ([QUICK, "--config.data.image_size", "48"], "must be one of 32, 64, 128, 256, 512"),
+        ([QUICK, "--config.optimizer.critic_lr=nan"], "critic_lr is nan, but must be above 0"),
+        ([QUICK, "--config.batch_size=30"], "Use 24 or 32"),
+        ([QUICK, "--config.data.source=nowhere"], "nowhere"),
+        ([QUICK, "--config.data.num_classes=4"], "num_classes"),
+        ([QUICK, "--steps=3"], "unknown arguments: --steps=3"),
+        ([QUICK, "--use_tpu=true"], "--use_tpu demands a TPU"),
+        ([QUICK, "--num_hosts=2"], "Give all three"),
+        ([QUICK, "--workdir=/dev/null/run"], "Choose a --workdir that you can write"),
+        (["--config=configs/sagan.py"], "sagan.py:quick"),
+    ],
+)
+def test_mistakes(arguments, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert runs.run_command("train", *arguments) == 2
+    out, err = capsys.readouterr()
+    assert words in err and len(err.splitlines()) < 10 and not out
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_mistyped_key_in_a_config_file_is_caught(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from jaxgan.settings import gan\n"
+        "def get_config():\n"
+        "    config = gan.defaults()\n"
+        "    config.model.widht = 8\n"
+        "    return config\n"
+    )
+    with pytest.raises(jaxgan.UserError, match=r"Did you mean config\.model\.width"):
+        jaxgan.load_config(str(tmp_path / "mine.py"))
+
+
+def test_the_default_workdir_is_named_after_the_config(text, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    command = [
+        "train",
+        "--config=char_lstm.py",
+        *runs.flags(runs.TINY_LSTM | {"data.source": text}),
+    ]
+    assert runs.run_command(*command, "--check") == 0
+    assert not any(tmp_path.iterdir())
+    assert runs.run_command(*command, "--mode=train") == 0
+    assert 12 in runs.logged(tmp_path / "runs/char_lstm", "loss")
+    assert "8 x cpu on 1 host, batch 8 (1 per device), float32" in capsys.readouterr().err
+    assert runs.run_command(*command, "--check", "--config.seed=1") == 2
+
+
+def test_help_loads_neither_jax_nor_tensorflow():
+    command = [sys.executable, "-X", "importtime", "-m", "jaxgan.main", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True, cwd=runs.ROOT)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "--workdir" in result.stdout and "ml_collections" in imported
+    assert not imported & {"jax", "tensorflow"}
+
+
+@pytest.fixture
+def machine_with_tpu(tmp_path, monkeypatch):
+    assert not tpu_machine.has_tpu()
+    device = tmp_path / "sys/bus/pci/devices/0000:00:04.0"
+    device.mkdir(parents=True)
+    (device / "vendor").write_text("0x1ae0\n")
+    (device / "device").write_text("0x0063\n")
+    monkeypatch.setattr(tpu_machine, "_ROOT", tmp_path)
+    monkeypatch.setattr(hosts, "_chosen_platforms", lambda: "")
+    # So that nothing looks for the rest of the slice.
+    monkeypatch.setattr(hosts.jax.distributed, "initialize", lambda **options: None)
+    return tmp_path
+
+
+def test_a_tpu_in_use_is_an_error_that_names_its_holder(machine_with_tpu):
+    process = machine_with_tpu / "proc/4242424"
+    (process / "fd").mkdir(parents=True)
+    (process / "fd/7").symlink_to("/dev/vfio/0")
+    (process / "cmdline").write_text("python\0notebook.py\0")
+    with pytest.raises(jaxgan.UserError, match=r"held by process 4242424 \(python notebook.py\)"):
+        hosts.join()
+
+
+def test_a_tpu_that_does_not_open_is_never_a_cpu_run(machine_with_tpu):
+    with pytest.raises(jaxgan.UserError, match="has a TPU, but JAX cannot open it"):
+        hosts.join()

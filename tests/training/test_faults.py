@@ -1,0 +1,99 @@
+"""Signals, kills and full disks, on disk and in a bucket. The result is the unbroken run's."""
+
+import resource
+import signal
+
+import pytest
+
+from tests import runs
+from tests.fake_gcs import FakeGcs
+from tests.training.processes import Trainer, lstm_arguments
+
+LONG = {"steps": 120, "log_every": 4, "eval_every": 60}
+
+
+@pytest.fixture(scope="module")
+def wanted(train, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("long")
+    train(workdir, LONG | {"checkpoint_every": 120})
+    return workdir
+
+
+def half_saved(names):
+    steps = {name.split("/")[0] for name in names if "/" in name and name[0].isdigit()}
+    return [step for step in steps if "tmp" in step or f"{step}/commit_success.txt" not in names]
+
+
+def survive(arguments, checkpoint_files, environment=None):
+    """Ends three trainers: by SIGTERM, by SIGKILL, and by SIGKILL in the middle of a save."""
+    with Trainer(arguments, environment=environment) as trainer:
+        trainer.wait_until(lambda: "step 8/" in trainer.log)
+        trainer.process.terminate()
+        assert "Stopped after saving step" in trainer.ends_with(75)
+    with Trainer(arguments, environment=environment) as trainer:
+        trainer.wait_until(lambda: "step 32/" in trainer.log)
+
+    def frozen_in_a_save():
+        if not half_saved(checkpoint_files()):
+            return False
+        trainer.process.send_signal(signal.SIGSTOP)
+        return half_saved(checkpoint_files()) or trainer.process.send_signal(signal.SIGCONT)
+
+    with Trainer(arguments, environment=environment) as trainer:
+        trainer.wait_until(lambda: "step 48/" in trainer.log and frozen_in_a_save())
+    assert half_saved(checkpoint_files())
+
+
+def assert_same_run(workdir, wanted):
+    runs.assert_identical(runs.saved_state(workdir), runs.saved_state(wanted))
+    assert runs.logged(wanted, "loss").items() <= runs.logged(workdir, "loss").items()
+    assert runs.logged(workdir, "eval/loss") == runs.logged(wanted, "eval/loss")
+
+
+def test_signals_and_kills_on_disk(train, text, wanted, tmp_path):
+    def checkpoint_files():
+        names = [path.name for path in (tmp_path / "checkpoints").iterdir()]
+        return [f"{name}/commit_success.txt" for name in names]
+
+    survive(lstm_arguments(text, tmp_path, LONG), checkpoint_files)
+    train(tmp_path, LONG | {"checkpoint_every": 120})
+    assert_same_run(tmp_path, wanted)
+
+
+def test_signals_and_kills_in_a_bucket(text, wanted, tmp_path):
+    with FakeGcs(tmp_path, page_size=7) as gcs:
+        gcs.put("gs://bucket/words.txt", text.read_bytes())
+        arguments = lstm_arguments("gs://bucket/words.txt", "gs://bucket/run", LONG)
+        environment = gcs.environment()
+        survive(arguments, lambda: gcs.names("gs://bucket/run/checkpoints"), environment)
+        faults = [gcs.fail(503, 2, "checkpoints/120"), gcs.fail(429, 2, "metrics.jsonl")]
+        with Trainer([*arguments, "--config.checkpoint_every=60"], environment=environment) as last:
+            last.ends_with(0)
+        assert all(fault.hits for fault in faults)
+        for name in gcs.names("gs://bucket/run"):
+            if name and not name.endswith("/"):
+                (tmp_path / "run" / name).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / "run" / name).write_bytes(gcs.get(f"gs://bucket/run/{name}"))
+        assert_same_run(tmp_path / "run", wanted)
+        assert list((tmp_path / "run").glob("events.out.*"))
+
+        with Trainer([*arguments, "--mode=continuous_eval"], environment=environment) as follower:
+            follower.ends_with(0)
+        gcs.fail(403, permission="storage.objects.create")
+        with Trainer([*arguments, "--config.steps=124"], environment=environment) as refused:
+            assert "roles/storage.objectAdmin" in refused.ends_with(2)
+
+
+def test_a_failed_write_is_explained_and_costs_no_checkpoint(train, text, tmp_path):
+    big = {"model.units": 128, "keep_checkpoints": 1, "steps": 4}
+    train(tmp_path, big, "train")
+
+    def nearly_full():  # Logs still fit; a checkpoint does not.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    arguments = [*lstm_arguments(text, tmp_path, big | {"steps": 12}), "--mode=train"]
+    with Trainer(arguments, preexec_fn=nearly_full) as trainer:
+        log = trainer.ends_with(2)
+    assert "Any earlier checkpoints are whole" in log and "Traceback" not in log
+    train(tmp_path, big | {"steps": 8}, "train")
+    assert list(runs.logged(tmp_path, "loss")) == [2, 4, 6, 8]

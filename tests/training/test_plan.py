@@ -1,0 +1,94 @@
+"""The real TPU compiler, on small configs."""
+
+import importlib.util
+import json
+import re
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxgan
+from jaxgan.training.chips import Slice
+from jaxgan.training.flops import count_flops
+from tests import runs
+
+needs_compiler = pytest.mark.skipif(
+    not importlib.util.find_spec("libtpu"), reason="needs the TPU compiler: the `tpu` extra"
+)
+LSTM = {"model.units": 128, "model.layers": 1, "data.window": 8}
+GAN = {"model.width": 4, "model.attention": False, "reuse_fakes": True}
+GAN |= {"model.spectral_norm": "none", "model.critic_spectral_norm": "none"}
+
+
+def plan(capsys, config, tpu, overrides, *flags, status=0):
+    command = ["plan", f"--config={config}", f"--tpu={tpu}", *flags, *runs.flags(overrides)]
+    assert runs.run_command(*command) == status
+    return capsys.readouterr().out
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("config", "tpu", "devices", "overrides"),
+    [
+        ("sagan.py:quick", "v5e-16", 16, GAN),
+        ("char_lstm.py", "v4-32", 16, LSTM),
+        ("classifier.py:quick", "v3-32", 32, {"data.image_size": 32, "model.freeze": "stage3"}),
+    ],
+)
+def test_each_task_compiles_for_several_hosts_with_no_data(
+    config, tpu, devices, overrides, capsys, tmp_path
+):
+    overrides = overrides | {"data.source": "gs://absent/data", "batch_size": 128}
+    found = json.loads(plan(capsys, config, tpu, overrides, "--json", f"--hlo={tmp_path}"))
+    assert found["fits"] and (found["devices"], found["hosts"]) == (devices, 4)
+    assert 0 < found["hbm_bytes_per_device"] < 2**30
+    assert found["flops_per_step"] > 1e8 and found["estimated_cycles_per_step"] > 0
+    assert found["collectives"]["all-reduce"]["bytes"] > 0
+    assert "all-gather" not in found["collectives"]
+    (program,) = tmp_path.iterdir()
+    assert re.search(r"bf16\[.* convolution\(", program.read_text())
+
+
+@needs_compiler
+def test_a_job_that_does_not_fit_says_what_to_change(capsys):
+    overrides = LSTM | {"batch_size": 2**19, "data.window": 100}
+    text = plan(capsys, "char_lstm.py", "v5e-4", overrides, status=1)
+    assert re.search(r"NO\. Try --config.batch_size=\d+, --tpu=v5e-\d+", text)
+    assert re.search(r"has 16.00 GiB and needs \d+\.\d+ GiB", text) and "(estimate)" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "hosts"),
+    [
+        ("v2-128", (8, 8), 16),
+        ("v3-8", (2, 2), 1),
+        ("v4-8", (2, 2, 1), 1),
+        ("v4-32", (2, 2, 4), 4),
+        ("v5litepod-32", (4, 8), 8),
+        ("v5p-128", (4, 4, 4), 16),
+        ("v6e-8", (2, 4), 1),
+    ],
+)
+def test_slice_names(name, shape, hosts):
+    assert (Slice.named(name).shape, Slice.named(name).hosts) == (shape, hosts)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("v9-8", "generations are v2"), ("v5e-24", "v5e-16, v5e-32")]
+)
+def test_unknown_slices(name, words):
+    with pytest.raises(jaxgan.UserError, match=words):
+        Slice.named(name)
+
+
+def test_flops_agree_with_xla_and_count_every_turn_of_a_loop():
+    x, kernel = jnp.zeros((2, 16, 9, 9)), jnp.zeros((32, 16, 3, 3))
+
+    def layer(x):
+        return jax.lax.conv(x, kernel, (2, 2), "VALID").reshape(-1, 16) @ jnp.zeros((16, 8))
+
+    traced = jax.jit(layer).trace(x)
+    assert count_flops(traced.jaxpr.jaxpr) == traced.lower().cost_analysis()["flops"]
+    looped = jax.make_jaxpr(lambda xs: jax.lax.map(layer, xs))(jnp.stack([x] * 5))
+    assert count_flops(looped.jaxpr) == 5 * count_flops(traced.jaxpr.jaxpr)
