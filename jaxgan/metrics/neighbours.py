@@ -40,8 +40,8 @@ def nearest(
     parts = np.split(queries, range(batch_size, len(queries), batch_size))
     wanted = np.concatenate([_vectors(part, network, batch_size) for part in parts])
     wanted_lengths = np.square(wanted).sum(axis=1, keepdims=True)
-    best = np.zeros((len(queries), 0))
-    indices = np.zeros((len(queries), 0), np.int64)
+    best: np.ndarray = np.zeros((len(queries), 0))
+    indices: np.ndarray = np.zeros((len(queries), 0), np.int64)
     seen = 0
     with progress_bar("Searching", len(source), "images") as bar:
         for images in _images(source, preprocess, batch_size):

@@ -23,7 +23,7 @@ class RampThenDecay:
         epoch = jnp.asarray(step) / self.epoch_steps
         risen = jnp.minimum(epoch / self.ramp_epochs, 1) if self.ramp_epochs else 1
         kept = self.decay ** jnp.maximum(epoch - self.ramp_epochs - self.hold_epochs, 0)
-        return self.floor + (peak - self.floor) * risen * kept
+        return self.floor + (jnp.asarray(peak) - self.floor) * risen * kept
 
 
 def fine_tuner(

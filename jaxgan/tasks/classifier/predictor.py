@@ -11,7 +11,7 @@ import numpy as np
 from jaxgan.data.batches import evaluation_batches
 from jaxgan.data.decoding import Preprocess
 from jaxgan.data.sources import ImageSource
-from jaxgan.devices import Devices
+from jaxgan.devices import Devices, Tree
 from jaxgan.models.backbones import Classifier
 from jaxgan.progress import progress_bar
 from jaxgan.tasks.base import Weights
@@ -31,7 +31,8 @@ class Predictor:
         """Pure; for images of the model's size."""
         # An image's views lie next to each other, and so stay on its device.
         views = jnp.stack([images, images[:, :, ::-1]] if self.flip else [images], axis=1)
-        logits = self.network.apply(weights, views.reshape(-1, *images.shape[1:]), train=False)
+        rows = views.reshape(-1, *images.shape[1:])
+        logits: Tree = self.network.apply(weights, rows, train=False)
         return jnp.reshape(logits, (*views.shape[:2], -1)).mean(axis=1)
 
     @functools.cached_property
