@@ -24,7 +24,7 @@ _FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _WEIGHT_FILE_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt")
 _MAX_BYTES = 2**30  # Ten times the largest backbone.
-_FLOATS: dict[str, type] = {
+_FLOATS: dict[str, Any] = {
     "F64": np.float64,
     "F32": np.float32,
     "F16": np.float16,

@@ -20,7 +20,7 @@ from jaxgan.errors import UserError
 MAX_BYTES = 2**30
 
 _STREAM_MAGIC = 0x1950A86A20F9469CFC6C
-_DTYPES: dict[str, type] = {
+_DTYPES: dict[str, Any] = {
     "torch DoubleStorage": np.float64,
     "torch FloatStorage": np.float32,
     "torch HalfStorage": np.float16,
