@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from jaxgan import data as data  # Now, since it has a setting that TensorFlow reads as it loads.
 from jaxgan.errors import Diverged, Stopped, UserError
 from jaxgan.version import __version__
 

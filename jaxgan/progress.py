@@ -40,5 +40,5 @@ def progress_bar(description: str, total: int | None, unit: str, **options: Any)
 def wait_with_bar(description: str, jobs: Sequence[concurrent.futures.Future], unit: str) -> None:
     """Keeps the bar's clock running while no job finishes."""
     with progress_bar(description, len(jobs), unit, miniters=0) as bar:
-        while bar.n < len(jobs):
-            bar.update(len(concurrent.futures.wait(jobs, timeout=1).done) - bar.n)
+        while pending := concurrent.futures.wait(jobs, timeout=1).not_done:
+            bar.update(len(jobs) - len(pending) - bar.n)

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import sys
 from typing import TYPE_CHECKING, Any
 
 from jaxgan.cli import host_flags
@@ -86,7 +87,7 @@ def _write_text(model: "LanguageModel", args: argparse.Namespace) -> None:
     if hosts.is_first() and args.out:
         files.write_bytes(files.absolute(args.out), text.encode())
     elif hosts.is_first():
-        print(text)
+        sys.stdout.buffer.write(text.encode() + b"\n")  # Whatever the locale.
 
 
 def _given(args: argparse.Namespace, flags: tuple[str, ...]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ _NEXT = {
     "  jaxgan sample {quoted} --out grid.png\n"
     "  jaxgan sample {quoted} --out walk.gif\n"
     "  jaxgan train --config=configs/few_images.py --config.data.source=YOUR_PHOTOS",
-    "language": "Samples are in {folder}/samples. Next, try\n  jaxgan sample {quoted} --prompt The",
+    "language": "Samples are in {folder}/samples. Next, try\n  jaxgan sample {quoted} --length 1000",
     "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
 }
 

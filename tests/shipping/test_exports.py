@@ -39,7 +39,8 @@ banned = "tensorflow"
     "stablehlo": """
 import jax
 def run(folder, inputs):
-    return jax.export.deserialize(bytearray(open(folder + "/model.stablehlo", "rb").read())).call(*inputs)
+    with open(folder + "/model.stablehlo", "rb") as file:
+        return jax.export.deserialize(bytearray(file.read())).call(*inputs)
 banned = "jaxgan"
 """,
     "saved_model": """

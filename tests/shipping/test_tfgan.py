@@ -52,7 +52,8 @@ def test_other_checkpoints_are_refused_by_name(tmp_path, capsys):
 def test_the_examples_command_line_is_understood(monkeypatch, capsys):
     calls = []
     monkeypatch.setattr(run, "train", lambda *args, **options: calls.append((*args, options)))
-    line = """--model_dir=gs://bucket/run --imagenet_data_dir=gs://bucket/tfds --mode=continuous_eval
+    line = """--model_dir=gs://bucket/run --imagenet_data_dir=gs://bucket/tfds
+        --mode=continuous_eval
         --train_batch_size=256 --eval_batch_size=1024 --predict_batch_size=128 --num_eval_steps=49
         --max_number_of_steps=5000 --train_steps_per_eval=250 --z_dim=64 --gf_dim=32 --df_dim 48
         --generator_lr=0.001 --discriminator_lr=0.002 --beta1=0.5 --continuous_eval_timeout_secs=7
