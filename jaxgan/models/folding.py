@@ -47,6 +47,16 @@ def convolve(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     return _convolver(form)(x, kernel, ((margin, margin), (margin, margin)))
 
 
+def convolve_anywhere(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`convolve`, for a model that is not told its device. The form is chosen as it compiles."""
+    return jax.lax.platform_dependent(
+        x,
+        kernel,
+        cpu=functools.partial(convolve, form=best_form("cpu")),
+        default=functools.partial(convolve, form="literal"),
+    )
+
+
 def upsample_and_convolve(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     if form == "literal":
         return convolve(upsample(x), kernel, form)

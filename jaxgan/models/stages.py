@@ -4,7 +4,6 @@ Layers within a stage bear timm's names, with "_" for ".", which is how their we
 """
 
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -58,12 +57,7 @@ class Layers:
 
 def _convolve_wide(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
     """With so large a kernel, XLA's CPU convolution takes twice as long as a matrix product."""
-    return jax.lax.platform_dependent(
-        x,
-        kernel,
-        cpu=functools.partial(folding.convolve, form="products"),
-        default=functools.partial(folding.convolve, form="literal"),
-    )
+    return folding.convolve_anywhere(x, kernel)
 
 
 class Stem(nn.Module):

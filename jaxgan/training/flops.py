@@ -13,8 +13,10 @@ def count_flops(jaxpr: core.Jaxpr) -> int:
 def _of_equation(equation: core.JaxprEqn) -> int:
     options = equation.params
     if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
-        inner = sum(map(count_flops, core.jaxprs_in_params(options)))
-        return inner * (options["length"] if equation.primitive.name == "scan" else 1)
+        inner = list(map(count_flops, core.jaxprs_in_params(options)))
+        if equation.primitive.name == "cond":
+            return max(inner)
+        return sum(inner) * (options["length"] if equation.primitive.name == "scan" else 1)
     left, right, result = (each.aval.shape for each in (*equation.invars, *equation.outvars))  # type: ignore[attr-defined]
     if equation.primitive.name == "dot_general":
         (summed_axes, _), _ = options["dimension_numbers"]

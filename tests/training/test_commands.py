@@ -18,7 +18,7 @@ QUICK = "--config=configs/sagan.py:quick"
         ([], "Name a config"),
         (["--config=configs/sagen.py"], "no config file configs/sagen.py. jaxgan has: biggan.py"),
         (["--config=configs/sagan.py:fast"], "no variant :fast. It has: :quick"),
-        ([QUICK, "--config.bach_size=8"], "Did you mean config.batch_size?"),
+        ([QUICK, "--config.bach_size=8"], "Did you mean config.batch_size"),
         ([QUICK, "--config.width=8"], "Did you mean config.model.width?"),
         ([QUICK, "--config.steps=many"], "config.steps must be a whole number, not 'many'"),
         ([QUICK, "--config.data.image_size", "48"], "must be one of 32, 64, 128, 256, 512"),

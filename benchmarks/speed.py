@@ -1,0 +1,177 @@
+"""Runs jaxgan and its peers in turn on the same shapes, and prints one table.
+
+    python -m benchmarks.speed [sagan64 sagan16 lstm loop start v5e-32 v2-128]
+
+Peers are installed from PyPI by uv, unless --tfgan_python or --torch_python names an environment
+that has them. Run it on an idle machine. JAX uses a GPU or a TPU if there is one.
+"""
+
+import argparse
+import json
+import os
+import pathlib
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import commands
+from jaxgan import files
+
+PEERS = {
+    "tfgan": (
+        "3.10",
+        "tensorflow-gan==2.1.0 tensorflow-cpu==2.15.1 tensorflow-probability==0.23.0 pillow "
+        "tensorflow-hub==0.15.0 tensorflow-datasets==4.9.4 tensorflow-metadata==1.14.0 "
+        "setuptools==79.0.1 numpy==1.26.4",
+    ),
+    "torch": ("3.11", "torch==2.13.0 numpy"),
+}
+
+
+class Timing(NamedTuple):
+    name: str
+    values: list[float]
+    gigabytes: float = 0
+    unit: str = "s"
+
+    def __str__(self) -> str:
+        text = f"{self.name}: {statistics.median(self.values):.3g} {self.unit}"
+        if len(self.values) > 1:
+            text += f" ({min(self.values):.3g} to {max(self.values):.3g})"
+        return text + (f", {self.gigabytes:.1f} GB" if self.gigabytes else "")
+
+
+Rows = Iterator[tuple[str, Timing, Timing]]
+
+
+def peer_python(name: str, args: argparse.Namespace) -> str:
+    if given := getattr(args, f"{name}_python"):
+        return given
+    version, packages = PEERS[name]
+    folder = str(files.cache_folder("peers") / name)
+    subprocess.run(["uv", "venv", "-q", "--allow-existing", "-p", version, folder], check=True)
+    subprocess.run(["uv", "pip", "install", "-q", "-p", folder, *packages.split()], check=True)
+    return f"{folder}/bin/python"
+
+
+def worker(name: str, python: str, module: str, *flags: str) -> Timing:
+    run = commands.measure([python, "-m", f"benchmarks.{module}", *flags])
+    return Timing(name, json.loads(run.output.splitlines()[-1])["seconds"], run.peak_gigabytes)
+
+
+def sagan(width: int, args: argparse.Namespace) -> Rows:
+    steps = 3 if width == 64 else 8
+    python = peer_python("tfgan", args)
+    theirs = worker("TF-GAN", python, "sagan_tfgan", f"--width={width}", f"--steps={steps}")
+    with tempfile.TemporaryDirectory() as folder:
+        images = np.random.default_rng(0).integers(0, 256, (1000, 128, 128, 3), np.uint8)
+        np.savez(f"{folder}/noise.npz", images=images, labels=np.arange(1000))
+        settings = {"data.source": f"{folder}/noise.npz", "model.width": width, "batch_size": 8}
+        settings |= {"steps": 1 + steps, "log_every": 1, "eval.features": "none"}
+        settings |= {
+            "average.standing_batches": 1,
+            "preview_size": 1,
+            "reuse_fakes": args.reuse_fakes,
+        }
+        run = commands.measure(commands.train_command("sagan.py", f"{folder}/run", settings))
+        seconds = [1 / rate for rate in commands.logged(f"{folder}/run", "steps_per_second")[1:]]
+    yield (
+        f"SAGAN 128 px, width {width}, batch 8",
+        Timing("jaxgan", seconds, run.peak_gigabytes),
+        theirs,
+    )
+
+
+def lstm(args: argparse.Namespace) -> Rows:
+    ours = worker("jaxgan", sys.executable, "lstm_jaxgan", "--steps=5")
+    for name, python in (("torch", peer_python("torch", args)), ("flax", sys.executable)):
+        yield "LSTM 2 x 1024, batch 32", ours, worker(name, python, f"lstm_{name}", "--steps=5")
+
+
+def loop(args: argparse.Namespace) -> Rows:
+    for config, flags in {
+        "sagan.py:quick": ["--config.log_every=30"],
+        "char_lstm.py:quick": ["--config.log_every=20", "--config.data.source=LICENSE"],
+        "classifier.py:quick": ["--config.log_every=5", "--config.model.weights=none"],
+    }.items():
+        command = [sys.executable, "-m", "benchmarks.loop_overhead", f"--config={config}", *flags]
+        found = json.loads(commands.measure(command).output)
+        yield config, Timing("the loop", found["loop"]), Timing("bare updates", found["bare"])
+
+
+def start(args: argparse.Namespace) -> Rows:
+    def to_first_step(workdir: pathlib.Path) -> float:
+        command = commands.train_command("sagan.py:quick", workdir, {"log_every": 1})
+        variables = {**os.environ, "JAXGAN_CACHE": str(workdir.parent / "cache")}
+        began, first = time.perf_counter(), workdir / "metrics.jsonl"
+        with subprocess.Popen(command, env=variables, cwd=commands.ROOT) as trainer:
+            while not (first.exists() and first.stat().st_size) and trainer.poll() is None:
+                time.sleep(0.05)
+            trainer.kill()
+        return time.perf_counter() - began
+
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = (to_first_step(pathlib.Path(folder, name)) for name in "ab")
+    yield (
+        "sagan.py:quick, to its first step",
+        Timing("second start", [second]),
+        Timing("first", [first]),
+    )
+
+
+def compiled_for(tpu: str) -> Rows:
+    def estimate(name: str, *flags: str) -> Timing:
+        command = [sys.executable, "-m", "jaxgan", "plan", "--config=sagan.py", f"--tpu={tpu}"]
+        plan = json.loads(commands.measure([*command, "--json", *flags]).output)
+        return Timing(name, [plan["estimated_cycles_per_step"] / 1e6], unit="M cycles")
+
+    literal = (
+        "--config.folding=literal",
+        "--config.precision=float32",
+        "--config.shard_optimizer=false",
+    )
+    yield (
+        f"SAGAN for {tpu}, the compiler's estimate",
+        estimate("jaxgan"),
+        estimate("literal", *literal),
+    )
+
+
+WORK = {
+    "sagan64": lambda args: sagan(64, args),
+    "sagan16": lambda args: sagan(16, args),
+    "lstm": lstm,
+    "loop": loop,
+    "start": start,
+    "v5e-32": lambda args: compiled_for("v5e-32"),
+    "v2-128": lambda args: compiled_for("v2-128"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", nargs="*", help=f"some of {', '.join(WORK)}; by default all")
+    parser.add_argument("--tfgan_python")
+    parser.add_argument("--torch_python")
+    parser.add_argument("--reuse_fakes", action="store_true", help="changes SAGAN's algorithm")
+    args = parser.parse_args()
+    if unknown := set(args.work) - WORK.keys():
+        parser.error(f"unknown work: {', '.join(unknown)}")
+    # In a process of its own, which lets go of any TPU before the trainer needs it.
+    probe = "import jax; print('JAX', jax.__version__, 'on', jax.devices())"
+    print(f"{commands.hardware()}; {commands.measure([sys.executable, '-c', probe]).output}")
+    print("| Work | Median (range), peak memory | Against | Ratio |\n|---|---|---|---|")
+    for name in args.work or WORK:
+        for title, ours, theirs in WORK[name](args):
+            ratio = statistics.median(theirs.values) / statistics.median(ours.values)
+            print(f"| {title} | {ours} | {theirs} | {ratio:.2f}x |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
