@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
         config, workdir, args.mode, allow_changes=args.allow_changes, eval_timeout=args.eval_timeout
     )
     if args.mode.startswith("train"):
-        _log.info(_NEXT[config.task].format(folder=workdir, quoted=shlex.quote(workdir)))
+        _log.info(_NEXT.get(config.task, "Done.").format(folder=workdir, quoted=shlex.quote(workdir)))
 
 
 def _check(config: ConfigDict, workdir: str, args: argparse.Namespace) -> None:
