@@ -52,7 +52,7 @@ def any_given(args: argparse.Namespace) -> bool:
 
 
 def as_overrides(args: argparse.Namespace) -> dict[str, str]:
-    overrides = {}
+    overrides: dict[str, str] = {}
     for flag, effect in FLAGS.items():
         if (value := getattr(args, flag)) is None:
             continue

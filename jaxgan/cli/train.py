@@ -18,7 +18,7 @@ _NEXT = {
     "  jaxgan sample {quoted} --out grid.png\n"
     "  jaxgan sample {quoted} --out walk.gif\n"
     "  jaxgan train --config=configs/few_images.py --config.data.source=YOUR_PHOTOS",
-    "language": "Samples are in {folder}/samples. Next, try\n  jaxgan sample {quoted} --length 1000",
+    "language": "Texts are in {folder}/samples. Next, try\n  jaxgan sample {quoted}",
     "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
 }
 
@@ -68,7 +68,9 @@ def run(args: argparse.Namespace) -> None:
         config, workdir, args.mode, allow_changes=args.allow_changes, eval_timeout=args.eval_timeout
     )
     if args.mode.startswith("train"):
-        _log.info(_NEXT.get(config.task, "Done.").format(folder=workdir, quoted=shlex.quote(workdir)))
+        _log.info(
+            _NEXT.get(config.task, "Done.").format(folder=workdir, quoted=shlex.quote(workdir))
+        )
 
 
 def _check(config: ConfigDict, workdir: str, args: argparse.Namespace) -> None:

@@ -91,11 +91,12 @@ def convolve_and_downsample(x: jax.Array, kernel: jax.Array, form: str) -> jax.A
 
 
 def _fold(kernel: jax.Array) -> jax.Array:
-    return sum(
+    first, *others = (
         jnp.pad(kernel, ((row, 1 - row), (column, 1 - column), (0, 0), (0, 0)))
         for row in (0, 1)
         for column in (0, 1)
     )
+    return sum(others, first)
 
 
 def _convolver(form: str) -> Callable[[jax.Array, jax.Array, Padding], jax.Array]:

@@ -140,7 +140,7 @@ def _write_npz(
     with (
         files.replacing(path) as scratch,
         scratch.open("wb") as file,
-        zipfile.ZipFile(files.AppendOnly(file), "w") as archive,  # type: ignore[call-overload]
+        zipfile.ZipFile(files.AppendOnly(file), "w") as archive,
     ):
         with archive.open("images.npy", "w", force_zip64=True) as member:
             np.lib.format.write_array_header_1_0(member, header)

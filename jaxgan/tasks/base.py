@@ -61,7 +61,7 @@ class Evaluator:
 class Signature:
     """A model as one function of weights and arrays, for export."""
 
-    apply: Callable[..., jax.Array]  # apply(weights, *inputs)
+    apply: Callable[..., Any]  # From (weights, *inputs) to one array.
     inputs: Mapping[str, tuple[str, Any]]  # name: (shape such as "batch, 128", dtype)
 
 

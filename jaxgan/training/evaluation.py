@@ -76,7 +76,7 @@ class Evaluation:
                 if newest is not None and newest != seen:
                     scores = self._unless_deleted(newest) or scores
                     seen, deadline = newest, monotonic() + timeout
-                elif hosts.decide(lambda until=deadline: monotonic() > until):  # type: ignore[misc]
+                elif hosts.gather(monotonic() > deadline)[0]:
                     _log.warning("No new checkpoint for %g seconds, so evaluation ends.", timeout)
                     break
                 else:

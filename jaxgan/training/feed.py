@@ -3,10 +3,8 @@
 import queue
 import threading
 import time
-from collections.abc import Iterator
-from typing import Self
-
-import jax
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 from jaxgan.devices import Devices
 from jaxgan.tasks.base import Batch
@@ -30,11 +28,11 @@ class Feed:
             self._ready.get()
         self._thread.join(timeout=10)
 
-    def next(self, running: jax.Array | None) -> Batch:
-        """`running` is a result of the devices' latest work: until it is ready, none is idle."""
+    def next(self, busy_with: Mapping[str, Any]) -> Batch:
+        """The devices count as idle only once `busy_with`, their latest result, is ready."""
         if self._first:
             return self._first.pop()
-        while self._ready.empty() and running is not None and not running.is_ready():
+        while self._ready.empty() and not all(each.is_ready() for each in busy_with.values()):
             time.sleep(0.0005)
         began = time.perf_counter()
         batch = self._take()

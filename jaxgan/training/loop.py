@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import logging
 import math
-from collections.abc import Callable
 
 import jax
 import tqdm
@@ -18,6 +17,7 @@ from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.evaluation import Evaluation
 from jaxgan.training.feed import Feed
 from jaxgan.training.pace import Pace
+from jaxgan.training.profiling import profiler
 from jaxgan.training.program import Program
 from jaxgan.training.reporting import Reporter
 from jaxgan.training.stopping import stop_requests
@@ -25,6 +25,8 @@ from jaxgan.training.stopping import stop_requests
 _log = logging.getLogger(__name__)
 # The devices always have work queued, yet a signal need not wait for a long queue to drain.
 _STEPS_AHEAD = 2
+_PERIODS = ("log_every", "checkpoint_every", "sample_every", "eval_every")
+_NO_BEST = "No checkpoint has been scored; the sample grids show which one to keep."
 
 
 class Alarm(Exception):
@@ -43,24 +45,23 @@ class Loop:
         """Trains from `start` finished steps to the last."""
         program, config = self.program, self.program.task.config
         metrics: Metrics = {}
-        running: collections.deque[jax.Array] = collections.deque()
-        latest = None
-        profile = self._profiler()
+        queued: collections.deque[Metrics] = collections.deque()
+        found: Metrics = {}
+        profile = profiler(config, self.workdir, start)
         pace = Pace(program, feed, start)
         bar = progress_bar("Training", config.steps, "step", initial=start)
         with bar, stop_requests() as should_stop:
             for step in range(start + 1, config.steps + 1):
                 for position, update in enumerate(program.schedule):
                     if update.reads_batch:
-                        batch = feed.next(latest)
+                        batch = feed.next(busy_with=found)
                     counters = rollbacks, step, position
                     state, found = program.update(update.at(step), state, batch, *counters)
                     metrics |= found
-                    latest = next(iter(found.values()))
 
-                running.append(latest)  # type: ignore[arg-type]
-                if len(running) > _STEPS_AHEAD:
-                    running.popleft().block_until_ready()
+                queued.append(found)
+                if len(queued) > _STEPS_AHEAD:
+                    jax.block_until_ready(queued.popleft())
                 bar.update()
                 profile(step, state)
                 stopping = should_stop() and step < config.steps
@@ -128,33 +129,3 @@ class Loop:
         ]
         parts += [f"{tqdm.tqdm.format_interval((steps - step) / rate)} left"]
         _log.info("  ".join(parts))
-
-    def _profiler(self) -> Callable[[int, State], None]:
-        config = self.program.task.config
-        if not (config.profile_start and hosts.is_first()):
-            return lambda step, state: None
-        from clu import periodic_actions  # Loads TensorFlow.
-
-        first, last = (
-            config.profile_start,
-            min(config.profile_start + config.profile_steps, config.steps),
-        )
-        action = periodic_actions.Profile(
-            logdir=str(self.workdir),
-            first_profile=first,
-            num_profile_steps=last - first,
-            profile_duration_ms=None,
-            every_secs=None,
-        )
-
-        def profile(step: int, state: State) -> None:
-            if step in (first, last):
-                jax.block_until_ready(state)  # Or the trace would cover earlier steps.
-            if first <= step <= last and first < last:
-                action(step)
-
-        return profile
-
-
-_PERIODS = ("log_every", "checkpoint_every", "sample_every", "eval_every")
-_NO_BEST = "No checkpoint has been scored; the sample grids show which one to keep."

@@ -102,11 +102,11 @@ def _train(
             resuming.check_changes(workdir, before, task, allow_changes)
             manifest = dataclasses.replace(manifest, rollbacks=before.rollbacks)
         reporter = stack.enter_context(Reporter(workdir))
-        evaluation = evaluator and stack.enter_context(
-            Evaluation(task, evaluator, workdir, reporter)
-        )
-        if evaluation and not checkpoints.steps():
-            evaluation.forget_best()
+        evaluation = None
+        if evaluator:
+            evaluation = stack.enter_context(Evaluation(task, evaluator, workdir, reporter))
+            if not checkpoints.steps():
+                evaluation.forget_best()
         _announce(task)
         loop = Loop(program, workdir, checkpoints, reporter, evaluation)
         try:

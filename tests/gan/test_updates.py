@@ -42,7 +42,7 @@ def one_step(program, step=1):
         batch = program.task.devices.put(BATCH)
         state, found = program.update(update.at(step), state, batch, 0, step, position)
         states.append(jax.tree.map(np.array, arrays.by_name(state)))
-        metrics |= jax.device_get(found)
+        metrics |= {name: value.item() for name, value in found.items()}
     return states, metrics
 
 
@@ -111,11 +111,11 @@ def test_eight_devices_take_the_same_step_with_an_eighth_of_the_work_each(alone)
 
 def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
     narrow = program(2, precision="bfloat16", remat=True)
-    narrow.schedule = narrow.schedule[:1]
-    ((state,), metrics), ((wanted, _), wanted_metrics) = one_step(narrow), one_step(alone)
+    ((_, state), metrics), ((_, wanted), wanted_metrics) = one_step(narrow), one_step(alone)
     assert {array.dtype.name for array in state.values()} == {"float32", "int32"}
     assert metrics["loss/critic"] == pytest.approx(wanted_metrics["loss/critic"], rel=0.02)
     assert 1e-4 < distance(state, wanted, "critic.optimizer_state.0.mu") < 0.1
+    assert distance(state, wanted, "generator.optimizer_state.0.mu") < 0.5
 
 
 def test_reusing_fakes_trains_both_players_for_less_work():
@@ -128,7 +128,7 @@ def test_reusing_fakes_trains_both_players_for_less_work():
 
 def test_accumulation_averages_the_gradients_of_the_parts():
     whole, part = (program(accumulate=count, **LEAN).task for count in (2, 1))
-    state, key = arrays.fill(whole.state_shapes, initial()), jax.random.key(0)
+    state, key = jax.device_put(arrays.fill(whole.state_shapes, initial())), jax.random.key(0)
 
     def gradient(update, batch, key):
         return (

@@ -59,7 +59,7 @@ class Objective:
             return weight * penalty
 
         def judge_as(labels: jax.Array) -> losses.Judge:
-            return lambda images: self.network.apply(critic.variables, images, labels)
+            return lambda images: self._judge(critic, Labelled(images, labels))[0]
 
         if weights.gradient:
             share = self.devices.split(jax.random.uniform(mix_key, (len(real.labels), 1, 1, 1)))
@@ -97,7 +97,7 @@ class Objective:
 
     def _judge(self, critic: Player, batch: Labelled) -> tuple[jax.Array, dict[str, Tree]]:
         logits, changed = self.network.apply(critic.variables, *batch, mutable=spectral.COLLECTION)
-        return logits, critic.stats | changed
+        return logits, {**critic.stats, **changed}
 
     def _judge_both(
         self, critic: Player, real: Labelled, fake: Labelled

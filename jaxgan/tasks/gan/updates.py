@@ -76,11 +76,13 @@ class Game:
         z = jax.random.normal(z_key, (rows, self.config.model.z_dim))
         labels = jax.random.randint(label_key, (rows,), 0, classes)
         labels = real.labels if self.objective.pairs_labels else labels
-        return *self.devices.split((real, z, labels)), key
+        real, z, labels = self.devices.split((real, z, labels))
+        return real, z, labels, key
 
     def _generate(self, player: Player, z: jax.Array, labels: jax.Array) -> tuple[jax.Array, Stats]:
         mutable = list(player.stats)
-        return self.generator.apply(player.variables, z, labels, train=True, mutable=mutable)
+        images, stats = self.generator.apply(player.variables, z, labels, True, mutable=mutable)
+        return images, dict(stats)
 
     def _generate_with_vjp(
         self, player: Player, z: jax.Array, labels: jax.Array

@@ -1,6 +1,7 @@
 """Carrying another run's networks over to new classes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from flax import traverse_util
@@ -26,10 +27,12 @@ def inherit(
         known = dict(zip(old_names, table, strict=False))
         return np.stack([known.get(name, table.mean(axis=0)) for name in new_names or [""]])
 
-    def adapt(path: tuple[str, ...], array: np.ndarray) -> np.ndarray:
+    def adapt(path: tuple[Any, ...], array: np.ndarray) -> np.ndarray:
         if path[-2:] == ("projection", "kernel"):
             return rows(array.T).T
         in_block = path[2].startswith("block") and path[-1] in ("gamma", "beta")
         return rows(array) if in_block or path[-1] == "embedding" else array
 
-    return traverse_util.path_aware_map(adapt, inherited)
+    return {
+        name: dict(each) for name, each in traverse_util.path_aware_map(adapt, inherited).items()
+    }
