@@ -1,5 +1,7 @@
 """Exports: weights and config, with a standalone program beside them if asked."""
 
+import functools
+
 import jax
 import safetensors.numpy
 from etils import epath
@@ -54,7 +56,7 @@ def _input_shapes(signature: Signature) -> list[jax.ShapeDtypeStruct]:
 
 
 def _write_stablehlo(folder: epath.Path, signature: Signature, weights: Weights) -> None:
-    function = jax.jit(lambda *inputs: signature.apply(weights, *inputs))
+    function = jax.jit(functools.partial(signature.apply, jax.device_put(weights)))
     exported = jax.export.export(function, platforms=_PLATFORMS)(*_input_shapes(signature))
     files.write_bytes(folder / "model.stablehlo", bytes(exported.serialize()))
 

@@ -33,7 +33,7 @@ class Trainer:
         deadline = time.monotonic() + PATIENCE
         while not condition():
             assert self.process.poll() is None and time.monotonic() < deadline, self.log
-            time.sleep(0.002)
+            time.sleep(0.01)
 
     def ends_with(self, *statuses):
         assert self.process.wait(PATIENCE) in statuses, self.log
