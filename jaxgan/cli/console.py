@@ -21,7 +21,7 @@ def logging_to_stderr() -> Iterator[None]:
     if not os.environ.get("JAXGAN_VERBOSE"):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         for library in ("absl", "tensorflow", "huggingface_hub", "gcsfs"):
-            logging.getLogger(library).addFilter(_is_error)
+            logging.getLogger(library).disabled = True
     logger, handler = logging.getLogger("jaxgan"), _AboveBars()
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)
@@ -33,7 +33,3 @@ def logging_to_stderr() -> Iterator[None]:
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate
-
-
-def _is_error(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.ERROR

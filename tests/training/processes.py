@@ -10,7 +10,7 @@ import time
 
 from tests import runs
 
-PATIENCE = 300
+PATIENCE = 200
 
 
 class Trainer:

@@ -77,23 +77,25 @@ def test_signals_and_kills_in_a_bucket(text, wanted, tmp_path):
         assert_same_run(tmp_path / "run", wanted)
         assert list((tmp_path / "run").glob("events.out.*"))
 
+        gcs.put("gs://bucket/run/metrics.jsonl", b"")
         with Trainer([*arguments, "--mode=continuous_eval"], environment=environment) as follower:
             follower.ends_with(0)
-        gcs.fail(403, permission="storage.objects.create")
+        assert b"eval/loss" in gcs.get("gs://bucket/run/metrics.jsonl")
+        gcs.fail(403, permission="objects.create")
         with Trainer([*arguments, "--config.steps=124"], environment=environment) as refused:
             assert "roles/storage.objectAdmin" in refused.ends_with(2)
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux to limit a file's size")
 def test_a_failed_write_is_explained_and_costs_no_checkpoint(train, text, tmp_path):
     big = {"model.units": 128, "keep_checkpoints": 1, "steps": 4}
     train(tmp_path, big, "train")
 
-    def nearly_full():  # Logs still fit; a checkpoint does not.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-
     arguments = [*lstm_arguments(text, tmp_path, big | {"steps": 12}), "--mode=train"]
-    with Trainer(arguments, preexec_fn=nearly_full) as trainer:
+    with Trainer(arguments) as trainer:
+        # As on a disk that is nearly full: logs still fit, but a checkpoint does not.
+        resource.prlimit(trainer.process.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
         log = trainer.ends_with(2)
-    assert "Any earlier checkpoints are whole" in log and "Traceback" not in log
+    assert "Any earlier checkpoints are whole" in log and "Traceback" not in log, log
     train(tmp_path, big | {"steps": 8}, "train")
     assert list(runs.logged(tmp_path, "loss")) == [2, 4, 6, 8]

@@ -81,7 +81,7 @@ def test_a_classifier_trains_and_evaluates_on_two_hosts(tmp_path):
     )
     settings = {"data.source": str(tmp_path / "a.npz"), "data.eval_source": str(tmp_path / "a.npz")}
     settings |= {"steps": 2, "batch_size": 8, "data.image_size": 32, "model.weights": "none"}
-    settings |= {"model.freeze": "backbone"}
+    settings |= {"model.freeze": "none", "rate.peak": 1e-5}
     config = jaxgan.load_config("classifier.py:quick", settings)
     jaxgan.train(config, tmp_path / "one", devices=runs.first_devices(4))
     flags = ["--config=classifier.py:quick", *runs.flags(settings), f"--workdir={tmp_path / 'two'}"]
