@@ -22,6 +22,7 @@ def logging_to_stderr() -> Iterator[None]:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         for library in ("absl", "tensorflow", "huggingface_hub", "gcsfs"):
             logging.getLogger(library).disabled = True
+        sys.unraisablehook = _unless_straggler
     logger, handler = logging.getLogger("jaxgan"), _AboveBars()
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)
@@ -33,3 +34,9 @@ def logging_to_stderr() -> Iterator[None]:
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate
+
+
+def _unless_straggler(event: "sys.UnraisableHookArgs") -> None:
+    """After one of a checkpoint's reads or writes has failed, each of the others raises this."""
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)

@@ -55,6 +55,10 @@ class Checkpoints:
     def wait(self) -> None:
         self._manager.wait_until_finished()
 
+    def check(self) -> None:
+        """Raises the error of a save that has failed in the background."""
+        self._manager.check_for_errors()
+
     def notes(self, step: int) -> dict[str, Any]:
         try:
             notes = dict(self._manager.metadata(step).custom_metadata or {})

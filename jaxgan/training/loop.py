@@ -84,6 +84,7 @@ class Loop:
         self, step: int, state: State, metrics: Metrics, pace: Pace, stopping: bool
     ) -> None:
         task = self.program.task
+        self.checkpoints.check()
         values = {key: value.item() for key, value in metrics.items()}
         for key, value in values.items():
             if key.startswith("loss") and not math.isfinite(value):
