@@ -18,6 +18,12 @@ class Damaged(UserError):
     """A checkpoint is incomplete, or no longer holds what was saved."""
 
 
+class _Manager(ocp.CheckpointManager):
+    def reached_preemption(self, step: int) -> bool:
+        """`stopping` asks JAX that. A second caller, with other numbers, would lose the signal."""
+        return False
+
+
 class Checkpoints:
     """Every host makes the same calls. With `keep` of zero it only reads."""
 
@@ -29,7 +35,7 @@ class Checkpoints:
             create=bool(keep),
             cleanup_tmp_directories=bool(keep),
         )
-        self._manager = ocp.CheckpointManager(self.folder, options=options)
+        self._manager = _Manager(self.folder, options=options)
 
     def __enter__(self) -> Self:
         return self

@@ -56,7 +56,7 @@ def make_plan(config: ConfigDict, tpu: Slice, hlo_folder: str | None = None) -> 
     )
     _log.info("Compiling for %s. A full-size model takes minutes.", tpu.name)
     try:
-        compiled = program.compiled
+        compiled = program.compile()
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise

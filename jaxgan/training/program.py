@@ -54,8 +54,12 @@ class Program:
     def traced(self) -> dict[Update, jax.stages.Traced]:
         return {update: self._trace(update) for update in self._updates}
 
+    def compile(self) -> dict[Update, jax.stages.Compiled]:
+        """Only the first call does the work."""
+        return self._compiled
+
     @functools.cached_property
-    def compiled(self) -> dict[Update, jax.stages.Compiled]:
+    def _compiled(self) -> dict[Update, jax.stages.Compiled]:
         with concurrent.futures.ThreadPoolExecutor() as pool:
             jobs = {name: pool.submit(each.lower().compile) for name, each in self.traced.items()}
             wait_with_bar("Compiling", list(jobs.values()), "updates")
@@ -66,7 +70,7 @@ class Program:
     ) -> tuple[State, Metrics]:
         """Consumes `state`. All randomness follows from the seed and three counters."""
         seeds = np.array([self.task.config.seed, *counters], np.uint32)
-        return self.compiled[update](state, batch, seeds)
+        return self._compiled[update](state, batch, seeds)
 
     def initial_state(self, given: arrays.Table) -> State:
         """With the arrays in `given` in place of their initial values."""

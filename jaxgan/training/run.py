@@ -146,7 +146,7 @@ def _attempt(
     reads = program.batches_per_step
     with Feed(data.batches(start * reads), task.devices, depth=2 * reads) as feed:
         _log.info(f"Resuming at step {start}." if resumes else "Starting afresh.")
-        program.compiled  # noqa: B018 (Now, so that it stays out of the first rate.)
+        program.compile()  # Now, so that it stays out of the first rate.
         if not resumes:
             state = jax.block_until_ready(program.initial_state(given or {}))
         try:

@@ -104,7 +104,7 @@ def test_eight_devices_take_the_same_step_with_an_eighth_of_the_work_each(alone)
     assert distance(state, wanted, "critic.optimizer_state.0.mu") < 1e-4
     assert distance(state, wanted, "generator.optimizer_state.0.mu") < 2e-2
     assert distance(state, wanted, "batch_stats") < 1e-6
-    for one, eight in zip(alone.compiled.values(), shared.compiled.values(), strict=True):
+    for one, eight in zip(alone.compile().values(), shared.compile().values(), strict=True):
         assert eight.cost_analysis()["flops"] < one.cost_analysis()["flops"] / 6
         assert "all-gather" not in eight.as_text()
 

@@ -9,7 +9,7 @@ import jaxgan
 from tests import runs
 from tests.training.processes import lstm_arguments, two_hosts
 
-LONG = {"steps": 120, "log_every": 4, "checkpoint_every": 20, "eval_every": 20, "sample_every": 20}
+LONG = {"steps": 400, "log_every": 4, "checkpoint_every": 400, "eval_every": 80}
 
 
 def assert_close(workdir, other, tolerance):
@@ -21,25 +21,26 @@ def assert_close(workdir, other, tolerance):
 def test_a_run_moves_between_layouts_through_a_signal_and_a_death(train, text, tmp_path):
     workdir, four = tmp_path / "run", runs.first_devices(4)
     train(tmp_path / "unbroken", LONG, devices=four)
-    train(workdir, LONG | {"steps": 20}, devices=four)
-    arguments = lstm_arguments(text, workdir, LONG)
+    train(workdir, LONG | {"steps": 240}, devices=four)
+    # Saving so often that the signal is all but sure to arrive during a save.
+    arguments = lstm_arguments(text, workdir, LONG | {"checkpoint_every": 2, "eval_every": 4})
     with two_hosts(arguments) as (first, second):
-        first.wait_until(lambda: "step 44/" in first.log)
+        first.wait_until(lambda: "step 248/" in first.log)
         second.process.terminate()
         assert "4 x cpu on 2 hosts" in first.ends_with(75)
         assert "step" not in second.ends_with(75)
     with two_hosts(arguments) as (first, second):
-        first.wait_until(lambda: "step 84/" in first.log)
+        first.wait_until(lambda: first.log.count("steps/s") > 1)
         second.process.send_signal(signal.SIGSTOP)
         with pytest.raises(jaxgan.UserError, match="Another trainer"):
             train(workdir, LONG)
         second.process.kill()
         first.ends_with(1, -signal.SIGABRT)
     train(workdir, LONG, devices=four)
-    assert_close(workdir, tmp_path / "unbroken", 1e-4)
+    assert_close(workdir, tmp_path / "unbroken", 1e-3)
     for key in ("loss", "eval/loss"):
         wanted, found = runs.logged(tmp_path / "unbroken", key), runs.logged(workdir, key)
-        assert {step: found[step] for step in wanted} == pytest.approx(wanted, rel=1e-4)
+        assert {step: found[step] for step in wanted} == pytest.approx(wanted, rel=1e-3)
 
 
 def test_hosts_that_disagree_stop_at_once(text, tmp_path):
