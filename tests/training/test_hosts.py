@@ -4,9 +4,11 @@ import signal
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import jaxgan
 from tests import runs
+from tests.classifier.timm_files import timm_tensors
 from tests.training.processes import lstm_arguments, two_hosts
 
 LONG = {"steps": 400, "log_every": 4, "checkpoint_every": 400, "eval_every": 80}
@@ -81,8 +83,9 @@ def test_a_classifier_trains_and_evaluates_on_two_hosts(tmp_path):
         labels=np.arange(21) % 3,
     )
     settings = {"data.source": str(tmp_path / "a.npz"), "data.eval_source": str(tmp_path / "a.npz")}
-    settings |= {"steps": 2, "batch_size": 8, "data.image_size": 32, "model.weights": "none"}
-    settings |= {"model.freeze": "none", "rate.peak": 1e-5}
+    settings |= {"steps": 2, "batch_size": 8, "data.image_size": 32, "model.weights": str(tmp_path)}
+    settings |= {"model.freeze": "backbone"}
+    safetensors.numpy.save_file(timm_tensors("resnet18"), tmp_path / "model.safetensors")
     config = jaxgan.load_config("classifier.py:quick", settings)
     jaxgan.train(config, tmp_path / "one", devices=runs.first_devices(4))
     flags = ["--config=classifier.py:quick", *runs.flags(settings), f"--workdir={tmp_path / 'two'}"]
