@@ -13,6 +13,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = gan.defaults()
     config.steps = 50_000
     config.batch_size = 32
+    config.pair_labels = True
     config.data.source = ""
     config.data.image_size = 64
     config.data.resize = "antialias"

@@ -23,6 +23,7 @@ def get_config(variant: str = "") -> ConfigDict:
         config.log_every = 20
         config.checkpoint_every = config.eval_every = config.sample_every = 100
         config.batch_size = 16
+        config.pair_labels = True
         config.model.attention = False
         config.model.critic_width = 8
         config.average.decay = 0.95

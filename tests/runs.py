@@ -31,6 +31,9 @@ TINY_GAN = {
     "eval.real_samples": 32,
     "eval.batch_size": 16,
     "folding": "literal",
+    "reuse_fakes": False,
+    "pair_labels": False,
+    "model.critic_spectral_norm": "bounded",
 }
 TINY_LSTM = {
     "steps": 12,

@@ -17,7 +17,7 @@ _NEXT = {
     "gan": "Pictures are in {folder}/samples. Next, try\n"
     "  jaxgan sample {quoted} --out grid.png\n"
     "  jaxgan sample {quoted} --out walk.gif\n"
-    "  jaxgan train --config=configs/few_images.py --config.data.source=YOUR_PHOTOS",
+    "  jaxgan train --config=configs/few_images.py:quick --config.data.source=YOUR_PHOTOS",
     "language": "Texts are in {folder}/samples. Next, try\n  jaxgan sample {quoted}",
     "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
 }

@@ -15,6 +15,7 @@ def defaults() -> ConfigDict:
     config.eval = scoring.defaults()
     config.loss = "hinge"
     config.critic_steps = 1
+    config.pair_labels = False
     config.preview_size = 0
     config.accumulate = 1
     config.reuse_fakes = False

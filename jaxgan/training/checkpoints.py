@@ -31,11 +31,12 @@ class Checkpoints:
         self.folder = workdir / "checkpoints"
         options = ocp.CheckpointManagerOptions(
             max_to_keep=keep or None,
-            read_only=not keep,
             create=bool(keep),
             cleanup_tmp_directories=bool(keep),
         )
-        self._manager = _Manager(self.folder, options=options)
+        self._manager = _Manager(
+            self.folder, options=options, item_handlers=ocp.PyTreeCheckpointHandler()
+        )
 
     def __enter__(self) -> Self:
         return self

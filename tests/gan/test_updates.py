@@ -156,6 +156,13 @@ def test_clipping_bounds_every_weight_of_the_critic():
     assert metrics["updates/critic"] == 1
 
 
+def test_paired_fakes_take_the_real_labels():
+    for paired in (True, False):
+        game = program(pair_labels=paired).task.game
+        _, _, labels, _ = jax.jit(game.deal)(BATCH, jax.random.key(0))
+        assert np.array_equal(labels, BATCH["label"]) == paired
+
+
 def test_the_schedule_is_a_plain_list_in_which_penalties_are_lazy():
     schedule = program(critic_steps=3, **{"penalty.r1": 1.0, "penalty.every": 4}).schedule
     assert [each.at(3).name for each in schedule] == ["critic"] * 3 + ["generator"]

@@ -41,7 +41,7 @@ class Objective:
     @property
     def pairs_labels(self) -> bool:
         """Whether a fake must have the label of the real image in its row."""
-        return self.loss.paired or self.config.penalty.gradient > 0
+        return self.config.pair_labels or self.loss.paired or self.config.penalty.gradient > 0
 
     def critic_loss(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, lazy_turn: bool
