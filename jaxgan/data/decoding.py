@@ -73,7 +73,8 @@ class Preprocess:
             square = image.crop((left, top, left + side, top + side))
             pixels = np.asarray(square.resize((self.size, self.size), Image.Resampling.BICUBIC))
         else:
-            pixels = np.rint(tfgan_resize(np.atleast_3d(image), self.size)).astype(np.uint8)
+            whole = np.atleast_3d(np.asarray(image))
+            pixels = np.rint(tfgan_resize(whole, self.size)).astype(np.uint8)
         return pixels.reshape(self.shape)
 
 

@@ -31,7 +31,7 @@ class Classes:
         if self.labels is None or names == self.names:
             return self
         numbers = {name: number for number, name in enumerate(names)}
-        used = self.labels.any(axis=0).nonzero()[0] if self.labels.ndim == 2 else self.labels
+        used = self.labels.nonzero()[1] if self.labels.ndim == 2 else self.labels
         unknown = [self.names[i] for i in np.unique(used) if self.names[i] not in numbers]
         if not unknown:
             new = np.array([numbers.get(name, -1) for name in self.names], np.int32)

@@ -70,7 +70,7 @@ def write_progress(workdir: epath.PathLike, out: epath.PathLike) -> None:
         raise UserError(f"{workdir} has no grids in samples/. Name the workdir of a run.")
     chosen = np.linspace(0, len(grids) - 1, min(len(grids), _MOST_FRAMES)).astype(int)
     images = [Image.open(io.BytesIO(grids[index].read_bytes())) for index in chosen]
-    frames = [np.atleast_3d(image.resize(images[-1].size)) for image in images]
+    frames = [np.atleast_3d(np.asarray(image.resize(images[-1].size))) for image in images]
     _write(path, pictures.encode_animation(frames, path.suffix.lower()[1:], milliseconds=300))
 
 

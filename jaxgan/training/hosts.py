@@ -47,7 +47,7 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
 
 
 def _chosen_platforms() -> str:
-    return jax.config.jax_platforms or ""
+    return jax.config.values["jax_platforms"] or ""
 
 
 def _refuse_held_tpu() -> None:

@@ -114,7 +114,7 @@ def keep_compilations(workdir: epath.Path | None = None) -> None:
     if jax.process_count() > 1 and jax.default_backend() == "cpu":
         # In JAX 0.12, CPU hosts hang in the first all-reduce of a program from the cache.
         jax.config.update("jax_enable_compilation_cache", False)
-    elif jax.config.jax_compilation_cache_dir is None:
+    elif jax.config.values["jax_compilation_cache_dir"] is None:
         # A preempted slice takes its disks with it, so a pod keeps its programs in the bucket.
         if workdir and files.is_remote(workdir) and jax.default_backend() == "tpu":
             folder = str(workdir / "compiled")
