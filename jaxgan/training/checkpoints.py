@@ -1,7 +1,7 @@
 """Asynchronous Orbax checkpoints. None is saved unless finite, or restored unless whole."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -27,6 +27,9 @@ class _Manager(ocp.CheckpointManager):
 class Checkpoints:
     """Every host makes the same calls. With `keep` of zero it only reads."""
 
+    # Orbax's hosts confuse the barriers of two saves that overlap, even in different folders.
+    _saving: ClassVar["Checkpoints | None"] = None
+
     def __init__(self, workdir: epath.Path, keep: int = 0) -> None:
         self.folder = workdir / "checkpoints"
         options = ocp.CheckpointManagerOptions(
@@ -42,6 +45,8 @@ class Checkpoints:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if Checkpoints._saving is self:
+            Checkpoints._saving = None
         # After a failure the other hosts may never finish their part of a save.
         if exception[0] is None or jax.process_count() == 1:
             self._manager.close()
@@ -57,6 +62,9 @@ class Checkpoints:
                 raise Diverged(f"{name} is not finite at step {step}.")
         sums = {name: sum(share[name][1] for share in shares) % 2**32 for name in state}
         notes = {**(notes or {}), "checksums": sums}
+        if Checkpoints._saving:
+            Checkpoints._saving.wait()
+        Checkpoints._saving = self
         self._manager.save(step, args=ocp.args.PyTreeSave(state), force=True, custom_metadata=notes)
 
     def wait(self) -> None:

@@ -101,7 +101,8 @@ def test_eight_devices_share_the_work_of_an_update_and_agree_with_one():
     *alone, all_flops = stepped(1)
     *shared, own_flops = stepped(8)
     # With one image a device, batch statistics agree only if they are global.
-    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, 1e-3, 1e-3), alone, shared)
+    for one, eight in zip(*map(jax.tree.leaves, (alone, shared)), strict=True):
+        assert np.linalg.norm(np.ravel(one) - np.ravel(eight)) <= 1e-3 * np.linalg.norm(one)
     assert own_flops < 0.5 * all_flops
 
 
