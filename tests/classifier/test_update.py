@@ -102,7 +102,8 @@ def test_eight_devices_share_the_work_of_an_update_and_agree_with_one():
     *shared, own_flops = stepped(8)
     # With one image a device, batch statistics agree only if they are global.
     for one, eight in zip(*map(jax.tree.leaves, (alone, shared)), strict=True):
-        assert np.linalg.norm(np.ravel(one) - np.ravel(eight)) <= 1e-3 * np.linalg.norm(one)
+        one, eight = np.asarray(one, np.float64), np.asarray(eight, np.float64)
+        assert np.linalg.norm(one - eight) <= 1e-3 * np.linalg.norm(one) < np.inf
     assert own_flops < 0.5 * all_flops
 
 
