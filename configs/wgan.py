@@ -32,5 +32,9 @@ def get_config(variant: str = "") -> ConfigDict:
         config.penalty.gradient = 0.0
         config.penalty.clip = 0.1
         config.optimizer.name = "rmsprop"
-        config.optimizer.critic_lr = 1e-3
+        config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-3
+        config.steps = 500
+        # The paper's critic has batch norm. This one has none, and under clipping alone it stakes
+        # everything on one feature, with logits in the millions.
+        config.penalty.lecam = 0.1
     return config

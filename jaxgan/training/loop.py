@@ -124,7 +124,7 @@ class Loop:
         unit = self.program.task.example_unit
         parts = [f"step {step}/{steps}"]
         parts += [f"{key} {value:.3f}" for key, value in values.items() if key.startswith("loss")]
-        parts += [f"{rate:.3g} steps/s", f"{values[f'{unit}_per_second']:,.0f} {unit}/s"]
+        parts += [f"{rate:.3g} steps/s", f"{values[f'{unit}_per_second']:,.1f} {unit}/s"]
         parts += [
             f"{key} {values[key]:.0%}" for key in ("utilisation", "input_wait") if key in values
         ]
