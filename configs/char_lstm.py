@@ -25,6 +25,7 @@ def get_config(variant: str = "") -> ConfigDict:
         config.optimizer.beta2 = 0.99
         config.optimizer.weight_decay = 0.2
         config.optimizer.clip_norm = 1.0
+        config.eval.batch_size = 16  # Leaves a laptop room for a large text.
         config.eval.temperature = 0.8
     if variant == "long":
         config.steps = 3300
