@@ -4,6 +4,7 @@ import argparse
 
 from ml_collections import ConfigDict
 
+from jaxgan.cli.config_flags import boolean
 from jaxgan.settings import images
 
 _HELP = {
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             action = group.add_argument(f"--{flag}", dest=key, default=default, help=shown)
             action.type, action.metavar = type(default), "VALUE"
             if isinstance(default, bool):
-                action.type, action.nargs, action.const = _boolean, "?", True
+                action.type, action.nargs, action.const = boolean, "?", True
 
 
 def data_config(args: argparse.Namespace, image_size: int) -> ConfigDict:
@@ -47,9 +48,3 @@ def data_config(args: argparse.Namespace, image_size: int) -> ConfigDict:
     data.update({key: getattr(args, key) for key in _HELP})
     images.check(ConfigDict({"data": data}))
     return data
-
-
-def _boolean(text: str) -> bool:
-    if text.lower() not in ("true", "false", "1", "0"):
-        raise argparse.ArgumentTypeError(f"{text!r} is neither True nor False")
-    return text.lower() in ("true", "1")

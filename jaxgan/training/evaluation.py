@@ -37,7 +37,7 @@ class Evaluation:
     def is_done(self, step: int) -> bool:
         return self._reporter.has(step, self._evaluator.goal)
 
-    def run(self, step: int, state: State) -> dict[str, float]:
+    def run(self, step: int, state: State) -> None:
         report = self._evaluator.evaluate(state[self._task.served].variables)
         shown = [f"{key} {value:.4g}" for key, value in report.scalars.items()]
         _log.info("step %d  %s", step, "  ".join(shown[:8]))
@@ -51,9 +51,8 @@ class Evaluation:
             self._best.save(step, arrays.by_name(state), notes)
         self._reporter.report(step, report, may_repeat=True)
         self._reporter.flush()
-        return dict(report.scalars)
 
-    def of_checkpoint(self, step: int) -> dict[str, float]:
+    def of_checkpoint(self, step: int) -> None:
         shapes = self._task.state_shapes
         with Checkpoints(self._workdir) as checkpoints:
             try:
@@ -62,11 +61,10 @@ class Evaluation:
                 problem = str(error)
         if problems := list(filter(None, hosts.gather(problem))):
             raise Damaged(problems[0])
-        return self.run(step, self._task.devices.replicate(arrays.fill(shapes, found)))
+        self.run(step, self._task.devices.replicate(arrays.fill(shapes, found)))
 
-    def follow(self, timeout: float) -> dict[str, float]:
+    def follow(self, timeout: float) -> None:
         """Scores the newest checkpoint whenever there is a new one, until the run's last."""
-        scores: dict[str, float] = {}
         seen, deadline = None, monotonic() + timeout
         with stop_requests() as should_stop:
             while seen is None or seen < self._task.config.steps:
@@ -74,14 +72,13 @@ class Evaluation:
                     raise Stopped("Stopped following the run.")
                 newest = max(saved_steps(self._workdir), default=None)
                 if newest is not None and newest != seen:
-                    scores = self._unless_deleted(newest) or scores
+                    self._unless_deleted(newest)
                     seen, deadline = newest, monotonic() + timeout
                 elif hosts.gather(monotonic() > deadline)[0]:
                     _log.warning("No new checkpoint for %g seconds, so evaluation ends.", timeout)
                     break
                 else:
                     sleep(min(POLL_SECONDS, timeout))
-        return scores
 
     def describe_best(self) -> str:
         self._best.wait()
@@ -110,17 +107,16 @@ class Evaluation:
             score > notes["score"] if self._evaluator.higher_is_better else score < notes["score"]
         )
 
-    def _unless_deleted(self, step: int) -> dict[str, float]:
+    def _unless_deleted(self, step: int) -> None:
         if self.is_done(step):
-            return {}
+            return
         try:
-            return self.of_checkpoint(step)
+            self.of_checkpoint(step)
         except Damaged:
             sleep(POLL_SECONDS)  # Deleting takes a while.
             if step in saved_steps(self._workdir):
                 raise
             _log.info("The trainer deleted step %d while it was being read.", step)
-            return {}
 
 
 def require_evaluator(task: Task) -> Evaluator:

@@ -3,22 +3,16 @@
 import logging
 from collections.abc import Iterator
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data.batches import training_batches
-from jaxgan.data.decoding import Preprocess
 from jaxgan.data.labels import listed
 from jaxgan.data.sources import ImageSource, open_evaluation_source, open_training_source
 from jaxgan.errors import UserError
 from jaxgan.tasks.base import Batch, Facts
+from jaxgan.tasks.images import host_batches
 
 _log = logging.getLogger(__name__)
-
-
-def preprocess_for(config: ConfigDict, facts: Facts) -> Preprocess:
-    return Preprocess(config.data.image_size, facts["channels"], config.data.resize)
 
 
 class LabelledImages:
@@ -55,15 +49,7 @@ class LabelledImages:
         }
 
     def batches(self, start: int) -> Iterator[Batch]:
-        return training_batches(
-            self._source,
-            preprocess_for(self._config, self.facts),
-            batch_size=self._config.batch_size,
-            seed=self._config.seed,
-            start=start,
-            host=jax.process_index(),
-            hosts=jax.process_count(),
-        )
+        return host_batches(self._source, self._config, self.facts, start)
 
 
 def split_by_class(labels: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:

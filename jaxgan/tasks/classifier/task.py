@@ -18,10 +18,11 @@ from jaxgan.tasks import base
 from jaxgan.tasks.base import Batch, Facts, Metrics, State, Weights
 from jaxgan.tasks.classifier import scores
 from jaxgan.tasks.classifier.augmentation import Augmentation
-from jaxgan.tasks.classifier.data import LabelledImages, open_scored_images, preprocess_for
+from jaxgan.tasks.classifier.data import LabelledImages, open_scored_images
 from jaxgan.tasks.classifier.model import ClassifierModel
 from jaxgan.tasks.classifier.optimizer import RampThenDecay, fine_tuner, next_rate
 from jaxgan.tasks.classifier.predictor import Predictor
+from jaxgan.tasks.images import preprocess_for
 from jaxgan.tasks.player import Player
 
 _log = logging.getLogger(__name__)

@@ -10,8 +10,6 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import sources
-from jaxgan.data.batches import training_batches
-from jaxgan.data.decoding import Preprocess
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.scorer import Scorer
@@ -23,6 +21,7 @@ from jaxgan.tasks.gan.model import GanModel
 from jaxgan.tasks.gan.networks import build_networks, build_optimizer
 from jaxgan.tasks.gan.objective import Objective
 from jaxgan.tasks.gan.updates import Game
+from jaxgan.tasks.images import host_batches, preprocess_for
 from jaxgan.tasks.player import Player
 
 _PREVIEW_COLUMNS = 10
@@ -46,15 +45,7 @@ class RealImages:
         }
 
     def batches(self, start: int) -> Iterator[Batch]:
-        for batch in training_batches(
-            self.source,
-            _preprocess(self.config, self.facts),
-            batch_size=self.config.batch_size,
-            seed=self.config.seed,
-            start=start,
-            host=jax.process_index(),
-            hosts=jax.process_count(),
-        ):
+        for batch in host_batches(self.source, self.config, self.facts, start):
             if not self.config.model.conditional:
                 batch = {**batch, "label": np.zeros(len(batch["label"]), np.int32)}
             yield batch
@@ -68,7 +59,7 @@ class GanTask(Task):
         classes = max(len(facts["class_names"]), 1)
         self.generator, self.critic = build_networks(config, classes, facts["channels"], devices)
         self.max_rollbacks = config.health.rollbacks
-        self.preprocess = _preprocess(config, facts)
+        self.preprocess = preprocess_for(config, facts)
         self.game = Game(
             config,
             devices,
@@ -178,7 +169,3 @@ class GanTask(Task):
 
     def model(self, weights: Weights) -> GanModel:
         return GanModel(self, weights)
-
-
-def _preprocess(config: ConfigDict, facts: Facts) -> Preprocess:
-    return Preprocess(config.data.image_size, facts["channels"], config.data.resize)
