@@ -121,7 +121,8 @@ class SelfAttention(nn.Module):
             return Conv(max(features, 1), 1, style, use_bias=False, name=name)(x)
 
         def pooled(x: jax.Array) -> jax.Array:
-            return folding.cells(x).max(axis=(2, 4)).reshape(n, h * w // 4, x.shape[-1])
+            cells = x.reshape(n, h // 2, 2, w // 2, 2, x.shape[-1])
+            return cells.max(axis=(2, 4)).reshape(n, h * w // 4, x.shape[-1])
 
         query = project("query", channels // 8, x)
         query = query.reshape(n, h * w, query.shape[-1])

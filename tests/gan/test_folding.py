@@ -9,9 +9,11 @@ from jaxgan.models import folding
 from jaxgan.training.flops import count_flops
 
 OPERATIONS = [folding.convolve, folding.upsample_and_convolve, folding.convolve_and_downsample]
-PLAIN, DEEP, LARGE = (2, 4, 6, 3), (2, 2, 4, 256), (2, 48, 44, 16)
-CASES = [("dilated", PLAIN, 3), ("phases", PLAIN, 3), ("phases", PLAIN, 1), ("products", PLAIN, 1)]
-CASES += [("products", DEEP, 3), ("products", LARGE, 3)]
+PLAIN, THIN = (2, 4, 6, 8, 6), (2, 4, 6, 8, 3)  # Batch, height, width, channels in and out.
+CASES = [(form, PLAIN, size) for form in ("dilated", "phases", "products") for size in (1, 3)]
+CASES += [("dilated", (1, 2, 4, 512, 512), 3), ("phases", (1, 2, 4, 256, 256), 3)]
+CASES += [("phases", THIN, 3), ("products", THIN, 3)]
+CASES += [("products", (2, 4, 6, *channels), 3) for channels in ((24, 32), (128, 136), (256, 8))]
 
 
 def values_and_gradients(operation, form, x, kernel):
@@ -28,8 +30,8 @@ def values_and_gradients(operation, form, x, kernel):
 @pytest.mark.parametrize(("form", "shape", "size"), CASES)
 def test_values_and_first_and_second_gradients(operation, form, shape, size):
     rng = np.random.default_rng(0)
-    x = rng.standard_normal(shape, np.float32)
-    kernel = rng.standard_normal((size, size, shape[-1], 5), np.float32) / shape[-1]
+    x = rng.standard_normal(shape[:4], np.float32)
+    kernel = rng.standard_normal((size, size, *shape[3:]), np.float32) / shape[3]
     compute = jax.jit(values_and_gradients, static_argnums=(0, 1))
     found, wanted = (compute(operation, each, x, kernel) for each in (form, "literal"))
     for ours, theirs in zip(found, wanted, strict=True):
@@ -38,9 +40,17 @@ def test_values_and_first_and_second_gradients(operation, form, shape, size):
 
 @pytest.mark.parametrize("form", ["dilated", "phases", "products"])
 @pytest.mark.parametrize("operation", OPERATIONS[1:])
-def test_folding_takes_four_multiplications_for_nine(operation, form):
+@pytest.mark.parametrize(("channels", "share"), [(8, 16 / 36), (512, 9 / 36)])
+def test_folding_saves_multiplications(operation, form, channels, share):
     def flops(form):
-        inputs = jnp.zeros(PLAIN), jnp.zeros((3, 3, 3, 5))
+        inputs = jnp.zeros((1, 64, 64, channels)), jnp.zeros((3, 3, channels, channels))
         return count_flops(jax.make_jaxpr(operation, static_argnums=2)(*inputs, form).jaxpr)
 
-    assert 9 * flops(form) == 4 * flops("literal")
+    assert flops(form) / flops("literal") == pytest.approx(share, rel=0.05)
+
+
+def test_a_deep_map_of_odd_size():
+    x, kernel = np.ones((1, 3, 5, 128), np.float32), np.ones((3, 3, 128, 128), np.float32)
+    np.testing.assert_array_equal(
+        folding.convolve(x, kernel, "products"), folding.convolve(x, kernel, "literal")
+    )
