@@ -34,6 +34,7 @@ PHOTO_BYTES = 110_000
 DISTINCT_PHOTOS = 200
 TILE = 125
 SHARDS = 8
+WARM_UP_BATCHES = 24
 
 
 def make_jpegs(photos: str) -> list[bytes]:
@@ -112,16 +113,16 @@ def jaxgan_batches(folder: pathlib.Path, batch_size: int) -> Iterator[batches.Ba
     return batches.training_batches(source, PREPROCESS, batch_size=batch_size, seed=0)
 
 
-def batch_rates(start: Callable[[], Iterator[Any]], seconds: float) -> tuple[float, float]:
-    """Batches a second and a CPU second, after a warm-up. What was read ahead is thrown away."""
+def batch_rate(start: Callable[[], Iterator[Any]], seconds: float) -> float:
+    """Batches a second, after a warm-up. What was read ahead is thrown away."""
     stream = start()
-    for _ in range(8):
+    for _ in range(WARM_UP_BATCHES):
         next(stream)
-    began, cpu_began, count = time.perf_counter(), time.process_time(), 0
+    began, count = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - began) < seconds:
         next(stream)
         count += 1
-    return count / elapsed, count / (time.process_time() - cpu_began)
+    return count / elapsed
 
 
 def compare_speed(records: pathlib.Path, packed: pathlib.Path, args: argparse.Namespace) -> None:
@@ -131,13 +132,15 @@ def compare_speed(records: pathlib.Path, packed: pathlib.Path, args: argparse.Na
         "jaxgan, packed": lambda: jaxgan_batches(packed, args.batch_size),
     }
     rounds = [
-        [batch_rates(start, args.seconds) for start in pipelines.values()]
+        [batch_rate(start, args.seconds) for start in pipelines.values()]
         for _ in range(args.rounds)
     ]
-    rates = np.median(rounds, axis=0) * args.batch_size
-    print(f"{'':22}{'images/s':>10}{'ratio':>8}{'images/CPU s':>15}{'ratio':>8}")
-    for name, (wall, cpu), ratios in zip(pipelines, rates, rates / rates[0], strict=True):
-        print(f"{name:22}{wall:10,.0f}{ratios[0]:7.2f}x{cpu:15,.0f}{ratios[1]:7.2f}x")
+    rates = np.array(rounds) * args.batch_size
+    print("| Pipeline | Images a second | Against TF-GAN: median (range) |\n|---|---|---|")
+    for name, own in zip(pipelines, rates.T, strict=True):
+        ratios = own / rates[:, 0]  # Within a round, since a shared machine's speed drifts.
+        spread = f"{np.median(ratios):.2f}x ({ratios.min():.2f} to {ratios.max():.2f})"
+        print(f"| {name} | {np.median(own):,.0f} | {spread} |")
 
 
 def peak_megabytes(folder: pathlib.Path, batch_size: int, count: int) -> float:
@@ -167,8 +170,8 @@ def main() -> None:
     parser.add_argument("--photos", default="", help="a source of photos; by default synthetic")
     parser.add_argument("--images", type=int, default=1500)
     parser.add_argument("--batch_size", type=int, default=64)
-    parser.add_argument("--seconds", type=float, default=5, help="for each pipeline in each round")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=4, help="for each pipeline in each round")
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--skip_memory", action="store_true")
     args = parser.parse_args()
 

@@ -5,14 +5,10 @@ import json
 import tempfile
 import time
 
-import jax
-
 import jaxgan
 from benchmarks import commands
+from jaxgan.cli.allocator import keep_freed_memory
 from jaxgan.cli.config_flags import take_overrides
-from jaxgan.devices import Devices
-from jaxgan.tasks.registry import TASKS
-from jaxgan.training.program import Program, keep_compilations
 
 ROUNDS = 3
 
@@ -22,6 +18,13 @@ def main() -> None:
     parser.add_argument("--config", required=True)
     args, rest = parser.parse_known_args()
     config = jaxgan.load_config(args.config, take_overrides(rest)[0])
+    keep_freed_memory()  # As the command does, and so before JAX is imported.
+    import jax
+
+    from jaxgan.devices import Devices
+    from jaxgan.tasks.registry import TASKS
+    from jaxgan.training.program import Program, keep_compilations
+
     keep_compilations()
     data = TASKS[config.task].open_data(config)
     program = Program(TASKS[config.task](config, data.facts, Devices.of()))

@@ -66,7 +66,7 @@ def worker(name: str, python: str, module: str, *flags: str) -> Timing:
 
 
 def sagan(width: int, args: argparse.Namespace) -> Rows:
-    steps = 3 if width == 64 else 8
+    steps = 5 if width == 64 else 15
     python = peer_python("tfgan", args)
     theirs = worker("TF-GAN", python, "sagan_tfgan", f"--width={width}", f"--steps={steps}")
     with tempfile.TemporaryDirectory() as folder:
@@ -98,7 +98,7 @@ def loop(args: argparse.Namespace) -> Rows:
     for config, flags in {
         "sagan.py:quick": ["--config.log_every=30"],
         "char_lstm.py:quick": ["--config.log_every=20", "--config.data.source=LICENSE"],
-        "classifier.py:quick": ["--config.log_every=5", "--config.model.weights=none"],
+        "classifier.py:quick": ["--config.log_every=5"],
     }.items():
         command = [sys.executable, "-m", "benchmarks.loop_overhead", f"--config={config}", *flags]
         found = json.loads(commands.measure(command).output)
@@ -125,22 +125,18 @@ def start(args: argparse.Namespace) -> Rows:
     )
 
 
-def compiled_for(tpu: str) -> Rows:
+def compiled_for(tpu: str, args: argparse.Namespace) -> Rows:
     def estimate(name: str, *flags: str) -> Timing:
         command = [sys.executable, "-m", "jaxgan", "plan", "--config=sagan.py", f"--tpu={tpu}"]
-        plan = json.loads(commands.measure([*command, "--json", *flags]).output)
-        return Timing(name, [plan["estimated_cycles_per_step"] / 1e6], unit="M cycles")
+        command += [f"--hlo={args.hlo}/{tpu}-{name}"] if args.hlo else []
+        output = commands.measure([*command, "--json", *flags]).output
+        print(name, output, file=sys.stderr)
+        cycles = json.loads(output)["estimated_cycles_per_step"]
+        return Timing(name, [cycles / 1e6], unit="M cycles")
 
-    literal = (
-        "--config.folding=literal",
-        "--config.precision=float32",
-        "--config.shard_optimizer=false",
-    )
-    yield (
-        f"SAGAN for {tpu}, the compiler's estimate",
-        estimate("jaxgan"),
-        estimate("literal", *literal),
-    )
+    ours = estimate("jaxgan", f"--config.reuse_fakes={args.reuse_fakes}")
+    literal = estimate("literal", "--config.folding=literal", "--config.precision=float32")
+    yield f"SAGAN for {tpu}, the compiler's estimate", ours, literal
 
 
 WORK = {
@@ -149,8 +145,8 @@ WORK = {
     "lstm": lstm,
     "loop": loop,
     "start": start,
-    "v5e-32": lambda args: compiled_for("v5e-32"),
-    "v2-128": lambda args: compiled_for("v2-128"),
+    "v5e-32": lambda args: compiled_for("v5e-32", args),
+    "v2-128": lambda args: compiled_for("v2-128", args),
 }
 
 
@@ -159,6 +155,7 @@ def main() -> None:
     parser.add_argument("work", nargs="*", help=f"some of {', '.join(WORK)}; by default all")
     parser.add_argument("--tfgan_python")
     parser.add_argument("--torch_python")
+    parser.add_argument("--hlo", metavar="DIR", help="keep the compiled TPU programs here")
     parser.add_argument("--reuse_fakes", action="store_true", help="changes SAGAN's algorithm")
     args = parser.parse_args()
     if unknown := set(args.work) - WORK.keys():

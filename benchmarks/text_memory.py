@@ -5,16 +5,15 @@ id takes two bytes. It is written under $TMPDIR. The status is 1 if the run need
 """
 
 import argparse
-import json
 import pathlib
 import random
-import resource
 import string
-import subprocess
 import sys
 import tempfile
 
-LIMIT_BYTES = 4 * 10**9
+from benchmarks import commands
+
+LIMIT_GIGABYTES = 4
 
 
 def write_text(path: pathlib.Path, megabytes: int) -> None:
@@ -34,17 +33,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = pathlib.Path(folder) / "text.txt"
         write_text(source, args.megabytes)
-        flags = [
-            "--config=configs/char_lstm.py:quick",
-            f"--config.data.source={source}",
-            f"--config.steps={args.steps}",
-            f"--workdir={folder}/run",
-        ]
-        subprocess.run([sys.executable, "-m", "jaxgan.main", *flags], check=True)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit
-    print(json.dumps({"text_bytes": args.megabytes * 10**6, "peak_bytes": peak}))
-    sys.exit(peak > LIMIT_BYTES)
+        settings = {"data.source": source, "steps": args.steps}
+        run = commands.measure(
+            commands.train_command("char_lstm.py:quick", f"{folder}/run", settings)
+        )
+    print(f"{run.peak_gigabytes:.2f} GB for a text of {args.megabytes:,} MB")
+    sys.exit(run.peak_gigabytes > LIMIT_GIGABYTES)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,8 @@ def run(args: argparse.Namespace) -> None:
     report, good = inspection.inspect(source, args.limit or len(source))
     print(json.dumps(report, indent=2) if args.json else _in_words(report))
     if args.out and len(good):
-        files.write_bytes(args.out, pictures.encode_png(inspection.preview(good, data)))
+        picture = pictures.encode_png(inspection.preview(good, data))
+        files.write_bytes(files.absolute(args.out), picture)
     if report["problems"] and not (data.skip_bad_images and len(good)):
         raise UserError(
             f"{len(report['problems']):,} of {report['checked']:,} images cannot be read. "

@@ -16,11 +16,11 @@ _log = logging.getLogger(__name__)
 _NEXT = {
     "gan": "Pictures are in {folder}/samples. Next, try\n"
     "  jaxgan sample {quoted} --out grid.png\n"
-    "  jaxgan sample {quoted} --out walk.gif\n"
-    "  jaxgan train --config=configs/few_images.py:quick --config.data.source=YOUR_PHOTOS",
+    "  jaxgan sample {quoted} --out walk.gif",
     "language": "Texts are in {folder}/samples. Next, try\n  jaxgan sample {quoted}",
     "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
 }
+_OWN_PHOTOS = "  jaxgan train --config=configs/few_images.py:quick --config.data.source=YOUR_PHOTOS"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,9 +69,10 @@ def run(args: argparse.Namespace) -> None:
         config, workdir, args.mode, allow_changes=args.allow_changes, eval_timeout=args.eval_timeout
     )
     if args.mode.startswith("train"):
-        _log.info(
-            _NEXT.get(config.task, "Done.").format(folder=workdir, quoted=shlex.quote(workdir))
-        )
+        advice = _NEXT.get(config.task, "Done.")
+        _log.info(advice.format(folder=workdir, quoted=shlex.quote(workdir)))
+        if config.task == "gan" and config.data.source.startswith("builtin:"):
+            _log.info(_OWN_PHOTOS)
 
 
 def _check(config: ConfigDict, workdir: str, args: argparse.Namespace) -> None:

@@ -5,8 +5,10 @@ which antialiases for free. What scaling remains is so slight that interpolation
 offers only halves, quarters and eighths, and then needs a filter, which is not vectorised.
 """
 
+import functools
 import math
 import re
+from typing import Any
 
 import numpy as np
 import simplejpeg
@@ -22,8 +24,6 @@ def has_no_metadata(content: bytes) -> bool:
 
 def central_square(content: bytes, size: int, most_pixels: int) -> np.ndarray | None:
     """uint8 [size, size, 3]; None if no scale fits, or if the file is in any way unusual."""
-    import cv2  # Large, and needed by nothing else.
-
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
         if colours not in ("YCbCr", "Gray") or not 0 < height * width <= most_pixels:
@@ -40,6 +40,7 @@ def central_square(content: bytes, size: int, most_pixels: int) -> np.ndarray | 
         return None
     step = side * scale / size
     left, top = (((n - side + 1) // 2) * scale + (step - 1) / 2 for n in (width, height))
+    cv2 = _opencv()
     return cv2.warpAffine(
         pixels,
         np.array([[step, 0, left], [0, step, top]]),
@@ -47,3 +48,11 @@ def central_square(content: bytes, size: int, most_pixels: int) -> np.ndarray | 
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
     )
+
+
+@functools.cache
+def _opencv() -> Any:
+    import cv2  # Large, and needed by nothing else.
+
+    cv2.setNumThreads(0)  # Each image has a thread already, and OpenCV's own would spin beside it.
+    return cv2

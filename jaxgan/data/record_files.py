@@ -19,7 +19,7 @@ FRAME_BYTES = 16  # Around each TFRecord: its length and two checksums.
 
 _HEADER_BYTES = 12
 _CHUNK_BYTES = 8 * 2**20
-_RECORDS_AT_ONCE = 64
+_RECORDS_AT_ONCE = 16
 _REQUESTS_AT_ONCE = 16
 
 

@@ -1,6 +1,7 @@
 """Choosing among a data set's training, validation and test parts."""
 
 import dataclasses
+import functools
 import logging
 import re
 from collections.abc import Collection, Sequence
@@ -34,7 +35,7 @@ class Request:
             synonyms = next((each for each in (_TRAINING, _VALIDATION, _TEST) if name in each), ())
             if found := [each for each in (name, *synonyms) if each in present]:
                 if not self.name and len({*present, *listed}) > 1:
-                    _log.info("Using the %s split of %s.", found[0], source)
+                    _announce(found[0], source)
                 return found[0]
         if self.purpose == "held_out" and not self.name:
             raise NothingHeldOut
@@ -56,6 +57,11 @@ class Request:
         if self.purpose == "evaluation":
             return ["validation", "test", "train", *only]
         return ["train", "validation", "test", *only]
+
+
+@functools.cache  # A job may open a source several times.
+def _announce(split: str, source: str) -> None:
+    _log.info("Using the %s split of %s.", split, source)
 
 
 def named_in(path: str) -> str:

@@ -38,8 +38,7 @@ class Split:
 
 def locate(name: str, data_dir: str) -> str:
     """The folder of NAME[/CONFIG][:VERSION], at its newest version if none is given."""
-    root = data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
-    root = os.path.expanduser(root).rstrip("/")
+    root = storage.absolute(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
     dataset, _, version = name.partition(":")
     folder = f"{root}/{dataset}"
     if storage.exists(default := f"{folder}/.config/metadata.json"):

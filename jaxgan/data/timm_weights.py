@@ -15,6 +15,7 @@ import safetensors
 from etils import epath
 from flax import traverse_util
 
+from jaxgan import files
 from jaxgan.errors import UserError
 from jaxgan.models.backbones import backbone
 
@@ -62,7 +63,7 @@ def load_timm(name: str, source: str) -> Pretrained:
 
 
 def _locate(source: str) -> epath.Path:
-    path = epath.Path(source).expanduser()
+    path = files.absolute(source)
     if path.is_dir():
         if (path / _FILE).exists():
             return path / _FILE

@@ -11,6 +11,7 @@ import numpy as np
 from etils import epath
 from flax import traverse_util
 
+from jaxgan import files
 from jaxgan.data import torch_file
 from jaxgan.data.download import cached_download
 from jaxgan.errors import UserError
@@ -40,7 +41,7 @@ def load_inception(source: str) -> tuple[dict[str, Any], str]:
 
 def _locate(source: str) -> epath.Path:
     if source and not source.startswith(("http://", "https://")):
-        return epath.Path(source).expanduser()
+        return files.absolute(source)
     sha256 = CANONICAL_SHA256 if source in ("", URL) else ""
     advice = "Fetch it on another machine and copy it to this one, or to a bucket."
     return epath.Path(cached_download(source or URL, sha256=sha256, advice=advice))

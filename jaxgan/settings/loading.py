@@ -11,6 +11,7 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
+from jaxgan import files
 from jaxgan.errors import UserError
 from jaxgan.settings import classifier, gan, language
 
@@ -109,13 +110,13 @@ def _parse(text: str, kind: type) -> Any:
 
 
 def _locate(file: str) -> epath.Path:
-    if epath.Path(file).is_file():
-        return epath.Path(file)
+    if (path := files.absolute(file)).is_file():
+        return path
     # A wheel has the configs inside the package; a checkout has them beside it.
     folder = (
         _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
     )
-    packaged = {path.name: path for path in sorted(folder.glob("*.py"))}
+    packaged = {each.name: each for each in sorted(folder.glob("*.py"))}
     name = file.removeprefix("./").removeprefix("configs/").removesuffix(".py") + ".py"
     if name not in packaged:
         raise UserError(f"There is no config file {file}. jaxgan has: {', '.join(packaged)}.")

@@ -90,6 +90,7 @@ class Task(abc.ABC):
 
     served: ClassVar[str]  # The player whose variables are sampled, scored and exported.
     example_unit: ClassVar[str] = "images"
+    batch_parts = 1  # Into how many equal parts an update cuts its batch.
     max_rollbacks = 0  # How often an alarm sends the run back to a healthy checkpoint.
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
@@ -134,9 +135,9 @@ class Task(abc.ABC):
     def schedule(self) -> list[Update]:
         """The updates of one step, in order. Repeat the same object to compile it once."""
 
-    def settle(self, player: Player) -> Player:
-        """Readies the served player to be saved or shown. Pure; must not affect training."""
-        return player
+    def settling(self) -> Callable[[Player], Player] | None:
+        """What readies the served player to be saved or shown. Pure; must not affect training."""
+        return None
 
     @abc.abstractmethod
     def evaluator(self) -> Evaluator | None:

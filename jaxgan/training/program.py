@@ -18,7 +18,7 @@ from jaxgan.training import arrays
 from jaxgan.training.flops import count_flops
 
 # Smaller arrays are not worth a collective of their own.
-_LEAST_SHARDED_SIZE = 2**16
+_LEAST_SHARDED_SIZE = 2**20
 
 
 class Program:
@@ -31,7 +31,8 @@ class Program:
         self.shardings = _state_shardings(task)
         variants = [each for update in self.schedule for each in (update, update.lazy) if each]
         self._updates = list(dict.fromkeys(variants))
-        self._settle = jax.jit(task.settle, out_shardings=task.devices.replicated)
+        settle = task.settling()
+        self._settle = settle and jax.jit(settle, out_shardings=task.devices.replicated)
 
     @property
     def batches_per_step(self) -> int:
@@ -88,7 +89,7 @@ class Program:
 
     def settle(self, state: State) -> State:
         """The state as it is saved and shown."""
-        if type(self.task).settle is Task.settle:
+        if not self._settle:
             return state
         return state | {self.task.served: self._settle(state[self.task.served])}
 
@@ -142,7 +143,7 @@ def _state_shardings(task: Task) -> State:
 
 
 def _check_batch_size(task: Task) -> None:
-    size, parts = task.config.batch_size, task.config.get("accumulate", 1)
+    size, parts = task.config.batch_size, task.batch_parts
     unit = task.devices.count * parts
     if size % unit:
         nearest = sorted({max(size // unit, 1) * unit, math.ceil(size / unit) * unit})

@@ -23,6 +23,9 @@ RECIPE = {
     "critic_steps": 2,
     "loss": "relativistic",
     "penalty.lecam": 0.1,
+    "penalty.r1": 0.5,
+    "penalty.r2": 0.5,
+    "penalty.every": 3,
     "augment.kinds": "colour,translation,cutout",
     "augment.flip": True,
     "augment.strength": 0.5,
@@ -89,7 +92,7 @@ def test_a_resumed_run_equals_an_unbroken_one_and_reads_each_batch_once(
     train(photos, tmp_path / "run")
     assert starts == [4]  # Two steps, in which only the two critic updates read.
     runs.assert_identical(runs.saved_state(tmp_path / "run"), runs.saved_state(workdir))
-    for key in ("updates/critic", "loss/generator", "augment/strength", "eval/swd"):
+    for key in ("updates/critic", "loss/generator", "augment/strength", "penalty/r1", "eval/swd"):
         assert runs.logged(tmp_path / "run", key) == runs.logged(workdir, key)
 
 

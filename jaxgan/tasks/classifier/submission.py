@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 def check_destination(path: str) -> None:
     """Refuses, before any work is done, a path that could not or should not be written."""
-    target = epath.Path(path)
+    target = files.absolute(path)
     if target.suffix.lower() != ".csv" or target.is_dir():
         raise UserError(f"--out is {path}, but must name a .csv file, such as submission.csv.")
 
@@ -64,7 +64,7 @@ def write_table(path: epath.PathLike, table: Iterable[Sequence[str]], verbatim: 
         escaped += cells != list(row)
         writer.writerow(cells)
     try:
-        files.write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
+        files.write_bytes(files.absolute(path), text.getvalue().encode(errors="backslashreplace"))
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
     if escaped:

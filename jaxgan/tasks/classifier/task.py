@@ -122,8 +122,8 @@ class ClassifierTask(base.Task):
             "accuracy": scores.accuracy(logits, labels),
             "learning_rate": next_rate(self.rate, player.optimizer_state),
         }
-        player = player.descend(gradients, self.optimizer).replace(stats=stats)
-        return {self.served: player}, metrics
+        player = player.descend(self.devices.whole(gradients), self.optimizer)
+        return {self.served: player.replace(stats=stats)}, metrics
 
     def evaluator(self) -> base.Evaluator | None:
         opened = open_scored_images(self.config, self.facts)

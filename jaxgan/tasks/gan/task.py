@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -58,6 +58,7 @@ class GanTask(Task):
         super().__init__(config, facts, devices)
         classes = max(len(facts["class_names"]), 1)
         self.generator, self.critic = build_networks(config, classes, facts["channels"], devices)
+        self.batch_parts = config.accumulate
         self.max_rollbacks = config.health.rollbacks
         self.preprocess = preprocess_for(config, facts)
         self.game = Game(
@@ -135,8 +136,10 @@ class GanTask(Task):
             )
         return schedule
 
-    def settle(self, player: Player) -> Player:
-        return with_standing_statistics(player, self.generator, self.config, self.devices)
+    def settling(self) -> Callable[[Player], Player]:
+        return lambda average: with_standing_statistics(
+            average, self.generator, self.config, self.devices
+        )
 
     def evaluator(self) -> Evaluator | None:
         config = self.config

@@ -120,6 +120,7 @@ class Game:
             critic.stats["history"], verdict.metrics, config.augment, config.batch_size
         )
         critic = critic.replace(stats=verdict.critic_stats | {"history": past})
+        gradients = self.devices.whole(gradients)
         critic = critic.descend(gradients, self.critic_optimizer)
         if limit := config.penalty.clip:
             critic = critic.replace(
@@ -134,6 +135,7 @@ class Game:
         self, state: State, gradients: Tree, verdict: Verdict, stats: Stats
     ) -> tuple[State, Metrics]:
         generator = state["generator"].replace(stats=stats)
+        gradients = self.devices.whole(gradients)
         generator = generator.descend(gradients, self.generator_optimizer)
         state = {
             "generator": generator,

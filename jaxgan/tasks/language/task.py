@@ -89,7 +89,8 @@ class LanguageTask(Task):
         loss, gradients = jax.value_and_grad(self.loss)(player.params, batch, key)
         rate = learning_rate(self.config.optimizer, self.config.steps)(player.update_count)
         metrics = {"loss": loss, "learning_rate": jnp.asarray(rate)}
-        return {self.served: player.descend(gradients, self.optimizer)}, metrics
+        player = player.descend(self.devices.whole(gradients), self.optimizer)
+        return {self.served: player}, metrics
 
     def evaluator(self) -> Evaluator | None:
         ids = corpus.evaluation_ids(self.config, self.facts)
