@@ -1,0 +1,85 @@
+"""Writes a tiny workdir and export of each task: `python -m tests.formats.make`.
+
+Run it once for each new format version. An archive that has been released is never made again.
+"""
+
+import contextlib
+import pathlib
+import shutil
+import tarfile
+import tempfile
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+import jaxgan
+from jaxgan.shipping.exporting import export
+from jaxgan.training.manifest import FORMAT_VERSION
+from tests import runs
+from tests.classifier.timm_files import timm_tensors
+
+FOLDER = pathlib.Path(__file__).parent
+STEPS = 2
+
+
+def outputs(model):
+    """What a model makes of fixed inputs."""
+    rng, signature = np.random.default_rng(0), model.signature()
+    inputs = {
+        "z": rng.standard_normal((2, 8), np.float32),
+        "labels": np.int32([0, 9]),
+        "ids": np.int32([[0, 1, 2, 3]]),
+        "images": rng.integers(0, 256, (2, 32, 32, 1), np.uint8),
+    }
+    return jax.jit(signature.apply)(model.weights, *map(inputs.get, signature.inputs))
+
+
+def gan():
+    return runs.tiny_gan({"steps": STEPS})
+
+
+def language():
+    return runs.tiny_lstm(runs.write_text(pathlib.Path("text.txt")), {"steps": STEPS})
+
+
+def classifier():
+    # Repeating values let a whole ResNet compress to little.
+    tensors = {k: np.resize(v.ravel()[:61], v.shape) for k, v in timm_tensors("resnet18").items()}
+    safetensors.numpy.save_file(tensors, "weights.safetensors")
+    settings = {"model.weights": "weights.safetensors", "model.freeze": "backbone"}
+    settings |= {"steps": STEPS, "batch_size": 8, "data.image_size": 32}
+    return jaxgan.load_config("classifier.py:quick", settings)
+
+
+def pack(archive):
+    """The current folder, less all that names the machine or its user."""
+
+    def without_owner(entry):
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return entry
+
+    shutil.rmtree("workdir/previews", ignore_errors=True)
+    for pattern in ("workdir/events.*", "workdir/.*", "weights.*"):
+        for path in pathlib.Path().glob(pattern):
+            path.unlink()
+    for marker in pathlib.Path().rglob("commit_success.txt"):
+        marker.write_text("")
+    with tarfile.open(archive, "w:xz") as file:
+        file.add(".", filter=without_owner)
+
+
+def main():
+    for task in (gan, language, classifier):
+        archive = FOLDER / f"{task.__name__}-{FORMAT_VERSION}.tar.xz"
+        if archive.exists():
+            continue
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            jaxgan.train(task(), "workdir", "train", devices=runs.first_devices(1))
+            export("workdir", "export")
+            np.save("outputs.npy", outputs(jaxgan.load("workdir")))
+            pack(archive)
+
+
+if __name__ == "__main__":
+    main()

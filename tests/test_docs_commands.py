@@ -1,0 +1,94 @@
+"""The docs' commands and Python examples run, in the order written, at small sizes."""
+
+import pathlib
+import re
+import shlex
+import shutil
+
+import pytest
+import safetensors.numpy
+
+import jaxgan
+from jaxgan.cli import commands
+from tests import runs
+from tests.classifier.samples import COLOURS, swatch, write_swatches
+from tests.classifier.timm_files import timm_tensors
+from tests.data.samples import encode, write_records
+from tests.gan import golden
+
+PAGES = ["README", "training", "data", "gan", "text", "classifier", "sampling", "metrics"]
+PAGES += ["migration"]
+SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
+STAND_INS = {
+    "gs://BUCKET/model_dir": str(golden.FOLDER / "sagan_small_ckpt"),
+    "gs://BUCKET": "bucket",
+    "MODEL": "runs/first",
+    "--features resnet18": "--features resnet18 --weights resnet.safetensors --image_size 32 "
+    "--config.eval.resnet_size=32",
+}
+SMALL = {
+    "gan": runs.TINY_GAN
+    | {"steps": 2, "data.image_size": 32, "eval.features": "swd", "reuse_fakes": True}
+    | {"model.spectral_norm": "none", "model.critic_spectral_norm": "none"},
+    "language": runs.TINY_LSTM | {"steps": 2},
+    "classifier": {"steps": 2, "batch_size": 8, "data.image_size": 32}
+    | {"model.backbone": "resnet18", "model.weights": "resnet.safetensors"}
+    | {"model.freeze": "backbone"},
+}
+
+
+def examples(page):
+    """Each command in a block or at the start of a table's row, and each block of Python."""
+    path = runs.ROOT / ("README.md" if page == "README" else f"docs/{page}.md")
+    text = path.read_text().replace("\\\n", "").replace("python -m jaxgan.main", "jaxgan train")
+    for placeholder, value in STAND_INS.items():
+        text = text.replace(placeholder, value)
+    pattern = r"```python\n((?s:.*?))```|(?:^ *|^\| `|&& )jaxgan ([a-z-]+ [^`\n]*)"
+    for code, line in re.findall(pattern, text, re.MULTILINE):
+        name = line.partition(" ")[0]
+        # tests/training/test_plan.py runs `plan`, which is slow.
+        if code or (name in commands._COMMANDS and name != "plan" and not SYNOPSIS.search(line)):
+            yield code, shlex.split(line, comments=True)
+
+
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory):
+    """A folder with the files that the docs suppose a reader to have."""
+    folder = tmp_path_factory.mktemp("desk")
+    for name in ("photos", "new_photos", "flowers/train", "flowers/val", "samples"):
+        write_swatches(folder / name, 12)
+    for name in ("book", "plays", "sonnets"):
+        (folder / f"{name}.txt").write_text("ROMEO: the quick brown fox\n" * 60)
+    for split in ("train", "val", "test"):
+        rows = [
+            {"image": encode(swatch(colour)), "id": f"{split}{number}".encode()}
+            | ({} if split == "test" else {"class": number % 3})
+            for number, colour in enumerate(list(COLOURS.values()) * 4)
+        ]
+        write_records(folder / f"tfrecords-jpeg-224x224/{split}/00-224x224-12.tfrec", rows)
+    safetensors.numpy.save_file(timm_tensors("resnet18"), folder / "resnet.safetensors")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def small_configs(monkeypatch):
+    load = jaxgan.load_config
+
+    def load_small(name, overrides=None):
+        return load(name, dict(overrides or {}) | SMALL[load(name, overrides).task])
+
+    monkeypatch.setattr("jaxgan.settings.loading.load_config", load_small)
+
+
+def test_every_example_runs(desk, monkeypatch, capsys):
+    monkeypatch.chdir(desk)
+    names = {"jaxgan": jaxgan, "photo": swatch(COLOURS["red"])}
+    for page in PAGES:
+        for code, words in examples(page):
+            if code:
+                exec(code, names)
+            else:
+                assert runs.run_command(*words) == 0, (page, words, capsys.readouterr().err)
+    made = {path.name for path in pathlib.Path().iterdir()}
+    assert made >= {"grid.png", "walk.gif", "submission.csv", "for_tensorflow", "preview.png"}
