@@ -1,16 +1,68 @@
-"""Times a config's steps through the real loop, and as bare compiled updates, in turn."""
+"""Times a config's steps through the real loop, and as bare compiled updates, in turn.
+
+The bare steps run whenever the loop logs a line. All the time between them counts as the loop's.
+"""
 
 import argparse
 import json
+import logging
 import tempfile
 import time
+from collections.abc import Callable
+
+from ml_collections import ConfigDict
 
 import jaxgan
-from benchmarks import commands
 from jaxgan.cli.allocator import keep_freed_memory
 from jaxgan.cli.config_flags import take_overrides
 
-ROUNDS = 3
+ROUNDS = 12
+WARM_UP_ROUNDS = 2
+
+
+class Turns(logging.Handler):
+    def __init__(self, bare_steps: Callable[[], None]) -> None:
+        super().__init__()
+        self.seconds: dict[str, list[float]] = {"loop": [], "bare": []}
+        self._bare_steps = bare_steps
+        self._since = time.perf_counter()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if "steps/s" in record.getMessage():
+            self._lap("loop")
+            self._bare_steps()
+            self._lap("bare")
+
+    def _lap(self, name: str) -> None:
+        now = time.perf_counter()
+        self.seconds[name].append(now - self._since)
+        self._since = now
+
+
+def bare_stepper(config: ConfigDict) -> Callable[[], None]:
+    """Takes `log_every` steps on one batch, with a state of its own."""
+    import jax
+
+    from jaxgan.devices import Devices
+    from jaxgan.tasks.registry import TASKS
+    from jaxgan.training.program import Program, keep_compilations
+    from jaxgan.training.stored import starting_weights
+
+    keep_compilations()
+    data = TASKS[config.task].open_data(config)
+    program = Program(TASKS[config.task](config, data.facts, Devices.of()))
+    state = program.initial_state(starting_weights(program.task))
+    batch = program.task.devices.put(next(data.batches(0)))
+    program.compile()
+
+    def take_steps() -> None:
+        nonlocal state
+        for step in range(1, config.log_every + 1):
+            for position, update in enumerate(program.schedule):
+                state, _ = program.update(update.at(step), state, batch, 0, step, position)
+        jax.block_until_ready(state)
+
+    return take_steps
 
 
 def main() -> None:
@@ -18,36 +70,19 @@ def main() -> None:
     parser.add_argument("--config", required=True)
     args, rest = parser.parse_known_args()
     config = jaxgan.load_config(args.config, take_overrides(rest)[0])
-    keep_freed_memory()  # As the command does, and so before JAX is imported.
-    import jax
-
-    from jaxgan.devices import Devices
-    from jaxgan.tasks.registry import TASKS
-    from jaxgan.training.program import Program, keep_compilations
-
-    keep_compilations()
-    data = TASKS[config.task].open_data(config)
-    program = Program(TASKS[config.task](config, data.facts, Devices.of()))
-    state, batch = program.initial_state({}), program.task.devices.put(next(data.batches(0)))
-
-    def bare(steps: int) -> float:
-        nonlocal state
-        began = time.perf_counter()
-        for step in range(1, steps + 1):
-            for position, update in enumerate(program.schedule):
-                state, _ = program.update(update.at(step), state, batch, 0, step, position)
-        jax.block_until_ready(state)
-        return (time.perf_counter() - began) / steps
-
-    bare(2)
-    bare_seconds = []
+    config.steps = (WARM_UP_ROUNDS + ROUNDS) * config.log_every
+    config.checkpoint_every = config.sample_every = config.eval_every = config.steps
+    keep_freed_memory()  # As `jaxgan train` does, and so before any library starts a thread.
+    turns, logger = Turns(bare_stepper(config)), logging.getLogger("jaxgan")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(turns)
     with tempfile.TemporaryDirectory() as workdir:
-        for turn in range(1, ROUNDS + 1):
-            config.steps = turn * config.log_every
-            jaxgan.train(config, workdir, "train")
-            bare_seconds.append(bare(config.log_every))
-        loop_seconds = [1 / rate for rate in commands.logged(workdir, "steps_per_second")]
-    print(json.dumps({"loop": loop_seconds, "bare": bare_seconds}))
+        jaxgan.train(config, workdir, "train")
+    per_step = {
+        name: [lap / config.log_every for lap in laps[WARM_UP_ROUNDS:]]
+        for name, laps in turns.seconds.items()
+    }
+    print(json.dumps(per_step))
 
 
 if __name__ == "__main__":

@@ -96,9 +96,9 @@ def lstm(args: argparse.Namespace) -> Rows:
 
 def loop(args: argparse.Namespace) -> Rows:
     for config, flags in {
-        "sagan.py:quick": ["--config.log_every=30"],
-        "char_lstm.py:quick": ["--config.log_every=20", "--config.data.source=LICENSE"],
-        "classifier.py:quick": ["--config.log_every=5"],
+        "sagan.py:quick": ["--config.log_every=10"],
+        "char_lstm.py:quick": ["--config.log_every=5", "--config.data.source=LICENSE"],
+        "classifier.py:quick": ["--config.log_every=2"],
     }.items():
         command = [sys.executable, "-m", "benchmarks.loop_overhead", f"--config={config}", *flags]
         found = json.loads(commands.measure(command).output)
