@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.experimental.layout import Layout, with_layout_constraint
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 Tree = Any
@@ -61,18 +60,11 @@ class Devices:
         return jax.lax.with_sharding_constraint(tree, self.by_rows)
 
     def whole(self, tree: Tree) -> Tree:
-        """Under `jit`, gives every device all of each array, laid out as the state is.
+        """Under `jit`, gives every device all of each array.
 
-        Otherwise the compiler may transpose the optimiser's state to suit a gradient and back,
-        or carry that state's sharding into the forward pass.
+        On gradients, it keeps a sharded optimiser's sharding out of the passes that made them.
         """
-
-        def row_major(x: jax.Array) -> jax.Array:
-            # A TPU keeps a thinner kernel in another order, and is slow to compute it in this one.
-            wide = x.ndim == 4 and x.shape[2] % 128 == x.shape[3] % 128 == 0
-            return with_layout_constraint(x, Layout((0, 1, 2, 3))) if wide else x
-
-        return jax.tree.map(row_major, jax.lax.with_sharding_constraint(tree, self.replicated))
+        return jax.lax.with_sharding_constraint(tree, self.replicated)
 
     def put(self, host_rows: Tree) -> Tree:
         """Joins every host's share of a batch into global arrays."""

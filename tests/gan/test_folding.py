@@ -54,3 +54,12 @@ def test_a_deep_map_of_odd_size():
     np.testing.assert_array_equal(
         folding.convolve(x, kernel, "products"), folding.convolve(x, kernel, "literal")
     )
+
+
+def test_winograds_form_exports_for_any_batch():
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.standard_normal(s, np.float32) for s in ((3, 2, 4, 128), (3, 3, 128, 128)))
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 2, 4, 128"), x.dtype)
+    exported = jax.export.export(jax.jit(folding.convolve_anywhere))(shape, kernel)
+    wanted = folding.convolve(x, kernel, "literal")
+    np.testing.assert_allclose(exported.call(x, kernel), wanted, atol=1e-3)

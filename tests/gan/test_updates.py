@@ -1,13 +1,15 @@
 """The compiled updates: what each changes, and that layout and options change nothing else."""
 
 import functools
+import re
 
 import jax
 import numpy as np
 import pytest
 
+import jaxgan
 from jaxgan.tasks.gan.task import GanTask
-from jaxgan.training import arrays
+from jaxgan.training import arrays, hlo
 from jaxgan.training.program import Program
 from tests import runs
 
@@ -168,3 +170,24 @@ def test_the_schedule_is_a_plain_list_in_which_penalties_are_lazy():
     assert [each.at(3).name for each in schedule] == ["critic"] * 3 + ["generator"]
     assert [each.at(4).name for each in schedule[:2]] == ["penalised critic", "critic"]
     assert [each.reads_batch for each in schedule] == [True, True, True, False]
+
+
+def test_a_sharded_optimiser_gathers_only_the_updated_weights(monkeypatch):
+    monkeypatch.setattr("jaxgan.training.program._LEAST_SHARDED_SIZE", 2000)
+    sharded = program(8, shard_optimizer=True, **LEAN)
+    count = sum(
+        not each.is_fully_replicated for each in jax.tree.leaves(sharded.shardings["critic"])
+    )
+    text = sharded.traced[sharded.schedule[0]].lower().compile().as_text()
+    found = hlo.collectives(text)
+    assert found.keys() == {"all-reduce", "all-gather"}
+    assert len(found["all-gather"]) == count / 2  # Adam keeps two arrays for each weight.
+
+
+@pytest.mark.parametrize("form", ["dilated", "phases"])
+def test_the_default_model_convolves_in_bfloat16_alone(form):
+    config = jaxgan.load_config("sagan.py", {"precision": "bfloat16", "folding": form})
+    full = Program(GanTask(config, GanTask.assumed_facts(config), runs.first_devices(1)))
+    for traced in full.traced.values():
+        types = re.findall(r"(\w+)\[[\d,]+\] = conv_general_dilated", str(traced.jaxpr))
+        assert set(types) == {"bf16"}

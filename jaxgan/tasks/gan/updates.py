@@ -6,6 +6,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import optax
+from jax.experimental.layout import Layout, with_layout_constraint
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
@@ -120,7 +121,7 @@ class Game:
             critic.stats["history"], verdict.metrics, config.augment, config.batch_size
         )
         critic = critic.replace(stats=verdict.critic_stats | {"history": past})
-        gradients = self.devices.whole(gradients)
+        gradients = jax.tree.map(_as_stored, self.devices.whole(gradients))
         critic = critic.descend(gradients, self.critic_optimizer)
         if limit := config.penalty.clip:
             critic = critic.replace(
@@ -135,7 +136,7 @@ class Game:
         self, state: State, gradients: Tree, verdict: Verdict, stats: Stats
     ) -> tuple[State, Metrics]:
         generator = state["generator"].replace(stats=stats)
-        gradients = self.devices.whole(gradients)
+        gradients = jax.tree.map(_as_stored, self.devices.whole(gradients))
         generator = generator.descend(gradients, self.generator_optimizer)
         state = {
             "generator": generator,
@@ -160,6 +161,16 @@ class Game:
 
         shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], parts), key)
         return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), (parts, keys))[0]
+
+
+def _as_stored(gradient: jax.Array) -> jax.Array:
+    """Otherwise the TPU compiler transposes the optimiser's state to suit a gradient, and back.
+
+    Thinner kernels are stored in another order, and are slow to compute in this one.
+    """
+    if gradient.ndim == 4 and gradient.shape[2] % 128 == gradient.shape[3] % 128 == 0:
+        return with_layout_constraint(gradient, Layout((0, 1, 2, 3)))
+    return gradient
 
 
 def _progress(name: str, player: Player, gradients: Tree) -> Metrics:
