@@ -13,8 +13,8 @@ from collections.abc import Callable
 from ml_collections import ConfigDict
 
 import jaxgan
-from jaxgan.cli.allocator import keep_freed_memory
 from jaxgan.cli.config_flags import take_overrides
+from jaxgan.training import allocator
 
 ROUNDS = 12
 WARM_UP_ROUNDS = 2
@@ -72,7 +72,7 @@ def main() -> None:
     config = jaxgan.load_config(args.config, take_overrides(rest)[0])
     config.steps = (WARM_UP_ROUNDS + ROUNDS) * config.log_every
     config.checkpoint_every = config.sample_every = config.eval_every = config.steps
-    keep_freed_memory()  # As `jaxgan train` does, and so before any library starts a thread.
+    allocator.use_one_arena()  # As `jaxgan train` does, before any library starts a thread.
     turns, logger = Turns(bare_stepper(config)), logging.getLogger("jaxgan")
     logger.setLevel(logging.INFO)
     logger.addHandler(turns)

@@ -1,19 +1,16 @@
 """Times jaxgan's LSTM training step: `python -m benchmarks.lstm_jaxgan`."""
 
+import jax
+import numpy as np
+
 from benchmarks.lstm_timing import VOCABULARY, WINDOW, parse_arguments, random_windows, report
-from jaxgan.cli.allocator import keep_freed_memory
+from jaxgan.devices import Devices
+from jaxgan.settings import language
+from jaxgan.tasks.language.task import LanguageTask
 
 
 def main() -> None:
     args = parse_arguments(__doc__)
-    keep_freed_memory()  # As `jaxgan train` does, and so before any library starts a thread.
-    import jax
-    import numpy as np
-
-    from jaxgan.devices import Devices
-    from jaxgan.settings import language
-    from jaxgan.tasks.language.task import LanguageTask
-
     config = language.defaults()
     config.model.units = args.units
     config.batch_size = args.batch_size

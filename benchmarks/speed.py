@@ -69,23 +69,22 @@ def sagan(width: int, args: argparse.Namespace) -> Rows:
     steps = 5 if width == 64 else 15
     python = peer_python("tfgan", args)
     theirs = worker("TF-GAN", python, "sagan_tfgan", f"--width={width}", f"--steps={steps}")
+    title = f"SAGAN 128 px, width {width}, batch 8"
+    yield title, sagan_in_the_loop(width, steps, reuse_fakes=False), theirs
+    if args.reuse_fakes:
+        yield f"{title}, reusing fakes", sagan_in_the_loop(width, steps, reuse_fakes=True), theirs
+
+
+def sagan_in_the_loop(width: int, steps: int, reuse_fakes: bool) -> Timing:
     with tempfile.TemporaryDirectory() as folder:
         images = np.random.default_rng(0).integers(0, 256, (1000, 128, 128, 3), np.uint8)
         np.savez(f"{folder}/noise.npz", images=images, labels=np.arange(1000))
         settings = {"data.source": f"{folder}/noise.npz", "model.width": width, "batch_size": 8}
         settings |= {"steps": 1 + steps, "log_every": 1, "eval.features": "none"}
-        settings |= {
-            "average.standing_batches": 1,
-            "preview_size": 1,
-            "reuse_fakes": args.reuse_fakes,
-        }
+        settings |= {"average.standing_batches": 1, "preview_size": 1, "reuse_fakes": reuse_fakes}
         run = commands.measure(commands.train_command("sagan.py", f"{folder}/run", settings))
         seconds = [1 / rate for rate in commands.logged(f"{folder}/run", "steps_per_second")[1:]]
-    yield (
-        f"SAGAN 128 px, width {width}, batch 8",
-        Timing("jaxgan", seconds, run.peak_gigabytes),
-        theirs,
-    )
+    return Timing("jaxgan", seconds, run.peak_gigabytes)
 
 
 def lstm(args: argparse.Namespace) -> Rows:
@@ -134,7 +133,7 @@ def compiled_for(tpu: str, args: argparse.Namespace) -> Rows:
         cycles = json.loads(output)["estimated_cycles_per_step"]
         return Timing(name, [cycles / 1e6], unit="M cycles")
 
-    ours = estimate("jaxgan", f"--config.reuse_fakes={args.reuse_fakes}")
+    ours = estimate("jaxgan")
     literal = estimate("literal", "--config.folding=literal", "--config.precision=float32")
     yield f"SAGAN for {tpu}, the compiler's estimate", ours, literal
 
@@ -156,7 +155,7 @@ def main() -> None:
     parser.add_argument("--tfgan_python")
     parser.add_argument("--torch_python")
     parser.add_argument("--hlo", metavar="DIR", help="keep the compiled TPU programs here")
-    parser.add_argument("--reuse_fakes", action="store_true", help="changes SAGAN's algorithm")
+    parser.add_argument("--reuse_fakes", action="store_true", help="add a row for that option")
     args = parser.parse_args()
     if unknown := set(args.work) - WORK.keys():
         parser.error(f"unknown work: {', '.join(unknown)}")

@@ -13,11 +13,14 @@ def get_config(variant: str = "") -> ConfigDict:
     config = gan.defaults()
     if variant == "quick":
         gan.use_fashion_sample(config)
-        config.steps = 1400
+        config.steps = 1200
         config.reuse_fakes = True
-        config.pair_labels = True
-        # In so short a run, a critic this small learns too slowly under spectral norm.
-        config.model.critic_spectral_norm = "none"
+        # In so short a run, networks this small learn too slowly under spectral norm. Penalties on
+        # the critic's slope take its place, and with the pairing loss they keep the samples varied.
+        config.model.spectral_norm = config.model.critic_spectral_norm = "none"
+        config.loss = "relativistic"
+        config.penalty.r1 = config.penalty.r2 = 5.0
+        config.penalty.every = 8
         config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-3
         config.optimizer.beta2 = 0.99
     return config

@@ -32,7 +32,10 @@ TINY_GAN = {
     "eval.batch_size": 16,
     "folding": "literal",
     "reuse_fakes": False,
-    "pair_labels": False,
+    "loss": "hinge",
+    "penalty.r1": 0.0,
+    "penalty.r2": 0.0,
+    "model.spectral_norm": "bounded",
     "model.critic_spectral_norm": "bounded",
 }
 TINY_LSTM = {

@@ -7,9 +7,10 @@ import shlex
 
 from ml_collections import ConfigDict
 
-from jaxgan.cli import allocator, config_flags, host_flags, tfgan_flags
+from jaxgan.cli import config_flags, host_flags, tfgan_flags
 from jaxgan.errors import UserError
 from jaxgan.settings import loading
+from jaxgan.training import allocator
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
     if args.check:
         _check(config, workdir, args)
         return
-    allocator.keep_freed_memory()
+    allocator.use_one_arena()
     host_flags.join_hosts(args)
     from jaxgan.training.run import train
 

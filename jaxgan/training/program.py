@@ -66,6 +66,12 @@ class Program:
             wait_with_bar("Compiling", list(jobs.values()), "updates")
         return {update: job.result() for update, job in jobs.items()}
 
+    @property
+    def temporary_bytes(self) -> int:
+        """The most that any update needs on a device, beside its inputs and results."""
+        analyses = (each.memory_analysis() for each in self._compiled.values())
+        return max(each.temp_size_in_bytes if each else 0 for each in analyses)
+
     def update(
         self, update: Update, state: State, batch: Batch, *counters: int
     ) -> tuple[State, Metrics]:

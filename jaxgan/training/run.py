@@ -20,7 +20,7 @@ from jaxgan.errors import Diverged, UserError
 from jaxgan.settings import loading
 from jaxgan.tasks.base import Task, TrainingData
 from jaxgan.tasks.registry import TASKS
-from jaxgan.training import arrays, hosts, resuming
+from jaxgan.training import allocator, arrays, hosts, resuming
 from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.claim import claim
 from jaxgan.training.evaluation import Evaluation, require_evaluator
@@ -147,6 +147,7 @@ def _attempt(
     with Feed(data.batches(start * reads), task.devices, depth=2 * reads) as feed:
         _log.info(f"Resuming at step {start}." if resumes else "Starting afresh.")
         program.compile()  # Now, so that it stays out of the first rate.
+        allocator.keep_freed_blocks(program.temporary_bytes)
         if not resumes:
             state = jax.block_until_ready(program.initial_state(given or {}))
         try:

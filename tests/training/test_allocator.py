@@ -10,9 +10,11 @@ from tests.runs import ROOT
 
 SECOND_USE = """
 import resource, sys, threading
-from jaxgan.cli import allocator, commands
+from jaxgan.cli import commands
+from jaxgan.training import allocator
 allocator._has_accelerator = lambda: sys.argv[1] == "accelerator"
-allocator.keep_freed_memory()
+allocator.use_one_arena()
+allocator.keep_freed_blocks(int(sys.argv[2]))
 for _ in range(2):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     worker = threading.Thread(target=lambda: b"x" * 2**28)
@@ -23,9 +25,9 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
-def test_a_large_block_is_faulted_in_only_once_unless_there_is_an_accelerator():
-    kept, returned = (
-        int(subprocess.check_output([sys.executable, "-c", SECOND_USE, machine], cwd=ROOT))
-        for machine in ("cpu", "accelerator")
-    )
-    assert kept < returned / 4
+def test_only_a_small_models_block_is_kept_and_only_on_a_cpu():
+    def faults(machine, size):
+        command = [sys.executable, "-c", SECOND_USE, machine, str(size)]
+        return int(subprocess.check_output(command, cwd=ROOT))
+
+    assert 4 * faults("cpu", 2**28) < min(faults("cpu", 2**30), faults("accelerator", 2**28))

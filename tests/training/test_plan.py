@@ -18,6 +18,7 @@ needs_compiler = pytest.mark.skipif(
 )
 LSTM = {"model.units": 128, "model.layers": 1, "data.window": 8}
 GAN = {"model.width": 4, "model.attention": False, "reuse_fakes": True}
+GAN |= {"penalty.r1": 0.0, "penalty.r2": 0.0}
 GAN |= {"model.spectral_norm": "none", "model.critic_spectral_norm": "none"}
 
 
