@@ -12,20 +12,24 @@ from tests.runs import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def documented_defaults(page):
-    text = (ROOT / f"docs/{page}.md").read_text()
-    (table,) = re.findall(r"\| Key \| Default \| Meaning \|\n\|[-|]+\n((?:\|.*\n)+)", text)
-    return dict(re.findall(r"^\| `([\w.]+)` \| `?(.*?)`? \|", table, re.MULTILINE))
+def documented_defaults(heading):
+    text = (ROOT / "docs/config.md").read_text()
+    section = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return dict(re.findall(r"^\| `([\w.]+)` \| `?(.*?)`? \|", section, re.MULTILINE))
 
 
 @pytest.mark.parametrize(
-    ("task", "pages"),
-    [(gan, "data metrics gan"), (language, "text"), (classifier, "data classifier")],
+    ("task", "headings"),
+    [
+        (gan, ["Images", "GANs", "Scores of GANs"]),
+        (language, ["Character LSTM"]),
+        (classifier, ["Images", "Classifier"]),
+    ],
 )
-def test_every_key_is_listed_with_its_default(task, pages):
-    listed = {
-        k: v for page in ["config", *pages.split()] for k, v in documented_defaults(page).items()
-    }
+def test_every_key_is_listed_with_its_default(task, headings):
+    listed = documented_defaults("Keys that all tasks share")
+    for heading in headings:
+        listed |= documented_defaults(heading)
     defaults = loading.flatten(task.defaults())
     assert listed.keys() == defaults.keys()
     fixed = {key: text.strip('"') for key, text in listed.items() if text != "by task"}

@@ -1,5 +1,6 @@
-"""Images held in memory: an .npz file, or the packaged sample."""
+"""Images held in memory: an .npz file, the packaged sample, or another source once decoded."""
 
+import dataclasses
 import hashlib
 import io
 import pathlib
@@ -11,13 +12,15 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import labels, storage
 from jaxgan.data.decoding import Preprocess
-from jaxgan.data.image_source import ImageSource
+from jaxgan.data.image_source import ImageSource, in_windows
 from jaxgan.errors import UserError
 from jaxgan.files import is_remote
+from jaxgan.progress import progress_bar
 from jaxgan.settings import images as settings
 
 _BUILTIN = {"fashion_mnist": pathlib.Path(__file__).parent / "fashion_mnist" / "sample.npz"}
 _MOST_PREPROCESSED_BYTES = 2**30
+_MOST_DECODED_BYTES = 2**32
 
 
 class ArrayReader:
@@ -44,6 +47,24 @@ class ArrayReader:
         if len(self._images) * np.prod(shape) > _MOST_PREPROCESSED_BYTES:
             return None
         return np.fromiter(map(preprocess, self._images), (np.uint8, shape), len(self._images))
+
+
+def decoded(source: ImageSource, preprocess: Preprocess) -> ImageSource:
+    """The same examples, read and preprocessed once and for all."""
+    size = len(source) * int(np.prod(preprocess.shape))
+    if size > _MOST_DECODED_BYTES:
+        raise UserError(
+            f"{source.name} would take {size / 2**30:,.1f} GiB of memory at {preprocess.size} px, "
+            f"and the limit is {_MOST_DECODED_BYTES // 2**30}. Add --config.data.in_memory=false; "
+            "`jaxgan pack` then makes the images quick to read."
+        )
+    positions = np.arange(len(source))
+    images = np.empty((len(source), *preprocess.shape), np.uint8)
+    with progress_bar("Decoding", len(source), "images") as bar:
+        for position, image in enumerate(source.map(preprocess, in_windows(positions))):
+            images[position] = image
+            bar.update()
+    return dataclasses.replace(source, reader=ArrayReader(source.name, images), positions=positions)
 
 
 def open_builtin(name: str, data: ConfigDict) -> ImageSource:

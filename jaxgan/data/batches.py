@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxgan.data import order
-from jaxgan.data.arrays import ArrayReader
+from jaxgan.data import arrays, order
 from jaxgan.data.decoding import Preprocess
 from jaxgan.data.image_source import ImageSource
 
@@ -22,6 +21,7 @@ def training_batches(
     start: int = 0,
     host: int = 0,
     hosts: int = 1,
+    in_memory: bool = False,
 ) -> Iterator[Batch]:
     """Without end: this host's rows of global batches `start`, `start + 1` and so on."""
     windows = order.training_windows(
@@ -35,7 +35,9 @@ def training_batches(
     )
     rows = order.rows_per_host(batch_size, hosts)
     labels = _labels(source)
-    ready = _in_memory(source, preprocess)
+    if in_memory:
+        source = arrays.decoded(source, preprocess)
+    ready = _preprocessed(source, preprocess)
     if ready is not None:
         for indices in order.regroup(windows, rows):
             yield {"image": ready[source.positions[indices]], "label": labels[indices]}
@@ -67,6 +69,6 @@ def _labels(source: ImageSource) -> np.ndarray:
     return np.zeros(len(source), np.int32) if source.labels is None else source.labels
 
 
-def _in_memory(source: ImageSource, preprocess: Preprocess) -> np.ndarray | None:
+def _preprocessed(source: ImageSource, preprocess: Preprocess) -> np.ndarray | None:
     reader = source.reader
-    return reader.preprocessed(preprocess) if isinstance(reader, ArrayReader) else None
+    return reader.preprocessed(preprocess) if isinstance(reader, arrays.ArrayReader) else None

@@ -45,6 +45,16 @@ def for_cpu(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
     return _with_cpu_gradients(x, kernel.astype(x.dtype), padding)
 
 
+def over_cells(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A 4x4 kernel at every second pixel, which is a 2x2 kernel over cells of 2x2 pixels."""
+    n, height, width, channels = x.shape
+    h, w = height // 2 + 1, width // 2 + 1
+    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    cells = padded.reshape(n, h, 2, w, 2, channels).swapaxes(2, 3).reshape(n, h, w, 4 * channels)
+    taps = kernel.reshape(2, 2, 2, 2, channels, -1).swapaxes(1, 2).reshape(2, 2, 4 * channels, -1)
+    return _shift_then_multiply(cells, taps, ((0, 0), (0, 0)))
+
+
 def _shift_then_multiply(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
     """One product over patches, which suits a map that is thin, or small beside its kernel."""
     size = len(kernel)

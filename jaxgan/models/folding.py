@@ -80,6 +80,21 @@ def convolve_and_downsample(x: jax.Array, kernel: jax.Array, form: str) -> jax.A
     return _stride(_window_sums(x, margin=1), kernel / 4, form, margin=0)
 
 
+def convolve_strided(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
+    """Halves the sides, with a kernel that is 4x4 to begin with."""
+    if form == "products":
+        return convolutions.over_cells(x, kernel)
+    return convolutions.native(x, kernel, _all_round(1), strides=(2, 2))
+
+
+def convolve_transposed(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
+    """Doubles the sides: each pixel paints a 4x4 patch, and the patches are summed."""
+    n, h, w, _ = x.shape
+    doubled = jax.ShapeDtypeStruct((n, 2 * h, 2 * w, kernel.shape[-1]), x.dtype)
+    halve = functools.partial(convolve_strided, kernel=kernel.swapaxes(2, 3), form=form)
+    return jax.linear_transpose(halve, doubled)(x)[0]
+
+
 def _is_deep(kernel: jax.Array, form: str) -> bool:
     return len(kernel) == 3 and min(kernel.shape[2:]) >= _FORMS[form].deep
 

@@ -1,6 +1,7 @@
 """The Self-Attention GAN's generator and critic, with BigGAN's conditioning as an option."""
 
 import functools
+import math
 
 import flax.linen as nn
 import jax
@@ -109,15 +110,29 @@ class Projection(nn.Module):
         return jnp.sum(features * embeddings[labels], axis=-1)
 
 
+class BatchDeviation(nn.Module):
+    """Scores how much each four rows differ, so that sameness gives fakes away (Karras, 2018)."""
+
+    @nn.compact
+    def __call__(self, features: jax.Array, batches: int) -> jax.Array:
+        rows = math.gcd(len(features) // batches, 4)
+        groups = features.reshape(-1, rows, batches, features.shape[-1])
+        deviations = jnp.sqrt(groups.var(axis=1, keepdims=True) + 1e-6).mean(axis=-1)
+        # One weight has to keep up with a dense layer's thousands, each moving at Adam's pace.
+        weight = 10 * self.param("weight", nn.initializers.zeros, ())
+        return weight * jnp.repeat(deviations, rows, axis=1).reshape(-1)
+
+
 class Critic(nn.Module):
     classes: int = 1000
     width: int = 64
     attention_size: int = 32
+    batch_deviation: bool = False
     style: Style = Style()
 
     @nn.compact
-    def __call__(self, images: jax.Array, labels: jax.Array) -> jax.Array:
-        """One float32 logit for each image."""
+    def __call__(self, images: jax.Array, labels: jax.Array, batches: int = 1) -> jax.Array:
+        """One float32 logit for each image. The rows may be those of several batches in turn."""
         style = self.style
         widths = [self.width * multiple for multiple in WIDTH_MULTIPLES[images.shape[1]]]
         block = nn.remat(CriticBlock) if style.remat else CriticBlock
@@ -129,8 +144,12 @@ class Critic(nn.Module):
             if x.shape[1] == self.attention_size:
                 x = attention(style, name="attention")(x)
         x = block(widths[-1], style, pools=False, name=f"block{len(widths) + 1}")(x)
-        features = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32)
-        logits = Dense(1, style, name="dense")(features)[:, 0]
+        return self._logits(nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32), labels, batches)
+
+    def _logits(self, features: jax.Array, labels: jax.Array, batches: int) -> jax.Array:
+        logits = Dense(1, self.style, name="dense")(features)[:, 0]
         if self.classes > 1:
-            logits += Projection(self.classes, style, name="projection")(features, labels)
+            logits += Projection(self.classes, self.style, name="projection")(features, labels)
+        if self.batch_deviation:
+            logits += BatchDeviation(name="deviation")(features, batches)
         return logits

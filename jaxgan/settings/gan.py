@@ -22,6 +22,7 @@ def defaults() -> ConfigDict:
     config.remat = False
     config.folding = "auto"
     config.model = shared.group(
+        blocks="residual",
         width=64,
         critic_width=0,
         z_dim=128,
@@ -33,6 +34,7 @@ def defaults() -> ConfigDict:
         shared_embedding=0,
         hierarchical_noise=False,
         orthogonal_init=False,
+        batch_deviation=False,
     )
     config.optimizer = shared.group(
         name="adam", generator_lr=1e-4, critic_lr=4e-4, beta1=0.0, beta2=0.999, epsilon=1e-8
@@ -87,6 +89,9 @@ def _check_model(config: ConfigDict) -> None:
     model, size = config.model, config.data.image_size
     checks.at_least(config, 1, "model.width", "model.z_dim")
     checks.at_least(config, 0, "model.critic_width", "model.shared_embedding")
+    checks.one_of(config, ("residual", "plain"), "model.blocks")
+    if model.blocks == "plain" and model.attention:
+        raise UserError("Plain blocks have no attention. Add --config.model.attention=false.")
     norms = ("bounded", "exact", "none")
     checks.one_of(config, norms, "model.spectral_norm", "model.critic_spectral_norm")
     sides = [side for side in (0, 8, 16, 32, 64, 128) if side < size]

@@ -24,6 +24,7 @@ def defaults(*, source: str, image_size: int) -> ConfigDict:
     data.channels = 0
     data.resize = "antialias"
     data.skip_bad_images = False
+    data.in_memory = False
     data.use_labels = True
     data.num_classes = 0
     data.first_label = -1

@@ -27,4 +27,5 @@ def host_batches(
         start=start,
         host=jax.process_index(),
         hosts=jax.process_count(),
+        in_memory=config.data.in_memory,
     )

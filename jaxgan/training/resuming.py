@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 # These leave the trained weights as they would have been, within rounding.
 _FREE = ["steps", "log_every", "checkpoint_every", "eval_every", "sample_every", "keep_checkpoints"]
 _FREE += ["profile_*", "eval.*", "health.*", "preview_size", "folding", "remat", "shard_optimizer"]
-_FREE += ["data.eval_source", "data.eval_split", "data.index_dir"]
+_FREE += ["data.eval_source", "data.eval_split", "data.index_dir", "data.in_memory"]
 _DATA_LOCATION = ["data.source", "data.data_dir"]
 
 

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgan.data import batches, order
+from jaxgan.data.decoding import Preprocess
+from jaxgan.errors import UserError
 from tests.data import samples
 
 counts = st.integers(1, 700)
@@ -143,3 +145,18 @@ def test_how_records_are_cut_into_files_does_not_matter(tmp_path):
     assert one.fingerprint == many.fingerprint
     read = [samples.training_numbers(each, 20, batch_size=4) for each in (one, many)]
     assert read[0] == read[1]
+
+
+def test_images_kept_in_memory_give_the_same_batches_and_are_read_once(records, monkeypatch):
+    part, options = records.subset(range(10, 290)), {"batch_size": 32, "host": 1, "hosts": 2}
+    wanted = samples.training_numbers(part, 30, **options)
+    asked, read = [], records.reader.read
+    monkeypatch.setattr(records.reader, "read", lambda at: asked.extend(at.tolist()) or read(at))
+    assert samples.training_numbers(part, 30, in_memory=True, **options) == wanted
+    assert sorted(asked) == list(range(10, 290))
+
+
+def test_too_many_images_to_keep_in_memory_are_refused(records):
+    large = Preprocess(4096, 3)
+    with pytest.raises(UserError, match="14.1 GiB of memory at 4096 px.*in_memory=false"):
+        next(batches.training_batches(records, large, batch_size=4, seed=0, in_memory=True))

@@ -63,3 +63,20 @@ def test_winograds_form_exports_for_any_batch():
     exported = jax.export.export(jax.jit(folding.convolve_anywhere))(shape, kernel)
     wanted = folding.convolve(x, kernel, "literal")
     np.testing.assert_allclose(exported.call(x, kernel), wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("form", ["dilated", "products"])
+def test_strided_and_transposed_convolutions_against_loops(form):
+    rng = np.random.default_rng(0)
+    shapes = (2, 2, 3, 5), (2, 4, 6, 3), (4, 4, 5, 3)
+    small, large, kernel = (rng.standard_normal(shape, np.float32) for shape in shapes)
+    padded = np.pad(large, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    halved, doubled = np.zeros_like(small), np.zeros_like(padded)
+    for i, j in np.ndindex(2, 3):
+        patch = np.s_[:, 2 * i : 2 * i + 4, 2 * j : 2 * j + 4]
+        halved[:, i, j] = np.einsum("nhwc,hwoc->no", padded[patch], kernel)
+        doubled[patch] += np.einsum("nc,hwco->nhwo", small[:, i, j], kernel)
+    found = folding.convolve_strided(large, kernel.swapaxes(2, 3), form)
+    np.testing.assert_allclose(found, halved, atol=1e-4)
+    found = folding.convolve_transposed(small, kernel, form)
+    np.testing.assert_allclose(found, doubled[:, 1:-1, 1:-1], atol=1e-4)

@@ -41,7 +41,7 @@ class Linear:
     def __init__(self, dtype):
         self.dtype = dtype
 
-    def apply(self, variables, images, labels, mutable=None):
+    def apply(self, variables, images, labels, batches, mutable=None):
         products = images.astype(self.dtype) * variables["params"].astype(self.dtype)
         logits = products.sum(axis=(1, 2, 3), dtype=jnp.float32)
         return (logits, {}) if mutable else logits

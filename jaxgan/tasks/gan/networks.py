@@ -9,6 +9,12 @@ from jaxgan.devices import Devices
 from jaxgan.models import folding
 from jaxgan.models.gan import Critic, Generator
 from jaxgan.models.gan_layers import Style
+from jaxgan.models.plain_gan import PlainCritic, PlainGenerator
+
+_NETWORKS: dict[str, tuple[type[Generator], type[Critic]]] = {
+    "residual": (Generator, Critic),
+    "plain": (PlainGenerator, PlainCritic),
+}
 
 
 def build_networks(
@@ -23,7 +29,8 @@ def build_networks(
         orthogonal=model.orthogonal_init,
         remat=config.remat,
     )
-    generator = Generator(
+    generator_class, critic_class = _NETWORKS[model.blocks]
+    generator = generator_class(
         image_size=image_size,
         channels=channels,
         classes=classes,
@@ -33,10 +40,11 @@ def build_networks(
         hierarchical_noise=model.hierarchical_noise,
         style=style,
     )
-    critic = Critic(
+    critic = critic_class(
         classes=classes,
         width=model.critic_width or model.width,
         attention_size=attention_size,
+        batch_deviation=model.batch_deviation,
         style=dataclasses.replace(style, spectral_norm=model.critic_spectral_norm),
     )
     return generator, critic

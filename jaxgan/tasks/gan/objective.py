@@ -95,8 +95,11 @@ class Objective:
         images = augment(batch.images, key, self.config.augment.kinds, strength)
         return Labelled(self.devices.split(images), batch.labels)
 
-    def _judge(self, critic: Player, batch: Labelled) -> tuple[jax.Array, dict[str, Tree]]:
-        logits, changed = self.network.apply(critic.variables, *batch, mutable=spectral.COLLECTION)
+    def _judge(
+        self, critic: Player, rows: Labelled, batches: int = 1
+    ) -> tuple[jax.Array, dict[str, Tree]]:
+        variables, mutable = critic.variables, spectral.COLLECTION
+        logits, changed = self.network.apply(variables, *rows, batches, mutable=mutable)
         return logits, {**critic.stats, **changed}
 
     def _judge_both(
@@ -106,6 +109,6 @@ class Objective:
         both = jax.tree.map(
             lambda a, b: jnp.stack([a, b], axis=1).reshape(-1, *a.shape[1:]), real, fake
         )
-        logits, stats = self._judge(critic, both)
+        logits, stats = self._judge(critic, both, batches=2)
         real_logits, fake_logits = logits.reshape(-1, 2).T
         return real_logits, fake_logits, stats
