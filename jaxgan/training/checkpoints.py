@@ -33,13 +33,14 @@ class Checkpoints:
     def __init__(self, workdir: epath.Path, keep: int = 0) -> None:
         self.folder = workdir / "checkpoints"
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=keep or None,
+            preservation_policy=ocp.checkpoint_managers.LatestN(keep or None),
             create=bool(keep),
             cleanup_tmp_directories=bool(keep),
         )
-        self._manager = _Manager(
-            self.folder, options=options, item_handlers=ocp.PyTreeCheckpointHandler()
+        handlers = ocp.handlers.create_default_handler_registry(
+            default=ocp.PyTreeCheckpointHandler()
         )
+        self._manager = _Manager(self.folder, options=options, handler_registry=handlers)
 
     def __enter__(self) -> Self:
         return self

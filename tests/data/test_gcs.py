@@ -90,7 +90,7 @@ def pack(source, out):
 def save_and_restore(folder):
     import orbax.checkpoint as ocp
 
-    options = ocp.CheckpointManagerOptions(max_to_keep=1)
+    options = ocp.CheckpointManagerOptions(preservation_policy=ocp.checkpoint_managers.LatestN(1))
     with ocp.CheckpointManager(folder, options=options) as manager:
         for step in (1, 2):
             manager.save(step, args=ocp.args.StandardSave({"weights": np.arange(5.0) * step}))
