@@ -33,6 +33,7 @@ TINY_GAN = {
     "folding": "literal",
     "reuse_fakes": False,
     "loss": "hinge",
+    "model.batch_deviation": False,
     "penalty.r1": 0.0,
     "penalty.r2": 0.0,
     "model.spectral_norm": "bounded",

@@ -20,6 +20,8 @@ def logging_to_stderr() -> Iterator[None]:
     """Set JAXGAN_VERBOSE=1 to hear the libraries too."""
     if not os.environ.get("JAXGAN_VERBOSE"):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        # TensorFlow only reads files here, and announces these kernels at any log level.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         for library in ("absl", "tensorflow", "huggingface_hub", "gcsfs"):
             logging.getLogger(library).disabled = True
         sys.unraisablehook = _unless_straggler

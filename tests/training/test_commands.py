@@ -1,5 +1,6 @@
 """Configs, flags and machines: each mistake gets a short error and a status."""
 
+import os
 import subprocess
 import sys
 
@@ -74,6 +75,14 @@ def test_help_loads_neither_jax_nor_tensorflow():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "--workdir" in result.stdout and "ml_collections" in imported
     assert not imported & {"jax", "tensorflow"}
+
+
+def test_tensorflow_loads_without_a_word():
+    code = "from jaxgan.cli import console\nwith console.logging_to_stderr(): import tensorflow"
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    command = [sys.executable, "-c", code]
+    result = subprocess.run(command, capture_output=True, text=True, env=variables, cwd=runs.ROOT)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 @pytest.fixture
