@@ -150,7 +150,7 @@ def compare(
 
     ours, *others = map(statistics.mean, distances.values())
     if others:
-        print(f"few_images is {1 - ours / min(others):.1%} below SAGAN's best rates.")
+        print(f"few_images' distance against SAGAN's at its best: {ours / min(others) - 1:+.1%}")
 
 
 def draw(model: GanModel, train: ImageSource, run: pathlib.Path) -> None:
