@@ -21,14 +21,14 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.model.blocks = "plain"
     config.model.width = 32
+    config.model.critic_width = 16
     config.model.z_dim = 64
     config.model.attention = False
     config.model.batch_deviation = True
     config.model.spectral_norm = config.model.critic_spectral_norm = "none"
 
     config.loss = "relativistic"
-    # StyleGAN2-ADA's rule: the weight grows with the pixels of an image, and falls with the batch.
-    config.penalty.r1 = config.penalty.r2 = 1.0
+    config.penalty.r1 = config.penalty.r2 = 0.1
     config.penalty.every = 8
     config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-3
     config.optimizer.beta2 = 0.99
@@ -50,5 +50,5 @@ def get_config(variant: str = "") -> ConfigDict:
         config.batch_size = 16
         config.data.image_size = 32
         config.model.width = 24
-        config.penalty.r1 = config.penalty.r2 = 0.5
+        config.penalty.r1 = config.penalty.r2 = 0.05
     return config

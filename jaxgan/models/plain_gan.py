@@ -1,4 +1,4 @@
-"""Networks with one 4x4 convolution for each size of map, after DCGAN (Radford et al., 2016).
+"""Shallow networks that resize with 4x4 convolutions, after DCGAN (Radford et al., 2016).
 
 They take fewer passes over memory than residual ones, so a short run makes more updates.
 """
@@ -48,15 +48,23 @@ class PlainGenerator(Generator):
 
 
 class PlainCritic(Critic):
+    """Stops at an 8x8 map and pools it, so each photo teaches it 64 overlapping patches.
+
+    With few images, that trains the generator far sooner than judging each picture as a whole.
+    """
+
     @nn.compact
     def __call__(self, images: jax.Array, labels: jax.Array, batches: int = 1) -> jax.Array:
-        style = self.style
-        conv = functools.partial(Conv, size=4, style=style, operation=folding.convolve_strided)
-        x = images.astype(style.dtype)
-        for number, width in enumerate(_widths(self.width, images.shape[1]), 1):
-            x = nn.leaky_relu(conv(width, name=f"block{number}")(x), _LEAK)
-        # Flattened, not summed: so shallow a network knows where things are in no other way.
-        return self._logits(x.reshape(len(x), -1).astype(jnp.float32), labels, batches)
+        conv = functools.partial(Conv, style=self.style)
+        x = images.astype(self.style.dtype)
+        for number, width in enumerate(_widths(self.width, images.shape[1])[:-1], 1):
+            halve = conv(width, 4, operation=folding.convolve_strided, name=f"block{number}")
+            x = nn.leaky_relu(halve(x), _LEAK)
+        h = nn.leaky_relu(conv(width, 3, name="conv1")(x), _LEAK)
+        x += conv(width, 3, name="conv2")(h)
+        # By the root of the count: a plain sum makes the first logits too large.
+        features = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32) / x.shape[1]
+        return self._logits(features, labels, batches)
 
 
 def _widths(width: int, image_size: int) -> list[int]:
