@@ -92,6 +92,11 @@ def read_split(folder: str, source: str, request: splits.Request) -> Split:
         if matches := [match for match in map(shard.fullmatch, files) if match]:
             # TFDS can keep one split in both formats.
             shards[split] = [f"{folder}/{m[0]}" for m in matches if m[2] == matches[-1][2]]
+    if not shards and (kind := info.get("fileFormat")) in ("parquet", "riegeli"):
+        raise UserError(
+            f"{folder} was prepared as {kind}, which jaxgan does not read. Prepare it again with "
+            "file_format='tfrecord'."
+        )
     if not shards:
         raise UserError(f"{folder} has TFDS metadata but no record files. Copy them there too.")
     split = request.choose(shards, source, listed=counts)
@@ -124,9 +129,12 @@ def _read_features(folder: str, files: list[str]) -> tuple[str, str, bool, label
 
 
 def class_names(folder: str, feature: str) -> tuple[str, ...]:
-    path = f"{folder}/{feature.replace('/', '-')}.labels.txt"
-    if not storage.exists(path):
+    # TFDS joins nested features with "-", and turns a slash within one name into ".".
+    pattern = re.compile("[-.]".join(map(re.escape, feature.split("/"))) + r"\.labels\.txt")
+    name = next(filter(pattern.fullmatch, storage.children(folder)), None)
+    if name is None:
         return ()
+    path = f"{folder}/{name}"
     return tuple(filter(None, storage.read(path).decode(errors="replace").splitlines()))
 
 

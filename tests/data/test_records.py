@@ -154,13 +154,9 @@ def test_missing_shards_are_pointed_out(tmp_path):
     assert "only 1 of the 2 files" in open_source(tmp_path).warnings[0]
 
 
-@pytest.fixture(scope="module", params=["tfrecord", "array_record"])
-def prepared(request, tmp_path_factory):
-    """A data set that TFDS itself wrote."""
+def prepare(root, file_format="tfrecord", place=lambda label: {"kind": label}):
+    """A data set that TFDS itself writes. `place` names the label's feature."""
     import tensorflow_datasets as tfds
-
-    if request.param == "array_record":
-        pytest.importorskip("array_record")
 
     class Pets(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         name = "pets"
@@ -168,7 +164,7 @@ def prepared(request, tmp_path_factory):
 
         def _info(self):
             label = tfds.features.ClassLabel(names=["ant", "cat", "dog", "eel"])
-            features = tfds.features.FeaturesDict({"photo": tfds.features.Image(), "kind": label})
+            features = tfds.features.FeaturesDict({"photo": tfds.features.Image(), **place(label)})
             return tfds.core.DatasetInfo(builder=self, features=features)
 
         def _split_generators(self, _):
@@ -176,13 +172,32 @@ def prepared(request, tmp_path_factory):
 
         def _generate_examples(self, count):
             for n in range(count):
-                yield n, {"photo": samples.picture(n), "kind": 1 + n % 3}
+                yield n, {"photo": samples.picture(n), **place(1 + n % 3)}
 
-    root = tmp_path_factory.mktemp("tfds")
     offline = tfds.download.DownloadConfig(try_download_gcs=False)
     assert tfds.core.utils.gcs_utils._is_gcs_disabled
-    Pets(data_dir=root, file_format=request.param).download_and_prepare(download_config=offline)
+    Pets(data_dir=root, file_format=file_format).download_and_prepare(download_config=offline)
     return root
+
+
+@pytest.fixture(scope="module", params=["tfrecord", "array_record"])
+def prepared(request, tmp_path_factory):
+    if request.param == "array_record":
+        pytest.importorskip("array_record")
+    return prepare(tmp_path_factory.mktemp("tfds"), request.param)
+
+
+@pytest.mark.parametrize(
+    "place", [lambda label: {"pet/kind": label}, lambda label: {"pet": {"kind": label}}]
+)
+def test_class_names_are_found_for_a_nested_label_or_one_with_a_slash(place, tmp_path):
+    source = open_source(prepare(tmp_path, place=place) / "pets")
+    assert source.class_names == ("ant", "cat", "dog", "eel")
+
+
+def test_a_tfds_folder_in_another_format_is_refused_by_name(tmp_path):
+    with pytest.raises(UserError, match=r"prepared as parquet.*file_format='tfrecord'"):
+        open_source(prepare(tmp_path, "parquet") / "pets")
 
 
 @pytest.mark.parametrize("spec", ["tfds:pets", "tfds:pets:1.2.0", "{}/pets", "{}/pets/1.2.0"])
