@@ -180,8 +180,9 @@ def test_an_alarm_rolls_back_to_other_randomness_a_bounded_number_of_times(
         LanguageTask, "diagnose", lambda *_: Report(alarm="Ill." * next(alarms, False))
     )
     train(tmp_path)
-    losses, wanted = runs.logged(tmp_path, "loss"), runs.logged(unbroken, "loss")
-    assert [losses[step] == wanted[step] for step in wanted] == [True] * 2 + [False] * 4
+    # One batch's loss can round to the same float under other dropout, so compare the scores.
+    losses, wanted = runs.logged(tmp_path, "eval/loss"), runs.logged(unbroken, "eval/loss")
+    assert [losses[step] == wanted[step] for step in (4, 8, 12)] == [True, False, False]
 
     alarms = itertools.repeat(True)
     with pytest.raises(jaxgan.Diverged, match="after 2 rollbacks. Step 12 is the last good"):
