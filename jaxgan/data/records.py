@@ -82,7 +82,8 @@ def open_tfds(name: str, split: tfds_folders.Split, data: ConfigDict) -> ImageSo
     known, in_lists = split.names, split.multi_label
     if len(layout.labels) == 1 and layout.labels[0] != split.label_feature:
         folder = posixpath.dirname(split.paths[0])
-        known, in_lists = labels.Names(tfds_folders.class_names(folder, *layout.labels), 0), False
+        listed = tfds_folders.class_names(folder, storage.children(folder), *layout.labels)
+        known, in_lists = labels.Names(listed, 0), False
     classes = _classes(name, layout, shards, known, data, in_lists)
     source = _source(name, layout, shards, classes, data)
     maker = f"packed at {split.packed_size} px" if split.packed_size else "TFDS"

@@ -125,13 +125,13 @@ def _read_features(folder: str, files: list[str]) -> tuple[str, str, bool, label
         return image, "", False, labels.Names(first_label=0)
     spec, in_list = found[label]
     count = int(spec.get("numClasses") or spec.get("num_classes") or 0)
-    return image, label, in_list, labels.Names(class_names(folder, label), 0, count)
+    return image, label, in_list, labels.Names(class_names(folder, files, label), 0, count)
 
 
-def class_names(folder: str, feature: str) -> tuple[str, ...]:
+def class_names(folder: str, files: list[str], feature: str) -> tuple[str, ...]:
     # TFDS joins nested features with "-", and turns a slash within one name into ".".
     pattern = re.compile("[-.]".join(map(re.escape, feature.split("/"))) + r"\.labels\.txt")
-    name = next(filter(pattern.fullmatch, storage.children(folder)), None)
+    name = next(filter(pattern.fullmatch, files), None)
     if name is None:
         return ()
     path = f"{folder}/{name}"
