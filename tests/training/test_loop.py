@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import json
 import logging
-import os
 import shutil
 import signal
 import time
@@ -13,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import tensorstore
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import jaxgan
@@ -25,6 +25,14 @@ from tests import runs
 
 def saved_steps(workdir):
     return sorted(int(path.name) for path in (workdir / "checkpoints").iterdir())
+
+
+def middle_of_largest_array(checkpoint):
+    """A file and an offset. Other bytes may never be read, and each save lays them out anew."""
+    store = tensorstore.KvStore.open(f"file://{checkpoint}/default/|ocdbt:").result()
+    stored = max((store[key] for key in store.list().result()), key=len)
+    (path,) = (path for path in checkpoint.rglob("d/*") if stored in path.read_bytes())
+    return path, path.read_bytes().index(stored) + len(stored) // 2
 
 
 def test_tensorboard_has_what_metrics_jsonl_has(unbroken):
@@ -144,15 +152,15 @@ def test_a_non_finite_run_stops_and_keeps_its_last_good_checkpoint(
 @pytest.mark.parametrize("harm", ["cut", "flip", "remove", "metadata"])
 def test_a_damaged_checkpoint_is_named_and_the_one_before_resumes(train, finished, unbroken, harm):
     newest = finished / "checkpoints/12"
-    largest = max((p for p in newest.rglob("*/d/*") if p.is_file()), key=os.path.getsize)
-    content = bytearray(largest.read_bytes())
-    content[len(content) // 2] ^= 1
+    path, middle = middle_of_largest_array(newest)
+    content = bytearray(path.read_bytes())
+    content[middle] ^= 1
     if harm == "remove":
-        largest.unlink()
+        path.unlink()
     elif harm == "metadata":
         (newest / "_CHECKPOINT_METADATA").write_text("{")
     else:
-        largest.write_bytes(content if harm == "flip" else content[:100])
+        path.write_bytes(content if harm == "flip" else content[:middle])
     with pytest.raises(jaxgan.UserError, match=r"checkpoints/12 is damaged.*go on from step 8"):
         train(finished)
     newest.rename(finished / "damaged")
