@@ -172,6 +172,11 @@ def test_the_schedule_is_a_plain_list_in_which_penalties_are_lazy():
     assert [each.reads_batch for each in schedule] == [True, True, True, False]
 
 
+def test_a_penalty_at_every_step_needs_no_update_without_it():
+    always = program(**{"penalty.r1": 1.0, "penalty.every": 1})
+    assert [each.name for each in always.traced] == ["penalised critic", "generator"]
+
+
 def test_a_sharded_optimiser_gathers_only_the_updated_weights(monkeypatch):
     monkeypatch.setattr("jaxgan.training.program._LEAST_SHARDED_SIZE", 2000)
     sharded = program(8, shard_optimizer=True, **LEAN)

@@ -131,9 +131,8 @@ class GanTask(Task):
             first = schedule[0]
             apply = functools.partial(first.apply, lazy_turn=True)  # type: ignore[call-arg]
             penalised = Update(f"penalised {first.name}", apply)
-            schedule[0] = dataclasses.replace(
-                first, lazy=penalised, lazy_every=config.penalty.every
-            )
+            lazily = dataclasses.replace(first, lazy=penalised, lazy_every=config.penalty.every)
+            schedule[0] = lazily if config.penalty.every > 1 else penalised
         return schedule
 
     def settling(self) -> Callable[[Player], Player]:
