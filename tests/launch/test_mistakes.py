@@ -1,9 +1,11 @@
 """What is caught before a slice is rented, and what a dry run shows."""
 
+import os
 import platform
 import re
 import shutil
 import subprocess
+import sysconfig
 import tomllib
 
 import hypothesis
@@ -11,6 +13,7 @@ import pytest
 from hypothesis import strategies
 from packaging.requirements import Requirement
 
+from tests.fake_gcs import FakeGcs
 from tests.launch.laptop import JOB, LAUNCH, RUN, STUBS
 
 CONFIG, WORKDIR = JOB
@@ -68,6 +71,20 @@ def test_a_job_that_fails_the_trainers_checks_is_refused(scripted_laptop, cloud,
         "train": f"train --check {CONFIG} {WORKDIR} --config.seed=3",
         "plan": f"plan --tpu=v5e-16 {CONFIG} --config.seed=3",
     }[check]
+
+
+def test_the_real_trainer_checks_the_data_in_the_bucket(bare_laptop, tmp_path):
+    def check(source, status):
+        job = ("--config=configs/char_lstm.py:quick", "--workdir=gs://bucket/run")
+        return bare_laptop.run("check", "--", *job, f"--config.data.source={source}", status=status)
+
+    with FakeGcs(tmp_path) as gcs:
+        gcs.put("gs://bucket/a book.txt", b"the quick brown fox\n" * 5000)
+        path = f"{STUBS}/scripted:{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
+        bare_laptop.environment |= gcs.environment() | {"PATH": path}
+        assert "Found no mistake" in check("gs://bucket/a book.txt", 0)
+        assert "gs://bucket/typo.txt" in check("gs://bucket/typo.txt", 2)
+        assert not gcs.names("gs://bucket/run")
 
 
 def test_a_key_that_would_ask_for_its_passphrase_is_refused(laptop, tmp_path):
