@@ -1,6 +1,7 @@
 """Sets the environment up before anything imports JAX or TensorFlow."""
 
 import atexit
+import importlib.metadata
 import os
 import pathlib
 import shutil
@@ -18,13 +19,22 @@ if "JAXGAN_TEST_HOME" not in os.environ:
 offline.isolate(os.environ["JAXGAN_TEST_HOME"])
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 # The models here are tiny, and compiling them takes far longer than running them.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+)
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later releases abort on this flag.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["JAXGAN_TEST_HOME"] + "/compiled"
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Lengthy files go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("lengthy"))
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,8 @@ from tests.classifier.timm_files import timm_tensors
 from tests.data.samples import encode, write_records
 from tests.gan import golden
 
+pytestmark = pytest.mark.lengthy
+
 PAGES = ["README", "training", "data", "gan", "text", "classifier", "sampling", "metrics"]
 PAGES += ["migration"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
@@ -24,7 +26,7 @@ STAND_INS = {
     "gs://BUCKET": "bucket",
     "MODEL": "runs/first",
     "--features resnet18": "--features resnet18 --weights resnet.safetensors --image_size 32 "
-    "--config.eval.resnet_size=32",
+    "--config.eval.resnet_size=32 --config.eval.batch_size=8",
 }
 SMALL = {
     "gan": runs.TINY_GAN

@@ -11,6 +11,8 @@ from jaxgan.training.program import Program
 from jaxgan.training.stored import starting_weights
 from tests import runs
 
+pytestmark = pytest.mark.lengthy
+
 COLOURS = {"blue": (30, 30, 220), "red": (220, 30, 30)}
 SMALL = {"model.width": 4, "model.z_dim": 8, "eval.features": "none"}
 
@@ -31,7 +33,7 @@ def write_swatches(path, colours):
 @pytest.fixture(scope="module")
 def workdir(tmp_path_factory):
     folder = tmp_path_factory.mktemp("few")
-    config = config_for(write_swatches(folder / "swatches.npz", COLOURS), steps=400)
+    config = config_for(write_swatches(folder / "swatches.npz", COLOURS), steps=250)
     jaxgan.train(config, folder / "run", devices=runs.first_devices(1))
     return folder / "run"
 

@@ -18,6 +18,8 @@ from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.stored import starting_weights
 from tests import runs
 
+pytestmark = pytest.mark.lengthy
+
 # Everything that has state of its own, so that a resume must carry all of it.
 RECIPE = {
     "critic_steps": 2,

@@ -1,5 +1,6 @@
 """Each format of each task gives the source model's outputs in a fresh process."""
 
+import os
 import subprocess
 import sys
 
@@ -90,9 +91,9 @@ def test_a_fresh_process_reproduces_the_model(workdirs, tmp_path, kind):
         )
         np.savez(tmp_path / name, *inputs)
     folders = [tmp_path / name for name in CASES]
-    subprocess.run(
-        [sys.executable, "-c", READERS[kind] + DRIVER, *folders], check=True, cwd=runs.ROOT
-    )
+    command = [sys.executable, "-c", READERS[kind] + DRIVER, *folders]
+    # TensorFlow has an XLA of its own, which does not know all of the tests' flags.
+    subprocess.run(command, check=True, cwd=runs.ROOT, env=os.environ | {"XLA_FLAGS": ""})
     for name, (_, inputs) in CASES.items():
         model = jaxgan.load(workdirs / name, devices=runs.first_devices(1))
         wanted = jax.jit(model.signature().apply)(model.weights, *inputs)

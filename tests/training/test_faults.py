@@ -9,6 +9,8 @@ from tests import runs
 from tests.fake_gcs import FakeGcs
 from tests.training.processes import Trainer, lstm_arguments
 
+pytestmark = pytest.mark.lengthy
+
 LONG = {"steps": 120, "log_every": 4, "eval_every": 60}
 
 

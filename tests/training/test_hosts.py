@@ -11,6 +11,8 @@ from tests import runs
 from tests.classifier.timm_files import timm_tensors
 from tests.training.processes import lstm_arguments, two_hosts
 
+pytestmark = pytest.mark.lengthy
+
 LONG = {"steps": 400, "log_every": 4, "checkpoint_every": 400, "eval_every": 80}
 
 
