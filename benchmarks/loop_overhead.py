@@ -10,11 +10,16 @@ import tempfile
 import time
 from collections.abc import Callable
 
+import jax
 from ml_collections import ConfigDict
 
 import jaxgan
 from jaxgan.cli.config_flags import take_overrides
+from jaxgan.devices import Devices
+from jaxgan.tasks.registry import TASKS
 from jaxgan.training import allocator
+from jaxgan.training.program import Program, keep_compilations
+from jaxgan.training.stored import starting_weights
 
 ROUNDS = 12
 WARM_UP_ROUNDS = 2
@@ -41,13 +46,6 @@ class Turns(logging.Handler):
 
 def bare_stepper(config: ConfigDict) -> Callable[[], None]:
     """Takes `log_every` steps on one batch, with a state of its own."""
-    import jax
-
-    from jaxgan.devices import Devices
-    from jaxgan.tasks.registry import TASKS
-    from jaxgan.training.program import Program, keep_compilations
-    from jaxgan.training.stored import starting_weights
-
     keep_compilations()
     data = TASKS[config.task].open_data(config)
     program = Program(TASKS[config.task](config, data.facts, Devices.of()))
@@ -72,7 +70,7 @@ def main() -> None:
     config = jaxgan.load_config(args.config, take_overrides(rest)[0])
     config.steps = (WARM_UP_ROUNDS + ROUNDS) * config.log_every
     config.checkpoint_every = config.sample_every = config.eval_every = config.steps
-    allocator.use_one_arena()  # As `jaxgan train` does, before any library starts a thread.
+    allocator.dispatch_on_main_thread()  # As `jaxgan train` does.
     turns, logger = Turns(bare_stepper(config)), logging.getLogger("jaxgan")
     logger.setLevel(logging.INFO)
     logger.addHandler(turns)

@@ -10,7 +10,6 @@ from ml_collections import ConfigDict
 from jaxgan.cli import config_flags, host_flags, tfgan_flags
 from jaxgan.errors import UserError
 from jaxgan.settings import loading
-from jaxgan.training import allocator
 
 _log = logging.getLogger(__name__)
 
@@ -62,7 +61,9 @@ def run(args: argparse.Namespace) -> None:
     if args.check:
         _check(config, workdir, args)
         return
-    allocator.use_one_arena()
+    from jaxgan.training import allocator
+
+    allocator.dispatch_on_main_thread()
     host_flags.join_hosts(args)
     from jaxgan.training.run import train
 

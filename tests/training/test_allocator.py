@@ -8,26 +8,29 @@ import pytest
 
 from tests.runs import ROOT
 
-SECOND_USE = """
-import resource, sys, threading
-from jaxgan.cli import commands
+LATER_USE = """
+import resource, sys
+import jax, numpy as np
 from jaxgan.training import allocator
 allocator._has_accelerator = lambda: sys.argv[1] == "accelerator"
-allocator.use_one_arena()
+allocator.dispatch_on_main_thread()
+update = jax.jit(lambda x: (jax.lax.optimization_barrier(x @ x.T) @ x).sum())
+x = np.ones((6000, 4), np.float32)
+update(x).block_until_ready()
 allocator.keep_freed_blocks(int(sys.argv[2]))
-for _ in range(2):
+faults = []
+for _ in range(8):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    worker = threading.Thread(target=lambda: b"x" * 2**28)
-    worker.start()
-    worker.join()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    update(x).block_until_ready()
+    faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+print(min(faults))
 """
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
 def test_only_a_small_models_block_is_kept_and_only_on_a_cpu():
     def faults(machine, size):
-        command = [sys.executable, "-c", SECOND_USE, machine, str(size)]
+        command = [sys.executable, "-c", LATER_USE, machine, str(size)]
         return int(subprocess.check_output(command, cwd=ROOT))
 
     assert 4 * faults("cpu", 2**28) < min(faults("cpu", 2**30), faults("accelerator", 2**28))
