@@ -1,4 +1,4 @@
-"""Keeps a small model's working memory between training steps on a CPU.
+"""Keeps a model's working memory between training steps on a CPU.
 
 XLA allocates an update's temporaries anew on every call. glibc hands so large a block back to the
 kernel, which then has to fault each page in again. Only the main thread's arena can keep one.
@@ -14,8 +14,8 @@ import jax
 from jaxgan.training import tpu_machine
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # From glibc's malloc.h.
-# Freed blocks are not always reused at once, so the heap grows to hold several of them.
-_LARGEST_KEPT_BYTES = 2**28
+# What a checkpoint frees is then kept too, so a model that is large for the machine goes without.
+_LARGEST_SHARE_OF_MEMORY = 1 / 8
 
 _on_main_thread = False
 
@@ -31,10 +31,15 @@ def dispatch_on_main_thread() -> None:
 
 def keep_freed_blocks(temporary_bytes: int) -> None:
     """Does nothing unless `dispatch_on_main_thread` took effect."""
-    if _on_main_thread and temporary_bytes <= _LARGEST_KEPT_BYTES:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_MAX, 0)
-        mallopt(_TRIM_THRESHOLD, -1)  # Never.
+    if _on_main_thread and temporary_bytes <= _LARGEST_SHARE_OF_MEMORY * _memory_bytes():
+        libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)  # What the compiler has freed will not be needed again.
+        libc.mallopt(_MMAP_MAX, 0)
+        libc.mallopt(_TRIM_THRESHOLD, -1)  # Never.
+
+
+def _memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _has_accelerator() -> bool:

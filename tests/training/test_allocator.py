@@ -28,9 +28,9 @@ print(min(faults))
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
-def test_only_a_small_models_block_is_kept_and_only_on_a_cpu():
+def test_a_block_is_kept_only_on_a_cpu_with_memory_to_spare():
     def faults(machine, size):
         command = [sys.executable, "-c", LATER_USE, machine, str(size)]
         return int(subprocess.check_output(command, cwd=ROOT))
 
-    assert 4 * faults("cpu", 2**28) < min(faults("cpu", 2**30), faults("accelerator", 2**28))
+    assert 4 * faults("cpu", 2**28) < min(faults("cpu", 2**50), faults("accelerator", 2**28))
