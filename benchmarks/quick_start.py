@@ -46,6 +46,9 @@ def main() -> None:
     parser.add_argument("--workdir", help="keep the run here; a finished one is only judged")
     parser.add_argument("--fashion_mnist", default="/usr/share/datasets/fashion-mnist")
     args, rest = parser.parse_known_args()
+    folder = pathlib.Path(args.fashion_mnist)
+    if not folder.is_dir():
+        parser.error(f"{folder} is missing. Install dataset-fashion-mnist, or set --fashion_mnist.")
     with tempfile.TemporaryDirectory() as scratch:
         workdir = pathlib.Path(args.workdir or f"{scratch}/run").absolute()
         if not workdir.exists():
@@ -55,7 +58,7 @@ def main() -> None:
         model = jaxgan.load(workdir)
         samples = model.sample(SAMPLES)
 
-    folder, preprocess = pathlib.Path(args.fashion_mnist), model.task.preprocess
+    preprocess = model.task.preprocess
     (images, labels), test = (real_images(folder, split, preprocess) for split in ("train", "t10k"))
     with warnings.catch_warnings(action="ignore"):  # It stops before converging, on purpose.
         judge = MLPClassifier((128,), max_iter=8, random_state=0).fit(as_rows(images), labels)
