@@ -16,6 +16,7 @@ def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:
     config.task = task
     config.seed = 0
     config.steps = steps
+    config.max_hours = 0.0
     config.batch_size = batch_size
     config.precision = "auto"
     config.warm_start = ""
@@ -33,6 +34,6 @@ def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:
 def check(config: ConfigDict) -> None:
     checks.at_least(config, 1, "steps", "batch_size", "log_every", "checkpoint_every")
     checks.at_least(config, 1, "keep_checkpoints", "eval_every", "sample_every", "profile_steps")
-    checks.at_least(config, 0, "profile_start")
+    checks.at_least(config, 0, "profile_start", "max_hours")
     checks.within(config, 0, 2**31, "seed")
     checks.one_of(config, ("auto", "float32", "bfloat16"), "precision")

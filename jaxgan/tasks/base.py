@@ -55,6 +55,7 @@ class Evaluator:
     evaluate: Callable[[Weights], Report]  # Its keys start with "eval/".
     goal: str  # The scalar that picks the best checkpoint.
     higher_is_better: bool = False
+    reference: str = ""  # What the scores are measured against, as a phrase.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +108,14 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def assumed_facts(config: ConfigDict) -> Facts:
         """Facts to plan with when the data is not at hand."""
+
+    def check_data(self, data: TrainingData) -> None:
+        """For `--check`: reads enough of the data to show a mistake."""
+        next(data.batches(0))
+
+    def describe_data(self) -> str:
+        """What the run trains on, as a phrase such as "2,561 images of 5 classes at 64 px"."""
+        return self.config.get("data", {}).get("source", "")
 
     @abc.abstractmethod
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:

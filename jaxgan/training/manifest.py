@@ -1,5 +1,6 @@
 """config.json: what a workdir or an export holds, and how to rebuild its model."""
 
+import copy
 import dataclasses
 import json
 
@@ -9,7 +10,7 @@ from ml_collections import ConfigDict
 from jaxgan import files
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.settings import loading
+from jaxgan.settings import images, loading
 from jaxgan.tasks.base import Facts, Task
 from jaxgan.tasks.registry import TASKS
 from jaxgan.version import __version__
@@ -40,6 +41,8 @@ class Manifest:
                     f"{__version__} reads only up to {FORMAT_VERSION}. Upgrade jaxgan."
                 )
             config = loading.from_stored(stored["config"])
+            if "input_version" in config.get("data", {}):
+                config.data.input_version = stored["config"]["data"].get("input_version", 1)
             return cls(config, stored["data"], stored["kind"], stored["step"], stored["rollbacks"])
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(
@@ -60,3 +63,14 @@ class Manifest:
 
     def task(self, devices: Devices) -> Task:
         return TASKS[self.config.task](self.config, self.facts, devices)
+
+
+def with_input_version(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
+    """A copy of `config` with the stored run's `data.input_version`, or else with the newest."""
+    if config.get("data", {}).get("input_version") != 0:
+        return config
+    before = Manifest.read(workdir)
+    stored = before.config.get("data", {}).get("input_version") if before else 0
+    config = copy.deepcopy(config)
+    config.data.input_version = stored or images.NEWEST_INPUT_VERSION
+    return config

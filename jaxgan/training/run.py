@@ -26,7 +26,7 @@ from jaxgan.training.claim import claim
 from jaxgan.training.evaluation import Evaluation, require_evaluator
 from jaxgan.training.feed import Feed
 from jaxgan.training.loop import Alarm, Loop
-from jaxgan.training.manifest import Manifest
+from jaxgan.training.manifest import Manifest, with_input_version
 from jaxgan.training.program import Program, keep_compilations
 from jaxgan.training.reporting import Reporter
 from jaxgan.training.stored import saved_steps, starting_weights
@@ -52,7 +52,7 @@ def train(
     workdir = files.absolute(workdir)
     with _plain_storage_errors(workdir):
         keep_compilations(workdir)
-        task, data = _open(config, devices or Devices.of(), mode)
+        task, data = _open(config, workdir, devices or Devices.of(), mode)
         if mode.startswith("train"):
             _train(task, data, workdir, mode == "train_and_eval", allow_changes)
         else:
@@ -67,18 +67,21 @@ def check(
     """Finds the mistakes that `train` would, on any machine, and leaves the workdir as it is."""
     workdir = files.absolute(workdir)
     with _plain_storage_errors(workdir):
-        task, data = _open(config, Devices.of(jax.local_devices()[:1]), mode)
+        task, data = _open(config, workdir, Devices.of(jax.local_devices()[:1]), mode)
         if mode != "train":
             task.evaluator()
         if (before := resuming.read_workdir(workdir)) and saved_steps(workdir):
             resuming.check_changes(workdir, before, task, allow_changes)
         else:
             starting_weights(task)
-        next(data.batches(0))
+        task.check_data(data)
 
 
-def _open(config: ConfigDict, devices: Devices, mode: str) -> tuple[Task, TrainingData]:
+def _open(
+    config: ConfigDict, workdir: epath.Path, devices: Devices, mode: str
+) -> tuple[Task, TrainingData]:
     loading.check(config)
+    config = with_input_version(config, workdir)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
     hosts.require_agreement(settings | versions | {"mode": mode})
