@@ -1,4 +1,4 @@
-"""The errors that a user can put right."""
+"""The errors that end a job with a message and no traceback."""
 
 
 class UserError(Exception):
@@ -7,6 +7,10 @@ class UserError(Exception):
 
 class Diverged(UserError):
     """Training has gone wrong. The checkpoints saved before then are untouched."""
+
+
+class Unavailable(UserError):
+    """A passing fault, such as a storage outage. The same call succeeds once it is over."""
 
 
 class Stopped(Exception):

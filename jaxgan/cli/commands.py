@@ -21,7 +21,7 @@ from jaxgan.cli import (
     train,
 )
 from jaxgan.data import storage_errors
-from jaxgan.errors import Diverged, Stopped, UserError
+from jaxgan.errors import Diverged, Stopped, Unavailable, UserError
 from jaxgan.version import __version__
 
 # Each has `add_arguments` and `run`, and imports JAX only inside `run`.
@@ -36,7 +36,7 @@ _COMMANDS = {
     "import-tfgan": import_tfgan,
     "plan": plan,
 }
-FAILED, MISTAKE, TRY_AGAIN, INTERRUPTED = 1, 2, 75, 130
+FAILED, MISTAKE, DIVERGED, TRY_AGAIN, INTERRUPTED = 1, 2, 3, 75, 130
 
 _log = logging.getLogger(__name__)
 
@@ -56,8 +56,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             sys.exit(TRY_AGAIN)
         except KeyboardInterrupt:
             _fail("Interrupted.", INTERRUPTED)
+        except Unavailable as error:
+            _fail(f"Error: {error}", TRY_AGAIN)
         except UserError as error:
-            _fail(f"Error: {error}", FAILED if isinstance(error, Diverged) else MISTAKE)
+            _fail(f"Error: {error}", DIVERGED if isinstance(error, Diverged) else MISTAKE)
         except Exception as error:
             if plain := storage_errors.explain(error):
                 _fail(f"Error: {plain}", MISTAKE)
