@@ -91,6 +91,10 @@ class Task(abc.ABC):
 
     served: ClassVar[str]  # The player whose variables are sampled, scored and exported.
     example_unit: ClassVar[str] = "images"
+    # Glob patterns of the task's own config keys that a resume may change, since they leave the
+    # trained weights as they would have been.
+    free_keys: ClassVar[tuple[str, ...]] = ()
+    schedule_depends_on_steps = False  # Whether changing config.steps moves the learning rates.
     batch_parts = 1  # Into how many equal parts an update cuts its batch.
     max_rollbacks = 0  # How often an alarm sends the run back to a healthy checkpoint.
 
@@ -135,6 +139,10 @@ class Task(abc.ABC):
         A tree may be partial. This is called before anything is compiled, and never on resume.
         """
         return {}
+
+    def describe_pretrained(self) -> str:
+        """Where `pretrained` takes its weights from, as a phrase; empty if it gives none."""
+        return ""
 
     def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         """Like `pretrained`, from the variables and facts of the run in `config.warm_start`."""

@@ -14,7 +14,7 @@ from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
 from jaxgan.models.backbones import Classifier, backbone
 from jaxgan.settings.classifier import FREEZE, weights_source
-from jaxgan.tasks import base
+from jaxgan.tasks import base, descriptions
 from jaxgan.tasks.base import Batch, Facts, Metrics, State, Weights
 from jaxgan.tasks.classifier import scores
 from jaxgan.tasks.classifier.augmentation import Augmentation
@@ -69,6 +69,9 @@ class ClassifierTask(base.Task):
             "fingerprint": "",
         }
 
+    def describe_data(self) -> str:
+        return descriptions.training_images(self.config, self.facts)
+
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         rows, size = self.config.batch_size, self.config.data.image_size
         labels = (rows, self.network.classes) if self.facts["multi_label"] else (rows,)
@@ -94,6 +97,9 @@ class ClassifierTask(base.Task):
             ) from error
         _log.info("Starting from %s (SHA-256 %s).", source, weights.sha256[:12])
         return {self.served: {kind: {"backbone": x} for kind, x in weights.variables.items()}}
+
+    def describe_pretrained(self) -> str:
+        return weights_source(self.config)
 
     def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         if all(facts[key] == self.facts[key] for key in ("class_names", "multi_label")):
@@ -138,12 +144,15 @@ class ClassifierTask(base.Task):
             report = make_report(logits, labels, self.facts["class_names"])
             return dataclasses.replace(report, method=origin)
 
+        reference = descriptions.scored_images(source)
+        if self.facts["held_out"] and not self.config.data.eval_source:
+            reference += ", held out from training"
         if not source.multi_label:
-            return base.Evaluator(evaluate, "eval/macro_f1", higher_is_better=True)
+            return base.Evaluator(evaluate, "eval/macro_f1", True, reference)
         if np.ptp(labels, axis=0).any():
-            return base.Evaluator(evaluate, "eval/mean_auc", higher_is_better=True)
+            return base.Evaluator(evaluate, "eval/mean_auc", True, reference)
         _log.warning("No flag varies within %s, so it has no AUC.", source.name)
-        return base.Evaluator(evaluate, "eval/loss")
+        return base.Evaluator(evaluate, "eval/loss", False, reference)
 
     def model(self, weights: Weights) -> ClassifierModel:
         return ClassifierModel(self, weights, self.predictor)

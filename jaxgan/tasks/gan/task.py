@@ -13,6 +13,7 @@ from jaxgan.data import sources
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.scorer import Scorer
+from jaxgan.tasks import descriptions
 from jaxgan.tasks.base import Batch, Evaluator, Facts, Report, State, Task, Update, Weights
 from jaxgan.tasks.gan import health, sheets, warm_start
 from jaxgan.tasks.gan.average import with_standing_statistics
@@ -53,6 +54,7 @@ class RealImages:
 
 class GanTask(Task):
     served = "average"
+    free_keys = ("health.*", "preview_size", "folding", "remat")
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
@@ -97,6 +99,9 @@ class GanTask(Task):
             "class_names": list(map(str, range(classes))),
             "channels": config.data.channels or 3,
         }
+
+    def describe_data(self) -> str:
+        return descriptions.training_images(self.config, self.facts)
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         rows, size = self.config.batch_size, self.config.data.image_size
@@ -144,7 +149,13 @@ class GanTask(Task):
         config = self.config
         if config.eval.features == "none":
             return None
-        real = sources.open_evaluation_source(config.data) or self.open_data(config).source
+        held_out = sources.open_evaluation_source(config.data)
+        real = held_out or self.open_data(config).source
+        reference = descriptions.scored_images(real, config.eval.real_samples)
+        if not held_out:
+            reference += (
+                ". These are training images, since config.data.eval_source names no others"
+            )
         scorer = Scorer(config.eval, real, self.preprocess, self.devices)
 
         def samples(model: GanModel) -> Iterator[jax.Array]:
@@ -158,7 +169,7 @@ class GanTask(Task):
             scores = scorer.score(samples(self.model(weights)), config.eval.samples)
             return Report(scores.scalars, method=scores.details)
 
-        return Evaluator(evaluate, scorer.goal)
+        return Evaluator(evaluate, scorer.goal, reference=reference)
 
     def preview(self, weights: Weights) -> Report:
         model = self.model(weights)

@@ -37,6 +37,7 @@ class LanguageTask(Task):
         super().__init__(config, facts, devices)
         self.network = CharLSTM(len(facts["vocabulary"]), dtype=self.dtype, **config.model)
         self.optimizer = build_optimizer(config.optimizer, config.steps)
+        self.schedule_depends_on_steps = config.optimizer.schedule != "constant"
 
     @staticmethod
     def open_data(config: ConfigDict) -> corpus.TrainingText:
@@ -48,6 +49,12 @@ class LanguageTask(Task):
     @staticmethod
     def assumed_facts(config: ConfigDict) -> Facts:
         return {"vocabulary": "".join(sorted(string.printable))}
+
+    def describe_data(self) -> str:
+        return (
+            f"{self.facts['training_characters']:,} characters, with a vocabulary of "
+            f"{len(self.facts['vocabulary']):,}, from {self.config.data.source or 'Shakespeare'}"
+        )
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         ids = jax.ShapeDtypeStruct((self.config.batch_size, self.config.data.window), jnp.int32)
@@ -104,7 +111,8 @@ class LanguageTask(Task):
             settings=self.config.eval,
             devices=self.devices,
         )
-        return Evaluator(evaluate, goal="eval/loss")
+        text = self.config.data.eval_source or "the held-out end of the text"
+        return Evaluator(evaluate, "eval/loss", reference=f"{len(ids):,} characters of {text}")
 
     def preview(self, weights: Weights) -> Report:
         settings = self.config.eval
