@@ -1,15 +1,18 @@
 """Files, local or on gs://, written so that none is ever seen half written."""
 
 import contextlib
+import fnmatch
+import glob
 import io
 import json
 import os
 import pathlib
 import uuid
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from etils import epath
+from etils.epath import gpath
 
 from jaxgan.errors import UserError
 
@@ -68,9 +71,22 @@ def read_if_present(path: epath.PathLike) -> bytes | None:
         return None
 
 
+class _LiteralPath(gpath.PosixGPath):
+    """epath's `glob` takes the folder's own name for a pattern, and finds nothing in run[1].
+
+    Orbax globs for each host's part of a checkpoint, and would commit one with no parts.
+    """
+
+    def glob(self, pattern: str) -> Iterator[Self]:
+        if "/" in pattern or not glob.has_magic(str(self)):
+            return super().glob(pattern)
+        entries = self.iterdir() if self.is_dir() else ()
+        return (each for each in entries if fnmatch.fnmatchcase(each.name, pattern))
+
+
 def absolute(path: epath.PathLike) -> epath.Path:
     """Orbax refuses relative paths, and a shell leaves the ~ of --flag=~/folder as it is."""
-    return epath.Path(path if is_remote(path) else os.path.abspath(os.path.expanduser(path)))
+    return _LiteralPath(path if is_remote(path) else os.path.abspath(os.path.expanduser(path)))
 
 
 class AppendOnly(io.RawIOBase):
