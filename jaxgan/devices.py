@@ -1,6 +1,7 @@
 """The one-axis data mesh, and moving rows between the hosts and its devices."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,8 +49,14 @@ class Devices:
 
     def compute_dtype(self, precision: str) -> jnp.dtype:
         if precision == "auto":
-            precision = "float32" if self.platform == "cpu" else "bfloat16"
+            precision = "bfloat16" if self._has_bfloat16 else "float32"
         return jnp.dtype(precision)
+
+    @property
+    def _has_bfloat16(self) -> bool:
+        """A CPU, or an NVIDIA GPU older than the A100, would round to it and gain no speed."""
+        capability = str(getattr(self.mesh.devices[0], "compute_capability", ""))
+        return self.platform != "cpu" and not re.match(r"[1-7]\.", capability)
 
     def round_up(self, rows: int) -> int:
         """The smallest batch size of at least `rows` that the devices share equally."""

@@ -98,19 +98,3 @@ class AppendOnly(io.RawIOBase):
     def write(self, content: Any) -> int:
         self._file.write(bytes(content))
         return len(content)
-
-
-def require_unused(folder: epath.Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} is not empty, and nothing is overwritten. Name a new folder.")
-
-
-@contextlib.contextmanager
-def filling(folder: epath.Path) -> Iterator[None]:
-    """For writing into an unused folder. A failure leaves it free for another try."""
-    require_unused(folder)
-    try:
-        yield
-    except BaseException:
-        folder.rmtree(missing_ok=True)
-        raise

@@ -34,8 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
+    from jaxgan.data import inputs
     from jaxgan.data.sources import open_source
     from jaxgan.shipping.loading import load
+    from jaxgan.shipping.sample_files import check_destination
     from jaxgan.tasks.classifier import submission
     from jaxgan.tasks.classifier.model import ClassifierModel
     from jaxgan.training import hosts
@@ -51,7 +53,9 @@ def run(args: argparse.Namespace) -> None:
         )
     if model.multi_label and args.columns not in (None, "probabilities"):
         raise UserError(f"{args.model} is multi-label, so it has no one class. Drop --columns.")
-    source = open_source(args.source, _data_config(args, model.task.config.data), args.split)
+    data = _data_config(args, model.task.config.data)
+    check_destination(args.out, model, *inputs.of_data(data))
+    source = open_source(args.source, data, args.split)
     if source.split.startswith("train") and not args.split:
         _log.warning("These are the training images. For a submission, add --split=test.")
     ids = source.ids()

@@ -72,6 +72,7 @@ def _draw_images(model: "GanModel", args: argparse.Namespace) -> None:
     if not args.out:
         raise UserError("Say where the images go, such as --out grid.png.")
     if args.view == "progress":
+        sample_files.check_destination(args.out, model)
         sample_files.write_progress(args.model, args.out)
     else:
         request = sample_files.Request(seed=args.seed, **_given(args, _IMAGE_FLAGS))
@@ -80,12 +81,15 @@ def _draw_images(model: "GanModel", args: argparse.Namespace) -> None:
 
 
 def _write_text(model: "LanguageModel", args: argparse.Namespace) -> None:
-    from jaxgan import files
+    from jaxgan.data import outputs
+    from jaxgan.shipping import sample_files
     from jaxgan.training import hosts
 
+    if args.out:
+        sample_files.check_destination(args.out, model)
     text = model.sample(seed=args.seed, **_given(args, _TEXT_FLAGS))
     if hosts.is_first() and args.out:
-        files.write_bytes(files.absolute(args.out), text.encode())
+        outputs.write_file(args.out, text.encode())
     elif hosts.is_first():
         sys.stdout.buffer.write(text.encode() + b"\n")  # Whatever the locale.
 

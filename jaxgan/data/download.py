@@ -11,7 +11,7 @@ import urllib.parse
 import urllib.request
 
 from jaxgan import files
-from jaxgan.errors import UserError
+from jaxgan.errors import Unavailable, UserError
 from jaxgan.progress import progress_bar
 from jaxgan.version import __version__
 
@@ -32,7 +32,7 @@ def cached_download(url: str, *, sha256: str = "", advice: str) -> pathlib.Path:
     A file enters the cache by a rename, once it is whole and has the hash `sha256` (if given), so
     any number of processes may ask for it at once.
     """
-    target = files.cache_folder("downloads") / _cache_name(url)
+    target = cache_path(url)
     if target.exists() and (not sha256 or _sha256(target) == sha256.lower()):
         return target
     logger.info("Downloading %s to %s", url, target)
@@ -44,14 +44,18 @@ def cached_download(url: str, *, sha256: str = "", advice: str) -> pathlib.Path:
             return target
         except (OSError, ValueError, http.client.HTTPException, _WrongContentError) as error:
             if not pauses or not _may_pass(error):
-                raise UserError(f"Cannot download {url}: {_cause(error)}. {advice}") from error
+                # A server that is never reached may be out of this machine's reach for good.
+                is_busy = isinstance(error, urllib.error.HTTPError) and _may_pass(error)
+                kind = Unavailable if is_busy else UserError
+                raise kind(f"Cannot download {url}: {_cause(error)}. {advice}") from error
             logger.info("The download failed: %s. Trying again.", _cause(error))
             time.sleep(pauses.pop(0))
 
 
-def _cache_name(url: str) -> str:
+def cache_path(url: str) -> pathlib.Path:
     name = re.sub(r"[^\w.-]", "_", url.partition("?")[0].rpartition("/")[2], flags=re.ASCII)
-    return f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{name[-100:]}"
+    digest = hashlib.sha256(url.encode()).hexdigest()[:12]
+    return files.cache_folder("downloads") / f"{digest}-{name[-100:]}"
 
 
 def _fetch(url: str, destination: pathlib.Path, sha256: str) -> None:

@@ -73,10 +73,19 @@ def find(source: str) -> dict[str, bool]:
 
     A source is a file, a folder, a glob, a URL, or several of those with commas between.
     """
+    return {path: named for part in _parts(source) for path, named in _expand(part).items()}
+
+
+def urls(source: str) -> list[str]:
+    """The parts of a source that are downloaded."""
+    return list(filter(_is_url, _parts(source)))
+
+
+def _parts(source: str) -> list[str]:
     source = source or SHAKESPEARE_URL
-    whole = "," not in source or (not _is_url(source) and storage.exists(source))
-    parts = [source] if whole else [part.strip() for part in source.split(",")]
-    return {path: named for part in parts if part for path, named in _expand(part).items()}
+    if "," not in source or (not _is_url(source) and storage.exists(source)):
+        return [source]
+    return [part.strip() for part in source.split(",") if part.strip()]
 
 
 def identify(paths: dict[str, bool], encoding: str) -> list[TextFile]:

@@ -24,6 +24,7 @@ def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:
     config.log_every = 100
     config.checkpoint_every = 1000
     config.keep_checkpoints = 3
+    config.best_weights_only = False
     config.eval_every = 1000
     config.sample_every = 1000
     config.profile_start = 0

@@ -1,20 +1,22 @@
 """Exports: weights and config, with a standalone program beside them if asked."""
 
+import errno
 import functools
+import os
 
 import jax
-import safetensors.numpy
 from etils import epath
 
 from jaxgan import files
+from jaxgan.data import outputs
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.tasks.base import Signature, Weights
-from jaxgan.training import arrays
 from jaxgan.training.manifest import Manifest
-from jaxgan.training.stored import WEIGHTS_FILE, read_stored
+from jaxgan.training.stored import WEIGHTS_FILE, encode_weights, read_stored
 
 _PLATFORMS = ("cpu", "cuda", "tpu")
+_FILES = r"config\.json|model\.\w+|(saved_model|fingerprint)\.c?pb.*|variables/.*"
 
 
 def export(
@@ -22,18 +24,22 @@ def export(
 ) -> int:
     """Returns the step exported. `jaxgan.load` opens an export of any kind."""
     folder = files.absolute(out)
-    files.require_unused(folder)
+    outputs.check_folder(out, _FILES)
+    if kind == "saved_model" and set("[\\") & set(str(folder)):
+        raise UserError(
+            f"TensorFlow cannot load a SavedModel from {folder}, since it reads a bracket or a "
+            "backslash as part of a pattern. Choose another --out."
+        )
     stored = read_stored(model, Devices.of(jax.local_devices()[:1]), step)
     manifest = Manifest(stored.task.config, stored.task.facts, kind, stored.step)
     if kind not in ("safetensors", *_PROGRAM_WRITERS):
         raise UserError(
             f"The format is {kind!r}, but must be safetensors, stablehlo or saved_model."
         )
-    with files.filling(folder):
+    with outputs.filling(out, _FILES):
         if kind in _PROGRAM_WRITERS:
             _PROGRAM_WRITERS[kind](folder, _portable(manifest, stored.served), stored.served)
-        content = safetensors.numpy.save(arrays.by_name(stored.served))
-        files.write_bytes(folder / WEIGHTS_FILE, content)
+        files.write_bytes(folder / WEIGHTS_FILE, encode_weights(stored.task, stored.served))
         manifest.write(folder)  # Last, so that an export cut short never looks whole.
     return stored.step
 
@@ -81,7 +87,14 @@ def _write_saved_model(folder: epath.Path, signature: Signature, weights: Weight
     module.__call__ = tf.function(
         lambda *inputs: converted(list(module.weights), *inputs), specs, autograph=False
     )
-    tf.saved_model.save(module, str(folder), signatures=module.__call__)
+    try:
+        tf.saved_model.save(module, str(folder), signatures=module.__call__)
+    except tf.errors.OpError as error:
+        # TensorFlow has its own types for a full disk and the like, but quotes the system's words.
+        for code in errno.errorcode if not files.is_remote(folder) else ():
+            if f"; {os.strerror(code)}" in error.message:
+                raise OSError(code, os.strerror(code), str(folder)) from error
+        raise
 
 
 _PROGRAM_WRITERS = {"stablehlo": _write_stablehlo, "saved_model": _write_saved_model}

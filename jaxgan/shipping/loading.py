@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from jaxgan import environment
 from jaxgan.devices import Devices
 from jaxgan.training.stored import read_stored
 
@@ -12,7 +13,9 @@ def load(
 ) -> Any:
     """The model in a workdir (by default at its newest step) or in an export.
 
-    It is a GanModel, a LanguageModel or a ClassifierModel. No data is read.
+    It is a GanModel, a LanguageModel or a ClassifierModel. No data is read. Only a path on gs://
+    loads TensorFlow, whose client reads it.
     """
+    environment.initialize()
     stored = read_stored(path, devices or Devices.of(), step)
     return stored.task.model(stored.task.devices.replicate(stored.served))

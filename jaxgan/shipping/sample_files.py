@@ -12,9 +12,11 @@ from etils import epath
 from PIL import Image
 
 from jaxgan import files, pictures
+from jaxgan.data import inputs, outputs
 from jaxgan.data.sources import open_source, open_training_source
 from jaxgan.errors import UserError
 from jaxgan.progress import progress_bar
+from jaxgan.tasks.base import Model
 from jaxgan.tasks.gan import sheets
 from jaxgan.tasks.gan.model import Classes, GanModel, Samples
 from jaxgan.training import hosts
@@ -24,6 +26,7 @@ MAX_SHEET_PIXELS = 2**26
 _ANIMATIONS = (".gif", ".webp")
 _MOST_FRAMES = 100
 _NEIGHBOURS = 5
+_FOLDER_FILES = r"([^/]+/)?\d{7}\.png"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +54,8 @@ def write_samples(model: GanModel, out: epath.PathLike, request: Request) -> Non
         raise UserError(f"Cannot write {out}. Name a .png, .gif, .webp or .npz file, or a folder.")
     if request.view and suffix != ".png":
         raise UserError(f"--view {request.view} makes one picture, so --out must end in .png.")
+    if suffix:
+        check_destination(out, model, request.source)
     if suffix == ".png":
         _write(path, pictures.encode_png(_picture(model, request)))
     elif suffix in _ANIMATIONS:
@@ -58,6 +63,12 @@ def write_samples(model: GanModel, out: epath.PathLike, request: Request) -> Non
         _write(path, pictures.encode_animation(frames, suffix[1:], milliseconds=60))
     else:
         _write_many(model, path, suffix, request)
+
+
+def check_destination(out: epath.PathLike, model: Model, *also_read: str) -> None:
+    """Refuses a file that the model was trained or scored on. Every host calls it."""
+    sources = [*inputs.of_config(model.task.config), *filter(None, also_read)]
+    hosts.decide(lambda: outputs.check_file(out, sources))
 
 
 def write_progress(workdir: epath.PathLike, out: epath.PathLike) -> None:
@@ -76,7 +87,7 @@ def write_progress(workdir: epath.PathLike, out: epath.PathLike) -> None:
 
 def _write(path: epath.Path, content: bytes) -> None:
     if hosts.is_first():
-        files.write_bytes(path, content)
+        outputs.write_file(path, content)
 
 
 def _picture(model: GanModel, request: Request) -> np.ndarray:
@@ -113,7 +124,7 @@ def _write_many(model: GanModel, path: epath.Path, suffix: str, request: Request
     if count > MAX_SAMPLES:
         raise UserError(f"That makes {count:,} samples, but the limit is {MAX_SAMPLES:,}.")
     if not suffix:
-        hosts.decide(lambda: files.require_unused(path))
+        hosts.decide(lambda: outputs.check_folder(path, _FOLDER_FILES))
     labels = model.cycle_labels(count, request.classes)
 
     def batches() -> Iterator[Samples]:
@@ -127,8 +138,10 @@ def _write_many(model: GanModel, path: epath.Path, suffix: str, request: Request
             pass
     elif suffix:
         _write_npz(path, model, labels, batches())
+        outputs.remember(path)
     else:
-        _write_folder(path, model.class_names, batches())
+        with outputs.filling(path, _FOLDER_FILES):
+            _write_folder(path, model.class_names, batches())
 
 
 def _write_npz(

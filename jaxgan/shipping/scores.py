@@ -11,6 +11,7 @@ from jaxgan.devices import Devices
 from jaxgan.metrics.scorer import Scorer
 from jaxgan.settings import gan, images, loading, scoring
 from jaxgan.tasks.base import Report
+from jaxgan.training import workdirs
 from jaxgan.training.evaluation import require_evaluator
 from jaxgan.training.stored import read_stored
 
@@ -20,6 +21,7 @@ def score_model(
 ) -> tuple[int, Report]:
     devices = Devices.of()
     stored = read_stored(path, devices, step, overrides=overrides)
+    workdirs.restore_downloads(path.parent if path.name == "best" else path, stored.task.config)
     return stored.step, require_evaluator(stored.task).evaluate(devices.replicate(stored.served))
 
 

@@ -8,17 +8,19 @@ import numpy as np
 from etils import epath
 
 from jaxgan import files
+from jaxgan.data import outputs
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.settings import gan, loading
 from jaxgan.tasks.base import Facts, Task
 from jaxgan.tasks.gan.history import initial_history
-from jaxgan.training import arrays
+from jaxgan.training import arrays, workdirs
 from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.manifest import Manifest
 
 Variables = Mapping[str, np.ndarray]
 
+_FILES = r"config\.json|checkpoints/.*"
 _G, _D = "Generator/generator/", "Discriminator/discriminator/"
 _LAYERS = {
     _G: {"dense": "g_snh0/dense", "norm": "g_bn", "to_image": "g_snconv_last/g_snconv_last"},
@@ -33,14 +35,15 @@ _SPECTRAL = "/spectral_normalize/spectral_norm/spectral_norm_u"
 def import_checkpoint(checkpoint: str, out: epath.PathLike) -> tuple[int, dict[str, int]]:
     """Returns the step, and the config's sizes where they are not the default."""
     folder = files.absolute(out)
-    files.require_unused(folder)
+    outputs.check_folder(out, _FILES)
+    workdirs.check_name(folder)
     variables = read_variables(checkpoint)
     config = gan.defaults()
     try:
         sizes, facts = infer_sizes(variables)
         sizes = {key: value for key, value in sizes.items() if config[key] != value}
         loading.customise(config, sizes)
-        manifest = Manifest(config, facts)
+        manifest = Manifest(config, facts, imported=True)
         state = convert(variables, manifest.task(Devices.of(jax.local_devices()[:1])))
     except (KeyError, ValueError) as error:
         raise UserError(
@@ -49,7 +52,7 @@ def import_checkpoint(checkpoint: str, out: epath.PathLike) -> tuple[int, dict[s
             f"{', '.join(sorted(variables)[:3])}."
         ) from error
     step = int(variables["global_step"])
-    with files.filling(folder), Checkpoints(folder, keep=1) as checkpoints:
+    with outputs.filling(out, _FILES), Checkpoints(folder, keep=1) as checkpoints:
         checkpoints.save(step, state)
         checkpoints.wait()
         manifest.write(folder)
@@ -122,6 +125,11 @@ def read_variables(checkpoint: str) -> Variables:
         raise UserError(
             f"There is no TensorFlow checkpoint at {checkpoint}. Name a folder that holds "
             "model.ckpt-STEP.index, or that file."
+        )
+    if set("[\\") & set(str(prefix)):
+        raise UserError(
+            f"TensorFlow cannot read {prefix}, since it reads a bracket or a backslash as part of "
+            "a pattern. Rename that folder."
         )
     import tensorflow as tf
 

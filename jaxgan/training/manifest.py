@@ -26,6 +26,7 @@ class Manifest:
     kind: str = "workdir"  # Or an export's format.
     step: int | None = None  # Of an export.
     rollbacks: int = 0
+    imported: bool = False  # Only the sizes of such a run are known, not its data or settings.
 
     @classmethod
     def read(cls, folder: epath.Path) -> "Manifest | None":
@@ -43,8 +44,11 @@ class Manifest:
             config = loading.from_stored(stored["config"])
             if "input_version" in config.get("data", {}):
                 config.data.input_version = stored["config"]["data"].get("input_version", 1)
-            return cls(config, stored["data"], stored["kind"], stored["step"], stored["rollbacks"])
-        except (ValueError, KeyError, TypeError) as error:
+            facts = stored["data"]
+            # Before it was marked, an imported run was the one kind of GAN with no fingerprint.
+            imported = stored.get("imported", config.task == "gan" and "fingerprint" not in facts)
+            return cls(config, facts, stored["kind"], stored["step"], stored["rollbacks"], imported)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{path} is damaged, or is not jaxgan's ({error!r}). Name another folder."
             ) from error
@@ -56,6 +60,7 @@ class Manifest:
             "kind": self.kind,
             "step": self.step,
             "rollbacks": self.rollbacks,
+            "imported": self.imported,
             "config": self.config.to_dict(),
             "data": self.facts,
         }

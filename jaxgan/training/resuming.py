@@ -2,21 +2,19 @@
 
 import fnmatch
 import logging
-from typing import Any
 
 from etils import epath
 
 from jaxgan.errors import UserError
-from jaxgan.settings.loading import flatten
 from jaxgan.tasks.base import Task
-from jaxgan.training import arrays
+from jaxgan.training import arrays, differences
 from jaxgan.training.manifest import Manifest
 
 _log = logging.getLogger(__name__)
 
-# These leave the trained weights as they would have been, within rounding.
-_FREE = ["steps", "log_every", "checkpoint_every", "eval_every", "sample_every", "keep_checkpoints"]
-_FREE += ["profile_*", "eval.*", "health.*", "preview_size", "folding", "remat", "shard_optimizer"]
+# These leave the trained weights as they would have been, within rounding. A task adds its own.
+_FREE = ["steps", "max_hours", "log_every", "checkpoint_every", "eval_every", "sample_every"]
+_FREE += ["keep_checkpoints", "best_weights_only", "profile_*", "eval.*", "shard_optimizer"]
 _FREE += ["data.eval_source", "data.eval_split", "data.index_dir", "data.in_memory"]
 _DATA_LOCATION = ["data.source", "data.data_dir"]
 
@@ -47,6 +45,14 @@ def read_workdir(workdir: epath.Path) -> Manifest | None:
 
 
 def check_changes(workdir: epath.Path, before: Manifest, task: Task, allowed: bool) -> None:
+    if task.schedule_depends_on_steps and before.config.steps != task.config.steps:
+        _log.warning(
+            "config.steps has changed from %d to %d, which moves the learning rate's schedule. "
+            "The run will differ from one that began with %d.",
+            before.config.steps,
+            task.config.steps,
+            task.config.steps,
+        )
     changes = _changes(before, task)
     if not changes:
         return
@@ -58,8 +64,8 @@ def check_changes(workdir: epath.Path, before: Manifest, task: Task, allowed: bo
             f"{opening}Its checkpoints do not fit the new ones. Undo that, or choose another "
             "--workdir."
         )
-    if "fingerprint" not in before.facts:
-        return  # An imported run: nothing is known of its data and settings but their sizes.
+    if before.imported:
+        return
     if not allowed:
         raise UserError(
             f"{opening}Undo that, choose another --workdir, or add --allow_changes to go on with "
@@ -69,20 +75,12 @@ def check_changes(workdir: epath.Path, before: Manifest, task: Task, allowed: bo
 
 
 def _changes(before: Manifest, task: Task) -> list[str]:
-    facts = {name: (value, task.facts.get(name)) for name, value in before.facts.items()}
-    of_data = [
-        _line(f"the data's {name}", *pair) for name, pair in facts.items() if pair[0] != pair[1]
-    ]
-    free = _FREE if of_data else _FREE + _DATA_LOCATION  # The same data may have moved.
+    # A fact that the stored run lacks is newer than the run, and says nothing of its data.
+    of_data = differences.lines(before.facts, task.facts, before.facts, "the data's ")
+    free = [*_FREE, *task.free_keys]
+    free += [] if of_data or not before.facts else _DATA_LOCATION  # The same data may have moved.
     if before.config.task != task.config.task:
-        return [_line("config.task", before.config.task, task.config.task)]
-    old, new = flatten(before.config), flatten(task.config)
-    return [
-        _line(f"config.{key}", old[key], new[key])
-        for key in new
-        if old[key] != new[key] and not any(fnmatch.fnmatch(key, each) for each in free)
-    ] + of_data
-
-
-def _line(name: str, old: Any, new: Any) -> str:
-    return f"  {name}: {old!r:.70} -> {new!r:.70}"
+        return [f"  config.task: {before.config.task!r} -> {task.config.task!r}"]
+    old, new = differences.settings(before.config), differences.settings(task.config)
+    bound = [key for key in old | new if not any(fnmatch.fnmatch(key, each) for each in free)]
+    return differences.lines(old, new, bound, "config.") + of_data

@@ -11,6 +11,7 @@ import numpy as np
 from etils import epath
 
 from jaxgan import files
+from jaxgan.data import outputs
 from jaxgan.data.folders import FileReader
 from jaxgan.data.sources import ImageSource
 from jaxgan.errors import UserError
@@ -64,7 +65,7 @@ def write_table(path: epath.PathLike, table: Iterable[Sequence[str]], verbatim: 
         escaped += cells != list(row)
         writer.writerow(cells)
     try:
-        files.write_bytes(files.absolute(path), text.getvalue().encode(errors="backslashreplace"))
+        outputs.write_file(path, text.getvalue().encode(errors="backslashreplace"))
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
     if escaped:
