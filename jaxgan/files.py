@@ -44,7 +44,9 @@ def replacing(path: epath.PathLike) -> Iterator[epath.Path]:
     try:
         yield scratch
         scratch.replace(target)
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno:  # A full disk's error names no file.
+            error.filename = error.filename or str(target)
         scratch.unlink(missing_ok=True)
         raise
 

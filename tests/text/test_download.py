@@ -7,7 +7,7 @@ import pytest
 from jaxgan import files
 from jaxgan.data import download
 from jaxgan.data.download import cached_download
-from jaxgan.errors import UserError
+from jaxgan.errors import Unavailable, UserError
 from tests import offline
 
 BODY = b"To be, or not to be.\n" * 100
@@ -69,6 +69,14 @@ def test_a_bad_download_is_explained_and_not_kept(server, answer, sha256, cause,
         cached_download(server.url, sha256=sha256, advice=ADVICE)
     assert server.requests == attempts
     assert not cached_files()
+
+
+@pytest.mark.parametrize(("status", "kind"), [(503, Unavailable), (404, UserError)])
+def test_only_a_busy_server_is_worth_another_run(server, status, kind):
+    server.answers = [lambda handler: handler.send(b"", status=status)]
+    with pytest.raises(UserError) as error:
+        cached_download(server.url, advice=ADVICE)
+    assert error.type is kind
 
 
 def test_a_silent_server_is_given_up_on(server, monkeypatch):

@@ -34,6 +34,37 @@ def test_the_latest_value_of_each_key_stands_once(tmp_path_factory, like_a_bucke
     assert {(r["step"], key): r[key] for r in rows for key in r if key != "step"} == wanted
 
 
+def test_the_bytes_written_grow_with_the_rows(tmp_path, monkeypatch):
+    rewritten, write_bytes = [], files.write_bytes
+    monkeypatch.setattr(files, "write_bytes", lambda *a: rewritten.append(a) or write_bytes(*a))
+    trainer, evaluator = Journal(epath.Path(tmp_path)), Journal(epath.Path(tmp_path))
+    for step in range(1, 50):
+        trainer.add(step, {"loss": 1})
+        evaluator.add(step, {"eval/loss": 2}, may_repeat=True)
+    assert not rewritten
+    trainer.add(7, {"eval/loss": 3}, may_repeat=True)
+    evaluator.add(7, {"eval/loss": 4}, may_repeat=True)
+    assert runs.logged(tmp_path, "eval/loss") == dict.fromkeys(range(1, 50), 2) | {7: 4}
+
+
+def test_a_score_is_not_appended_to_a_line_that_a_kill_cut_short(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text('{"step": 1, "loss": 1}\n{"step": 2, "lo')
+    Journal(epath.Path(tmp_path)).add(1, {"eval/loss": 2}, may_repeat=True)
+    assert runs.logged(tmp_path) == [{"step": 1, "loss": 1}, {"step": 1, "eval/loss": 2}]
+
+
+def test_an_upload_mends_the_rows_that_the_other_job_s_upload_lost(tmp_path):
+    journal = Journal(epath.Path(tmp_path))
+    journal._remote = True
+    journal.add(1, {"loss": 1})
+    journal.flush()
+    (tmp_path / "metrics.jsonl").write_text('{"step": 1, "eval/loss": 2}\n')
+    journal.add(2, {"loss": 3})
+    journal.flush()
+    assert runs.logged(tmp_path, "loss") == {1: 1, 2: 3}
+    assert runs.logged(tmp_path, "eval/loss") == {1: 2}
+
+
 def test_a_non_finite_value_stays_valid_json(tmp_path):
     Journal(epath.Path(tmp_path)).add(1, {"eval/kid_error": math.nan})
     assert (tmp_path / "metrics.jsonl").read_text() == '{"step": 1, "eval/kid_error": null}\n'
