@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     given = {key: getattr(args, flag) for flag, key in _KEYS.items()}
     overrides = {key: value for key, value in given.items() if value is not None} | args.overrides
     subject = files.absolute(args.subject)
-    if subject.is_dir() and (subject / "config.json").exists():
+    if (subject / "config.json").exists():
         if args.image_size is not None:
             raise UserError("A model is scored at its own size. Drop --image_size.")
         step, report = scores.score_model(subject, args.step, overrides)

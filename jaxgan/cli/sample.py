@@ -62,8 +62,13 @@ def run(args: argparse.Namespace) -> None:
     elif model.task.config.task == "language":
         _refuse(args, _IMAGE_FLAGS, "a character LSTM")
         _write_text(model, args)
-    else:
+    elif model.task.config.task == "classifier":
         raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")
+    else:
+        raise UserError(
+            f"{args.model} is a model of the task {model.task.config.task!r}, which this command "
+            "does not know how to sample. Open it in Python, with jaxgan.load."
+        )
 
 
 def _draw_images(model: "GanModel", args: argparse.Namespace) -> None:

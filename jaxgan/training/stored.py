@@ -63,8 +63,7 @@ def read_stored(
 
 def _customised(manifest: Manifest, overrides: Mapping[str, Any], devices: Devices) -> Task:
     config = copy.deepcopy(manifest.config)
-    # A run from before the limits may have "for ever" as its length, which its model never needs.
-    config.steps = min(config.steps, limits.MAX_STEPS // config.get("critic_steps", 1))
+    limits.clamp(config)
     loading.customise(config, overrides)
     task = Manifest(config, manifest.facts).task(devices)
     if overrides:
