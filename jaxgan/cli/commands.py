@@ -1,41 +1,33 @@
 """The `jaxgan` command: picks a sub-command, and turns its errors into exit statuses."""
 
 import argparse
+import contextlib
+import importlib
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
-from jaxgan.cli import (
-    config_flags,
-    console,
-    evaluate,
-    export,
-    import_tfgan,
-    inspect,
-    pack,
-    plan,
-    predict,
-    sample,
-    train,
-)
-from jaxgan.data import storage_errors
+from jaxgan import printable
+from jaxgan.cli import config_flags, signals
 from jaxgan.errors import Diverged, Stopped, Unavailable, UserError
 from jaxgan.version import __version__
 
-# Each has `add_arguments` and `run`, and imports JAX only inside `run`.
-_COMMANDS = {
-    "train": train,
-    "inspect": inspect,
-    "pack": pack,
-    "sample": sample,
-    "evaluate": evaluate,
-    "predict": predict,
-    "export": export,
-    "import-tfgan": import_tfgan,
-    "plan": plan,
-}
+# Each is a module here with `add_arguments` and `run`, and imports JAX only inside `run`.
+_COMMANDS = (
+    "train",
+    "inspect",
+    "pack",
+    "sample",
+    "evaluate",
+    "predict",
+    "export",
+    "import-tfgan",
+    "plan",
+)
 FAILED, MISTAKE, DIVERGED, TRY_AGAIN, INTERRUPTED = 1, 2, 3, 75, 130
 
 _log = logging.getLogger(__name__)
@@ -43,36 +35,71 @@ _log = logging.getLogger(__name__)
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(MISTAKE, f"Error: {message}. See `{self.prog} --help`.\n")
+        self.exit(MISTAKE, f"Error: {printable.text(message)}. See `{self.prog} --help`.\n")
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    args = _parse(sys.argv[1:] if argv is None else argv)
-    with console.logging_to_stderr():
+def main(argv: Sequence[str] | None = None, *, command: Sequence[str] = ()) -> None:
+    """Without `argv` it is the whole process. `command` goes before the arguments."""
+    try:
+        with signals.raising():
+            _run([*command, *(sys.argv[1:] if argv is None else argv)])
+        return
+    except Stopped:
+        sys.exit(TRY_AGAIN)  # Every host stops at the same step, so they can part in order.
+    except KeyboardInterrupt:
+        message, status = "Interrupted.", INTERRUPTED
+    except signals.Terminated:
+        message, status = "Stopped by SIGTERM. Run the same command again.", TRY_AGAIN
+    except Exception as error:
+        message, status = _explain(error)
+    with contextlib.suppress(OSError):  # Either stream may be on a disk that is full.
+        print(printable.text(message), file=sys.stderr, flush=True)
+        sys.stdout.flush()
+    if argv is None:
+        os._exit(status)  # An orderly exit would wait for other hosts, retries and the compiler.
+    sys.exit(status)
+
+
+def _run(argv: Sequence[str]) -> None:
+    """All imports that take time are in here, where a signal is heard."""
+    from jaxgan import environment
+    from jaxgan.cli import console
+
+    environment.initialize()
+    args = _parse(argv)
+    if args.command != "train" or not args.mode.startswith("train"):
+        # JAX would take most of a GPU at once, and a trainer may be using it.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    with console.logging_to_stderr(), console.escaping_stdout(verbatim=args.command == "sample"):
         try:
-            _COMMANDS[args.command].run(args)
+            _module(args.command).run(args)
         except Stopped as stop:
             _log.warning("%s", stop)
-            sys.exit(TRY_AGAIN)
-        except KeyboardInterrupt:
-            _fail("Interrupted.", INTERRUPTED)
-        except Unavailable as error:
-            _fail(f"Error: {error}", TRY_AGAIN)
-        except UserError as error:
-            _fail(f"Error: {error}", DIVERGED if isinstance(error, Diverged) else MISTAKE)
-        except Exception as error:
-            if plain := storage_errors.explain(error):
-                _fail(f"Error: {plain}", MISTAKE)
-            if isinstance(error, OSError) and error.filename:
-                _fail(f"Error: Cannot use {error.filename}: {error.strerror}.", MISTAKE)
-            _fail(traceback.format_exc(), FAILED)
+            raise
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    from jaxgan.data import storage_errors
+
+    plain = storage_errors.explain(error) or error
+    if isinstance(plain, UserError):
+        statuses = {Unavailable: TRY_AGAIN, Diverged: DIVERGED}
+        return f"Error: {plain}", statuses.get(type(plain), MISTAKE)
+    if isinstance(error, OSError) and error.filename:
+        return f"Error: Cannot use {error.filename}: {error.strerror}.", MISTAKE
+    return "".join(traceback.format_exception(error)), FAILED
+
+
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"jaxgan.cli.{command.replace('-', '_')}")
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="jaxgan", description="Train GANs, an LSTM and classifiers with JAX.")
     parser.add_argument("--version", action="version", version=f"jaxgan {__version__}")
     choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
+    for name in _COMMANDS:
+        module = _module(name)
         summary = (module.__doc__ or "").partition("\n")[0]
         module.add_arguments(
             choices.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
@@ -83,12 +110,3 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     if rest:
         choices.choices[args.command].error(f"unknown arguments: {' '.join(rest)}")
     return args
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    print(message, file=sys.stderr, flush=True)
-    if "jax" in sys.modules:
-        from jaxgan.training import hosts
-
-        hosts.end_now(status)
-    sys.exit(status)

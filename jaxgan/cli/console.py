@@ -1,18 +1,42 @@
 """Standard error shows jaxgan's own notices and progress, not its libraries' chatter."""
 
 import contextlib
+import functools
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TextIO
 
 import tqdm
+
+from jaxgan import printable
 
 
 class _AboveBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.tqdm.write(self.format(record), file=sys.stderr)
+        tqdm.tqdm.write(printable.text(self.format(record)), file=sys.stderr)
         sys.stderr.flush()
+
+
+class _Escaping:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(printable.text(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def escaping_stdout(*, verbatim: bool) -> Iterator[None]:
+    """With `verbatim`, what goes to a file or a pipe stays as it is."""
+    stream = sys.stdout if verbatim and not sys.stdout.isatty() else _Escaping(sys.stdout)
+    with contextlib.redirect_stdout(stream):
+        yield
+    sys.stdout.flush()  # So that a full disk shows here, and not as the interpreter ends.
 
 
 @contextlib.contextmanager
@@ -24,7 +48,7 @@ def logging_to_stderr() -> Iterator[None]:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         for library in ("absl", "tensorflow", "huggingface_hub", "gcsfs"):
             logging.getLogger(library).disabled = True
-        sys.unraisablehook = _unless_straggler
+        sys.unraisablehook = functools.partial(_unless_straggler, sys.unraisablehook)
     logger, handler = logging.getLogger("jaxgan"), _AboveBars()
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)
@@ -38,7 +62,7 @@ def logging_to_stderr() -> Iterator[None]:
         logger.propagate = propagate
 
 
-def _unless_straggler(event: "sys.UnraisableHookArgs") -> None:
+def _unless_straggler(hook: Callable[[Any], object], event: "sys.UnraisableHookArgs") -> None:
     """After one of a checkpoint's reads or writes has failed, each of the others raises this."""
     if str(event.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(event)
+        hook(event)

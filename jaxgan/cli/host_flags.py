@@ -31,6 +31,8 @@ def join_hosts(args: argparse.Namespace) -> None:
     from jaxgan.training import hosts
 
     hosts.join(args.coordinator, args.num_hosts, args.host_id, use_tpu=args.use_tpu)
+    if args.command != "train":  # Nothing else asks JAX whether it has had a signal.
+        hosts.take_back_sigterm()
     if not hosts.is_first():
         logging.getLogger("jaxgan").setLevel(logging.ERROR)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from typing import Any
 
 from jaxgan.errors import UserError
 
@@ -31,6 +32,9 @@ FLAGS: dict[str, tuple[str, ...] | str] = {
     "tpu_iterations_per_loop": "the host runs ahead of the devices; see --config.log_every",
 }
 _BOOLEANS = ("eval_on_tpu", "use_tpu_estimator")
+# absl's logging flags, which the example's commands carry. They are accepted and ignored.
+_LOGGING_SWITCHES = ("alsologtostderr", "logtostderr", "showprefixforinfo")
+_LOGGING_VALUES = ("-v", "--v", "--verbosity", "--stderrthreshold", "--log_dir", "--logger_levels")
 _THEIR_WIDTH = 64
 _THEIR_EVAL_BATCH = 32
 
@@ -45,6 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             group.add_argument(
                 f"--no{flag}", dest=flag, action="store_const", const="0", help=shown
             )
+    ignored: dict[str, Any] = {"dest": "absl_logging", "help": argparse.SUPPRESS}
+    for flag in _LOGGING_SWITCHES:
+        group.add_argument(f"--{flag}", f"--no{flag}", nargs="?", **ignored)
+    group.add_argument(*_LOGGING_VALUES, **ignored)
 
 
 def any_given(args: argparse.Namespace) -> bool:

@@ -1,7 +1,9 @@
 """Train a model, or evaluate a run. The same command again resumes."""
 
 import argparse
+import contextlib
 import logging
+import math
 import pathlib
 import shlex
 
@@ -42,10 +44,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--eval_timeout",
         "--continuous_eval_timeout_secs",
-        type=_seconds,
+        type=_at_least_zero,
         default=3600,
         metavar="SECONDS",
         help="how long continuous_eval waits for a new checkpoint",
+    )
+    parser.add_argument(
+        "--price_per_hour",
+        type=_price,
+        default=0,
+        metavar="P",
+        help="for all the machines, so that each progress line can say what the rest will cost",
     )
     config_flags.accept_overrides(parser)
     host_flags.add_arguments(parser)
@@ -68,7 +77,12 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.training.run import train
 
     train(
-        config, workdir, args.mode, allow_changes=args.allow_changes, eval_timeout=args.eval_timeout
+        config,
+        workdir,
+        args.mode,
+        allow_changes=args.allow_changes,
+        eval_timeout=args.eval_timeout,
+        price_per_hour=args.price_per_hour,
     )
     if args.mode.startswith("train"):
         advice = _NEXT.get(config.task, "Done.")
@@ -90,7 +104,14 @@ def _default_workdir(name: str) -> str:
     return "runs/" + "_".join(filter(None, [pathlib.Path(file).stem, variant]))
 
 
-def _seconds(text: str) -> float:
-    if not float(text) >= 0:
-        raise argparse.ArgumentTypeError("it must be at least 0")
-    return float(text)
+def _price(text: str) -> float:
+    if math.isinf(price := _at_least_zero(text)):
+        raise argparse.ArgumentTypeError("it must be finite")
+    return price
+
+
+def _at_least_zero(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise argparse.ArgumentTypeError("it must be a number, and at least 0")

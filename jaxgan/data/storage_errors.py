@@ -1,15 +1,33 @@
-"""Plain words for the ways in which Cloud Storage refuses.
+"""Plain words for the ways in which storage fails, and retries for the faults that pass.
 
-TensorFlow, gcsfs and TensorStore each raise their own types, but all quote the service's reply,
-so errors are known by their text and none of those libraries is imported.
+TensorFlow, gcsfs and TensorStore each raise their own types, but all quote the reply of the service
+or the system, so errors are known by their text and none of those libraries is imported.
 """
 
+import contextlib
+import errno
+import logging
+import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
-from jaxgan.errors import UserError
+from etils import epath
 
-_FROM_STORAGE = re.compile(r"gs://|storage\.googleapis|storage/v1|storage\.(objects|buckets)\.|gcs")
+from jaxgan.errors import Unavailable, UserError
+
+T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
+_RETRIES = 3
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_READ_ONLY = (errno.EACCES, errno.EROFS, errno.ENOTDIR)
+
+_FROM_STORAGE = re.compile(
+    r"gs://|storage\.googleapis|storage/v1|storage\.(objects|buckets)\.|gcs"
+    r"|libcurl code|http_response_code|retry attempts failed"
+)
 _BUCKET = re.compile(r"(?:gs://|/b/|\bb/|/buckets/)([a-z0-9][\w.-]*[a-z0-9])")
 _PERMISSION = re.compile(r"storage\.(?:objects|buckets)\.\w+")
 _ACCOUNT = re.compile(r"([\w.+-]+@[\w.-]+) does not have")
@@ -20,15 +38,105 @@ _NO_CREDENTIALS = re.compile(
 _NO_SCOPE = re.compile(r"scope\(s\) are not authorized|insufficient authentication scopes")
 _DENIED = re.compile(r"PermissionDenied|PERMISSION_DENIED|Forbidden|does not have storage\.")
 _NO_BUCKET = re.compile(r"bucket does not exist|bucket \S+ was not found|NoSuchBucket", re.I)
-_UNAVAILABLE = re.compile(r"All \d+ retry attempts failed")
+_UNAVAILABLE = re.compile(
+    r"All \d+ retry attempts failed"  # TensorFlow and TensorStore.
+    r"|Could(n't| not) resolve (host|proxy)"  # TensorFlow gives up on these at once.
+    r"|response code (408|429|5\d\d)"
+    r"|HttpError\(.*, (408|429|5\d\d)\b|aiohttp\.client_exceptions|TimeoutError"  # gcsfs.
+)
+# TensorFlow says this of a folder whenever it could not ask, whatever the reason.
+_SAID_TO_BE_MISSING = re.compile(
+    r"Could not find directory (gs://.+)|(gs://.+) doesn't exist or not a directory"
+)
 _READING = ("storage.objects.get", "storage.objects.list")
 
 
 def explain(error: BaseException) -> UserError | None:
-    """The cause and the cure, if `error` comes from a bucket's refusal."""
+    """The cause and the cure, if `error` is a bucket's refusal, an outage or a full disk."""
     if isinstance(error, UserError):
-        return None
+        # Its author may have taken an outage for a missing or damaged file.
+        return outage(error.__cause__) if error.__cause__ else None
     text = "\n".join(f"{type(each).__module__}.{each!r} {each}" for each in _causes(error))
+    if reason := _quoted(_FULL, text):
+        return UserError(
+            f"The disk is full ({reason}). Make room, then run the same command again."
+        )
+    if match := _SAID_TO_BE_MISSING.search(str(error)):
+        return _ask_again(match[1] or match[2])
+    return _from_bucket(text)
+
+
+def outage(error: BaseException) -> Unavailable | None:
+    """`error` in plain words, if it is a passing fault."""
+    plain = error if isinstance(error, Unavailable) else explain(error)
+    return plain if isinstance(plain, Unavailable) else None
+
+
+def unavailable(place: epath.PathLike) -> Unavailable:
+    return Unavailable(
+        f"Cloud Storage kept failing to answer for {place}. "
+        "Check the network, then run the same command again."
+    )
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Raises what `explain` knows in its words, and any other error as it is."""
+    try:
+        yield
+    except Exception as error:
+        if plain := explain(error):
+            raise plain from error
+        raise
+
+
+@contextlib.contextmanager
+def writing(workdir: epath.Path) -> Iterator[None]:
+    """For calls that write in a workdir, where the system's refusal can only be about that."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        if reason := _quoted(_FULL, str(error)):
+            cure = "Make room, and the same command resumes."
+        elif reason := _quoted(_READ_ONLY, str(error)):
+            cure = "Choose a --workdir that you can write."
+        else:
+            raise
+        raise UserError(
+            f"Cannot write in {workdir}: {reason}. Any earlier checkpoints are whole. {cure}"
+        ) from error
+
+
+def retried(function: Callable[[], T]) -> T:
+    """Calls `function` again after a pause, a few times, for as long as it meets an outage."""
+    pause = float(os.environ.get("JAXGAN_RETRY_SECONDS") or 10)
+    for _ in range(_RETRIES):
+        try:
+            return function()
+        except Exception as error:
+            if not outage(error):
+                raise
+        _log.warning("Cloud Storage does not answer. Trying again in %g seconds.", pause)
+        time.sleep(pause)
+    return function()
+
+
+def _quoted(codes: tuple[int, ...], text: str) -> str:
+    return next((words for words in map(os.strerror, codes) if words in text), "")
+
+
+def _ask_again(folder: str) -> UserError | None:
+    try:
+        return unavailable(folder) if epath.Path(folder).stat().is_directory else None
+    except FileNotFoundError:
+        return None
+    except Exception as error:
+        return _from_bucket(f"{error!r} {error}")
+
+
+def _from_bucket(text: str) -> UserError | None:
     if not _FROM_STORAGE.search(text):
         return None
     bucket = f"gs://{match[1]}" if (match := _BUCKET.search(text)) else "gs://BUCKET"
@@ -50,22 +158,16 @@ def explain(error: BaseException) -> UserError | None:
     if _DENIED.search(text):
         return _missing_role(text, bucket)
     if _UNAVAILABLE.search(text):
-        return UserError(
-            f"Cloud Storage kept failing to answer for {bucket}. "
-            "Check the network, then run the same command again."
-        )
+        return unavailable(bucket if match else "a bucket")
     return None
 
 
 def _missing_role(text: str, bucket: str) -> UserError:
     permission = match[0] if (match := _PERMISSION.search(text)) else ""
     account = match[1] if (match := _ACCOUNT.search(text)) else ""
-    if permission.startswith("storage.buckets."):
-        role = "roles/storage.legacyBucketReader"
-    elif permission in _READING or (not permission and "when reading" in text):
-        role = "roles/storage.objectViewer"
-    else:
-        role = "roles/storage.objectAdmin"
+    reads = permission in _READING or (not permission and "when reading" in text)
+    # Orbax reads the bucket's own settings, which objectAdmin does not allow.
+    role = "roles/storage.objectViewer" if reads else "roles/storage.admin"
     kind = "user" if account and not account.endswith(".gserviceaccount.com") else "serviceAccount"
     return UserError(
         f"{account or 'This account'} lacks {permission or 'permission'} on {bucket}. "

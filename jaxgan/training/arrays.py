@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxgan.devices import Tree
@@ -34,15 +35,40 @@ def misfit(wanted: Mapping[str, Any], found: Mapping[str, Any]) -> str:
     return ""
 
 
-def audit(array: jax.Array | np.ndarray) -> tuple[bool, int]:
-    """Whether this host's share of an array is finite, and its `checksum`. No two hosts overlap."""
+def audit(table: Table) -> dict[str, tuple[bool, int]]:
+    """Whether this host's share of each array is finite, and its `checksum`. No two overlap."""
+    if not all(map(_is_on_accelerator, table.values())):
+        return {name: _audit_in_place(array) for name, array in table.items()}
+    found = jax.device_get(_audit_on_devices(table))  # Every host gets the whole sums.
+    first = jax.process_index() == 0
+    return {name: (bool(finite), int(total) * first) for name, (finite, total) in found.items()}
+
+
+def checksum(array: np.ndarray) -> int:
+    """The wrapping sum of the bit patterns, which is the same on any layout of devices."""
+    return int(np.ravel(array).view(_pattern(array)).sum(dtype=np.uint32))
+
+
+def _pattern(array: jax.Array | np.ndarray) -> np.dtype:
+    return np.dtype(f"uint{8 * min(array.dtype.itemsize, 4)}")
+
+
+def _is_on_accelerator(array: jax.Array | np.ndarray) -> bool:
+    return isinstance(array, jax.Array) and next(iter(array.sharding.device_set)).platform != "cpu"
+
+
+@jax.jit
+def _audit_on_devices(table: Table) -> dict[str, tuple[jax.Array, jax.Array]]:
+    return {
+        name: (jnp.isfinite(array).all(), array.view(_pattern(array)).sum(dtype=np.uint32))
+        for name, array in jax.tree.map(jnp.atleast_1d, table).items()
+    }
+
+
+def _audit_in_place(array: jax.Array | np.ndarray) -> tuple[bool, int]:
+    """NumPy reads a CPU's arrays where they lie, with nothing to compile."""
     if isinstance(array, jax.Array):
         parts = [np.asarray(each.data) for each in array.addressable_shards if not each.replica_id]
     else:
         parts = [array] if jax.process_index() == 0 else []
     return all(np.isfinite(part).all() for part in parts), sum(map(checksum, parts))
-
-
-def checksum(array: np.ndarray) -> int:
-    """The wrapping sum of 32-bit patterns, which is the same on any layout of devices."""
-    return int(np.ravel(array).view(np.uint32).sum(dtype=np.uint32))

@@ -1,6 +1,8 @@
 """Asynchronous Orbax checkpoints. None is saved unless finite, or restored unless whole."""
 
-from collections.abc import Mapping
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import jax
@@ -8,10 +10,15 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from jaxgan import files
 from jaxgan.data import storage_errors
 from jaxgan.errors import Diverged, UserError
 from jaxgan.training import arrays, hosts
 from jaxgan.training.arrays import Table
+
+# Orbax's names. On gs://, a checkpoint counts as whole once it has the first.
+COMMIT_FILE = "commit_success.txt"
+METADATA_FILE = "_CHECKPOINT_METADATA"
 
 
 class Damaged(UserError):
@@ -30,8 +37,11 @@ class Checkpoints:
     # Orbax's hosts confuse the barriers of two saves that overlap, even in different folders.
     _saving: ClassVar["Checkpoints | None"] = None
 
-    def __init__(self, workdir: epath.Path, keep: int = 0) -> None:
+    def __init__(
+        self, workdir: epath.Path, keep: int = 0, check_lock: Callable[[], None] = lambda: None
+    ) -> None:
         self.folder = workdir / "checkpoints"
+        self._check_lock = check_lock
         options = ocp.CheckpointManagerOptions(
             preservation_policy=ocp.checkpoint_managers.LatestN(keep or None),
             create=bool(keep),
@@ -40,7 +50,9 @@ class Checkpoints:
         handlers = ocp.handlers.create_default_handler_registry(
             default=ocp.PyTreeCheckpointHandler()
         )
-        self._manager = _Manager(self.folder, options=options, handler_registry=handlers)
+        with self._writing() if keep else contextlib.nullcontext():
+            self._manager = _Manager(self.folder, options=options, handler_registry=handlers)
+        storage_errors.retried(self._confirm_steps)
 
     def __enter__(self) -> Self:
         return self
@@ -50,14 +62,20 @@ class Checkpoints:
             Checkpoints._saving = None
         # After a failure the other hosts may never finish their part of a save.
         if exception[0] is None or jax.process_count() == 1:
-            self._manager.close()
+            with self._writing():
+                self._manager.close()
 
     def steps(self) -> list[int]:
         return sorted(self._manager.all_steps())
 
+    def reload(self) -> None:
+        """Takes notice of steps that were added or removed by other means."""
+        self._manager.reload()
+        self._confirm_steps()
+
     def save(self, step: int, state: Table, notes: Mapping[str, Any] | None = None) -> None:
         """Returns once the arrays have left the devices. `notes` is any JSON."""
-        shares = hosts.gather({name: arrays.audit(array) for name, array in state.items()})
+        shares = hosts.gather(arrays.audit(state))
         for name in state:
             if not all(share[name][0] for share in shares):
                 raise Diverged(f"{name} is not finite at step {step}.")
@@ -66,22 +84,29 @@ class Checkpoints:
         if Checkpoints._saving:
             Checkpoints._saving.wait()
         Checkpoints._saving = self
-        self._manager.save(step, args=ocp.args.PyTreeSave(state), force=True, custom_metadata=notes)
+        self._check_lock()
+        with self._writing():
+            request = ocp.args.PyTreeSave(state)
+            self._manager.save(step, args=request, force=True, custom_metadata=notes)
 
     def wait(self) -> None:
-        self._manager.wait_until_finished()
+        with self._writing():
+            self._manager.wait_until_finished()
 
     def check(self) -> None:
-        """Raises the error of a save that has failed in the background."""
-        self._manager.check_for_errors()
+        """Raises if the lock is lost, or if a save has failed in the background."""
+        self._check_lock()
+        with self._writing():
+            self._manager.check_for_errors()
 
     def notes(self, step: int) -> dict[str, Any]:
-        try:
-            notes = dict(self._manager.metadata(step).custom_metadata or {})
-            notes["checksums"]
-        except Exception as error:
-            raise self._unreadable(step, error) from error
-        return notes
+        def read() -> dict[str, Any]:
+            # Orbax's own reader takes a file that it cannot fetch for an empty one.
+            metadata = json.loads((self.folder / str(step) / METADATA_FILE).read_bytes())
+            notes = metadata["custom_metadata"]
+            return {**notes, "checksums": notes["checksums"]}
+
+        return self._read(step, read)
 
     def restore(self, step: int, shapes: Table) -> Table:
         """NumPy arrays for the names in `shapes`, whatever devices saved them."""
@@ -91,10 +116,7 @@ class Checkpoints:
             restore_args=dict.fromkeys(shapes, ocp.RestoreArgs(restore_type=np.ndarray)),
             partial_restore=True,
         )
-        try:
-            found = self._manager.restore(step, args=request)
-        except Exception as error:
-            raise self._unreadable(step, error) from error
+        found = self._read(step, lambda: self._manager.restore(step, args=request))
         if problem := arrays.misfit(shapes, found):
             raise UserError(f"{self.folder / str(step)} does not fit its config.json: {problem}.")
         for name in shapes:
@@ -106,16 +128,56 @@ class Checkpoints:
         self.wait()
         for later in self.steps():
             if later > step:
+                self._check_lock()
                 self._manager.delete(later)
 
-    def _unreadable(self, step: int, error: Exception) -> UserError:
-        cause = str(error).strip().partition("\n")[0][:160]
-        return storage_errors.explain(error) or self._damaged(step, cause)
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with storage_errors.writing(self.folder.parent):
+                yield
+        except (TimeoutError, FileExistsError, FileNotFoundError) as error:
+            # In an outage Orbax times out, or is told that its own new folder is not there.
+            if files.is_remote(self.folder):
+                raise storage_errors.explain(error) or storage_errors.unavailable(
+                    self.folder
+                ) from error
+            raise
+
+    def _confirm_steps(self) -> None:
+        """Orbax passes over a folder that it could not ask about, and the run would start anew."""
+        if not files.is_remote(self.folder) or not self.folder.exists():
+            return
+        listed = {int(path.name) for path in self.folder.iterdir() if path.name.isdecimal()}
+        unseen = listed - set(self.steps())
+        if whole := {each for each in unseen if (self.folder / str(each) / COMMIT_FILE).exists()}:
+            self._manager.reload()
+            if whole - set(self.steps()):
+                raise storage_errors.unavailable(self.folder)
+
+    def _read(self, step: int, read: Callable[[], Any]) -> Any:
+        def attempt() -> Any:
+            if files.is_remote(self.folder):
+                # An outage can look like a missing folder, so damage has to show twice.
+                with contextlib.suppress(FileNotFoundError, KeyError, ValueError):
+                    return read()
+            try:
+                return read()
+            except Exception:
+                self.folder.exists()  # In an outage, this raises the true error.
+                raise
+
+        try:
+            return storage_errors.retried(attempt)
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0][:160]
+            raise storage_errors.explain(error) or self._damaged(step, cause) from error
 
     def _damaged(self, step: int, cause: str) -> Damaged:
         earlier = [each for each in self.steps() if each < step]
-        cure = f"go on from step {earlier[-1]}" if earlier else "start afresh"
-        return Damaged(
-            f"The checkpoint {self.folder / str(step)} is damaged ({cause}). "
-            f"Move it out of that folder to {cure}."
+        cure = (
+            f"Move it out of that folder to go on from step {earlier[-1]}."
+            if earlier
+            else "Choose another --workdir to start afresh."
         )
+        return Damaged(f"The checkpoint {self.folder / str(step)} is damaged ({cause}). {cure}")

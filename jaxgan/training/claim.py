@@ -1,4 +1,4 @@
-"""One trainer for each workdir. A claim dies with its owner."""
+"""One trainer for each workdir. The lock ends when its trainer does."""
 
 import contextlib
 import fcntl
@@ -9,20 +9,25 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from etils import epath
 
 from jaxgan import files
+from jaxgan.data import storage_errors
 from jaxgan.errors import UserError
 
 _log = logging.getLogger(__name__)
 BEAT_SECONDS = 8.0
 LAPSE_SECONDS = 30.0
+_FILE_BYTES = 512
+
+Check = Callable[[], None]
 
 
-def claim(workdir: epath.Path) -> contextlib.AbstractContextManager[None]:
+def claim(workdir: epath.Path) -> contextlib.AbstractContextManager[Check]:
+    """Yields a check, which raises if another trainer has taken the workdir since."""
     return _heartbeat(workdir) if files.is_remote(workdir) else _file_lock(workdir)
 
 
@@ -33,7 +38,7 @@ def _taken(workdir: epath.Path, owner: str) -> UserError:
 
 
 @contextlib.contextmanager
-def _file_lock(workdir: epath.Path) -> Iterator[None]:
+def _file_lock(workdir: epath.Path) -> Iterator[Check]:
     workdir.mkdir(parents=True, exist_ok=True)
     with open(workdir / ".claim", "a+") as file:
         try:
@@ -44,33 +49,56 @@ def _file_lock(workdir: epath.Path) -> Iterator[None]:
         file.truncate(0)
         file.write(f"process {os.getpid()} on {socket.gethostname()}")
         file.flush()
-        yield
+        yield lambda: None
 
 
 @contextlib.contextmanager
-def _heartbeat(workdir: epath.Path) -> Iterator[None]:
+def _heartbeat(workdir: epath.Path) -> Iterator[Check]:
     """A bucket has no locks, so the owner keeps rewriting a file. No two clocks are compared."""
     path = workdir / ".claim"
     mine = {"machine": socket.gethostname(), "process": os.getpid(), "id": uuid.uuid4().hex}
-    _wait_for_lapse(path)
-    files.write_json(path, mine)
-    time.sleep(BEAT_SECONDS / 4)  # Of two trainers that start together, the later write wins.
-    if (owner := _read(path)) and owner["id"] != mine["id"]:
-        raise _taken(workdir, _describe(owner))
+    storage_errors.retried(lambda: _take(path, mine))
     done = threading.Event()
-    thread = threading.Thread(target=_beat, args=(path, mine, done), daemon=True)
+    successors: list[str] = []
+
+    def beat() -> None:
+        while not (successors or done.wait(BEAT_SECONDS)):
+            try:
+                if (owner := _read(path)) and owner["id"] != mine["id"]:
+                    successors.append(_describe(owner))
+                else:
+                    _write(path, mine | {"time": time.time()})
+            except Exception as error:  # Each client has its own types; the next beat retries.
+                cause = "Cloud Storage does not answer" if storage_errors.outage(error) else error
+                _log.warning("Could not renew the lock on %s: %s.", workdir, cause)
+
+    def check() -> None:
+        if successors:
+            raise _taken(workdir, successors[0])
+
+    thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
-        yield
+        yield check
     finally:
         done.set()
         thread.join()
-        path.unlink(missing_ok=True)
+        with contextlib.suppress(Exception):  # A lock that is left behind lapses.
+            if (owner := _read(path)) and owner["id"] == mine["id"]:
+                path.unlink()
 
 
-def _wait_for_lapse(path: epath.Path) -> None:
-    owner = _read(path)
-    if not owner or (owner["machine"] == socket.gethostname() and _has_ended(owner["process"])):
+def _take(path: epath.Path, mine: dict[str, Any]) -> None:
+    if (owner := _read(path)) and owner["id"] != mine["id"]:
+        _wait_for_lapse(path, owner)
+    _write(path, mine)
+    time.sleep(BEAT_SECONDS / 4)  # Of two trainers that start together, the later write wins.
+    if (owner := _read(path)) and owner["id"] != mine["id"]:
+        raise _taken(path.parent, _describe(owner))
+
+
+def _wait_for_lapse(path: epath.Path, owner: dict[str, Any]) -> None:
+    if owner["machine"] == socket.gethostname() and _has_ended(owner["process"]):
         return
     _log.info("Checking that the last trainer (%s) has ended.", _describe(owner))
     deadline = time.monotonic() + LAPSE_SECONDS
@@ -82,21 +110,14 @@ def _wait_for_lapse(path: epath.Path) -> None:
             raise _taken(path.parent, _describe(now))
 
 
-def _beat(path: epath.Path, mine: dict[str, Any], done: threading.Event) -> None:
-    while not done.wait(BEAT_SECONDS):
-        try:
-            if (owner := _read(path)) and owner["id"] != mine["id"]:
-                # We fell silent for too long. Even one more save could spoil the new run's.
-                _log.error("%s", _taken(path.parent, _describe(owner)))
-                os._exit(2)
-            files.write_json(path, mine | {"time": time.time()})
-        except Exception as error:  # Each storage client has its own types; the next beat retries.
-            _log.warning("Could not renew the claim on %s: %s", path.parent, error)
-
-
 def _read(path: epath.Path) -> dict[str, Any] | None:
     content = files.read_if_present(path)
     return json.loads(content) if content else None
+
+
+def _write(path: epath.Path, owner: dict[str, Any]) -> None:
+    """Always at one length, since a reader's client may remember the file's size."""
+    files.write_bytes(path, json.dumps(owner).encode().ljust(_FILE_BYTES))
 
 
 def _describe(owner: dict[str, Any]) -> str:

@@ -1,21 +1,36 @@
 """Reads batches and moves them to the devices ahead of the loop."""
 
+import concurrent.futures
+import functools
+import itertools
 import queue
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
+import jax
+
+from jaxgan.data import storage_errors
 from jaxgan.devices import Devices
+from jaxgan.errors import UserError
 from jaxgan.tasks.base import Batch
+
+_CLOSING_SECONDS = 2  # A read that takes longer is left to end by itself.
 
 
 class Feed:
-    def __init__(self, batches: Iterator[Batch], devices: Devices, depth: int) -> None:
+    def __init__(
+        self, batches: Callable[[int], Iterator[Batch]], start: int, devices: Devices, depth: int
+    ) -> None:
+        """`batches(n)` gives batch number n and all later ones."""
         self.starved_seconds = 0.0  # How long the devices have stood idle for want of a batch.
         self._ready: queue.Queue[Batch | Exception] = queue.Queue(depth)
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._fill, args=(batches, devices), daemon=True)
+        self._watcher = concurrent.futures.ThreadPoolExecutor(1)
+        self._thread = threading.Thread(
+            target=self._fill, args=(_endless(batches, start), devices), daemon=True
+        )
         self._thread.start()
         self._first = [self._take()]  # Bad input shows now, before anything is compiled.
 
@@ -24,19 +39,21 @@ class Feed:
 
     def __exit__(self, *exception: object) -> None:
         self._closed.set()
+        self._watcher.shutdown(wait=False)
         while not self._ready.empty():
             self._ready.get()
-        self._thread.join(timeout=10)
+        self._thread.join(timeout=_CLOSING_SECONDS)
 
     def next(self, busy_with: Mapping[str, Any]) -> Batch:
         """The devices count as idle only once `busy_with`, their latest result, is ready."""
         if self._first:
             return self._first.pop()
-        while self._ready.empty() and not all(each.is_ready() for each in busy_with.values()):
-            time.sleep(0.0005)
-        began = time.perf_counter()
+        if not self._ready.empty():
+            return self._take()
+        idle_since = self._watcher.submit(_time_when_ready, busy_with)
         batch = self._take()
-        self.starved_seconds += time.perf_counter() - began
+        if idle_since.done():
+            self.starved_seconds += time.perf_counter() - idle_since.result()
         return batch
 
     def _take(self) -> Batch:
@@ -53,3 +70,26 @@ class Feed:
                     return
         except Exception as error:
             self._ready.put(error)
+
+
+def _time_when_ready(results: Mapping[str, Any]) -> float:
+    jax.block_until_ready(results)
+    return time.perf_counter()
+
+
+def _endless(batches: Callable[[int], Iterator[Batch]], start: int) -> Iterator[Batch]:
+    """After an outage, opens the data again at the batch that failed."""
+    opened: list[Iterator[Batch]] = []
+
+    def read(number: int) -> Batch:
+        stream = opened.pop() if opened else iter(batches(number))
+        if (batch := next(stream, None)) is None:
+            raise UserError(
+                f"The training data ended before batch {number}. Its `batches` method must go on "
+                "without end, epoch after epoch."
+            )
+        opened.append(stream)
+        return batch
+
+    for number in itertools.count(start):
+        yield storage_errors.retried(functools.partial(read, number))

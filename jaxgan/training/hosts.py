@@ -1,16 +1,21 @@
-"""Joining the hosts of a job, and keeping them of one mind."""
+"""Joining the hosts of a job, and sharing decisions among them."""
 
+import importlib.util
 import json
 import logging
 import os
+import signal
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax._src.distributed import global_state
 from jax.experimental import multihost_utils
 
-from jaxgan.errors import UserError
+from jaxgan.data import storage_errors
+from jaxgan.errors import Unavailable, UserError
 from jaxgan.training import tpu_machine
 
 T = TypeVar("T")
@@ -20,7 +25,10 @@ _HEARTBEAT_SECONDS = 30  # After this long, the hosts that outlive a dead one en
 
 
 def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool = False) -> None:
-    """Call this before any other use of JAX. On a TPU VM it needs no arguments."""
+    """Call this before any other use of JAX. On a TPU VM it needs no arguments.
+
+    A job of one host joins nothing, since JAX would then keep SIGTERM to itself.
+    """
     platforms = _chosen_platforms()
     on_tpu = tpu_machine.has_tpu() and (not platforms or "tpu" in platforms)
     if use_tpu and not on_tpu:
@@ -28,7 +36,12 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
         raise UserError(
             f"--use_tpu demands a TPU, but {reason}. docs/pods.md shows how to rent one."
         )
-    if coordinator:
+    if on_tpu and not _has_libtpu():
+        raise UserError(
+            "This machine has a TPU, but its driver, libtpu, is not installed. Install "
+            "jaxgan[tpu], or set JAX_PLATFORMS=cpu."
+        )
+    if coordinator and count > 1:
         jax.distributed.initialize(
             coordinator,
             count,
@@ -38,12 +51,45 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
             cluster_detection_method="deactivate",
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
         )
-    elif on_tpu and not jax.distributed.is_initialized():
+    elif on_tpu and not (coordinator or jax.distributed.is_initialized() or _is_only_host()):
         _refuse_held_tpu()
-        _log.info("Waiting for the other hosts of this slice, if it has any.")
-        jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
+        _join_slice()
     if on_tpu:
         _open_tpu()
+
+
+def _has_libtpu() -> bool:
+    return bool(os.environ.get("TPU_LIBRARY_PATH") or importlib.util.find_spec("libtpu"))
+
+
+def _is_only_host() -> bool:
+    """Whether the environment says so, as on GKE, Kaggle and Colab. A TPU VM's does not say."""
+    listed = os.environ.get("TPU_PROCESS_ADDRESSES") or os.environ.get("TPU_WORKER_HOSTNAMES")
+    if not listed:
+        return "TPU_SKIP_MDS_QUERY" in os.environ  # JAX then has nowhere to look for others.
+    return "," not in listed and os.environ.get("MEGASCALE_NUM_SLICES", "1") in ("", "1")
+
+
+def _join_slice() -> None:
+    _log.info("Waiting for the other hosts of this slice, if it has any.")
+    try:
+        jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
+    except RuntimeError as error:
+        if "must be called before" not in str(error):
+            raise
+        if jax.process_count() > 1:
+            raise UserError(
+                "JAX has started without joining the other hosts of this slice. Call "
+                "jax.distributed.initialize() before any other use of JAX."
+            ) from error
+    if global_state.num_processes == 1:  # jax.process_count() would first open the TPU.
+        take_back_sigterm()
+
+
+def take_back_sigterm() -> None:
+    """Restores the handler that JAX replaced, unknown to Python, when the hosts joined."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
 
 
 def _chosen_platforms() -> str:
@@ -64,8 +110,8 @@ def _open_tpu() -> None:
     except RuntimeError as error:
         _refuse_held_tpu()
         raise UserError(
-            f"This machine has a TPU, but JAX cannot open it: {error}\nInstall jaxgan[tpu], and "
-            "look for another user's process with `sudo lsof /dev/accel* /dev/vfio/*`."
+            f"This machine has a TPU, but JAX cannot open it: {error}\n"
+            "Look for another user's process with `sudo lsof /dev/accel* /dev/vfio/*`."
         ) from error
 
 
@@ -86,16 +132,18 @@ def gather(value: Any) -> list[Any]:
 
 
 def decide(function: Callable[[], T]) -> T:
-    """Runs `function` on the first host. All get its JSON result, or its UserError."""
+    """Runs `function` on the first host. All get its JSON result, or its UserError or outage."""
     if jax.process_count() == 1:
         return function()
+    outcome: dict[str, Any]
     try:
-        outcome = {"result": function() if is_first() else None}
+        with storage_errors.explained():
+            outcome = {"result": function() if is_first() else None}
     except UserError as error:
-        outcome = {"error": str(error)}  # type: ignore[dict-item]
+        outcome = {"error": str(error), "passing": isinstance(error, Unavailable)}
     first = gather(outcome)[0]
     if "error" in first:
-        raise UserError(first["error"])
+        raise (Unavailable if first["passing"] else UserError)(first["error"])
     return first["result"]
 
 
@@ -108,10 +156,3 @@ def require_agreement(values: Mapping[str, Any]) -> None:
                 "\n".join([f"Hosts 0 and {host} disagree on", *lines])
                 + "\nInstall the same code on every host, and give each the same command."
             )
-
-
-def end_now(status: int) -> None:
-    """Ends a failed host at once. An orderly exit would wait for others, who wait for it."""
-    if jax.distributed.is_initialized():
-        logging.shutdown()
-        os._exit(status)

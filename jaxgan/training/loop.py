@@ -1,14 +1,15 @@
 """The training loop. It knows nothing of any model."""
 
-import collections
 import dataclasses
 import logging
 import math
+from collections.abc import Callable
+from typing import NoReturn
 
 import jax
-import tqdm
 from etils import epath
 
+from jaxgan.data import storage_errors
 from jaxgan.errors import Diverged, Stopped
 from jaxgan.progress import progress_bar
 from jaxgan.tasks.base import Metrics, State
@@ -16,15 +17,13 @@ from jaxgan.training import arrays, hosts
 from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.evaluation import Evaluation
 from jaxgan.training.feed import Feed
-from jaxgan.training.pace import Pace
+from jaxgan.training.pace import Budget, Pace
 from jaxgan.training.profiling import profiler
 from jaxgan.training.program import Program
 from jaxgan.training.reporting import Reporter
 from jaxgan.training.stopping import stop_requests
 
 _log = logging.getLogger(__name__)
-# The devices always have work queued, yet a signal need not wait for a long queue to drain.
-_STEPS_AHEAD = 2
 _PERIODS = ("log_every", "checkpoint_every", "sample_every", "eval_every")
 _NO_BEST = "No checkpoint has been scored; the sample grids show which one to keep."
 
@@ -40,18 +39,21 @@ class Loop:
     checkpoints: Checkpoints
     reporter: Reporter
     evaluation: Evaluation | None
+    budget: Budget
 
     def run(self, state: State, start: int, feed: Feed, rollbacks: int) -> None:
-        """Trains from `start` finished steps to the last."""
+        """Trains from `start` finished steps to the last, or until the time is spent."""
         program, config = self.program, self.program.task.config
         metrics: Metrics = {}
-        queued: collections.deque[Metrics] = collections.deque()
         found: Metrics = {}
         profile = profiler(config, self.workdir, start)
+        arrays.audit(arrays.by_name(state))  # Compiles it, so that no save waits for that.
         pace = Pace(program, feed, start)
+        self.budget.start(start)
         bar = progress_bar("Training", config.steps, "step", initial=start)
         with bar, stop_requests() as should_stop:
             for step in range(start + 1, config.steps + 1):
+                previous = found
                 for position, update in enumerate(program.schedule):
                     if update.reads_batch:
                         batch = feed.next(busy_with=found)
@@ -59,60 +61,99 @@ class Loop:
                     state, found = program.update(update.at(step), state, batch, *counters)
                     metrics |= found
 
-                queued.append(found)
-                if len(queued) > _STEPS_AHEAD:
-                    jax.block_until_ready(queued.popleft())
+                # The devices always have a step queued, yet a signal waits for two at most.
+                jax.block_until_ready(previous)
                 bar.update()
                 profile(step, state)
+                self.checkpoints.check()
+                due = any(self._due(step, each) for each in _PERIODS)
                 stopping = should_stop() and step < config.steps
-                if stopping or any(self._due(step, each) for each in _PERIODS):
-                    jax.block_until_ready(state)
-                    with pace.paused():
-                        self._attend(step, state, jax.device_get(metrics), pace, stopping)
+                # Hosts compare clocks only at steps that they all know in advance.
+                last = (due or jax.process_count() == 1) and self.is_out_of_time()
+                if not (due or stopping or last):
+                    continue
+                jax.block_until_ready(state)
+                with pace.paused():
+                    values = _finite(jax.device_get(metrics), step)
+                    if stopping or last or self._due(step, "log_every"):
+                        self._log(step, values | pace.lap(step))
+                    if stopping:
+                        self._stop(step, program.settle(state))
+                    self._attend(step, state, should_stop, last)
+                if last:
+                    break
         self.checkpoints.wait()
 
     def catch_up(self, step: int, state: State) -> None:
-        """Runs the evaluation that a kill or a signal cut off after its step was saved."""
-        if self.evaluation and self._due(step, "eval_every") and not self.evaluation.is_done(step):
-            self.evaluation.run(step, state)
+        """Does what a kill or a signal cut off after this step was saved."""
+        with stop_requests():
+            if self.checkpoints.notes(step).get("stopped"):
+                shows = self._due(step, "sample_every")
+                if shows or self._due(step, "checkpoint_every"):
+                    self._is_healthy(step, state, may_repeat=True)
+                if shows:
+                    self._preview(step, state, may_repeat=True)
+            evaluation = self.evaluation if self._due(step, "eval_every") else None
+            if evaluation and not evaluation.is_done(step):
+                evaluation.run(step, state, self.checkpoints)
+
+    def is_out_of_time(self) -> bool:
+        """By the first host's clock. Every host must call it."""
+        limited = self.program.task.config.max_hours > 0
+        return limited and hosts.decide(lambda: self.budget.is_spent)
 
     def _due(self, step: int, period: str) -> bool:
         config = self.program.task.config
         return step % config[period] == 0 or step == config.steps
 
-    def _attend(
-        self, step: int, state: State, metrics: Metrics, pace: Pace, stopping: bool
-    ) -> None:
-        task = self.program.task
-        self.checkpoints.check()
-        values = {key: value.item() for key, value in metrics.items()}
-        for key, value in values.items():
-            if key.startswith("loss") and not math.isfinite(value):
-                raise Diverged(f"{key} is {value} at step {step}.")
-        if stopping or self._due(step, "log_every"):
-            self._log(step, values | pace.lap(step))
-        saves, shows = self._due(step, "checkpoint_every"), self._due(step, "sample_every")
+    def _attend(self, step: int, state: State, should_stop: Callable[[], bool], last: bool) -> None:
+        """Checks, saves, shows and scores, as far as each is due."""
+        saves = last or self._due(step, "checkpoint_every")
+        shows = last or self._due(step, "sample_every")
         evaluation = self.evaluation if self._due(step, "eval_every") else None
-        if not (stopping or saves or shows or evaluation):
+        if not (saves or shows or evaluation):
             return
         state = self.program.settle(state)
-        if shows:
-            self.reporter.report(step, task.preview(state[task.served].variables))
         healthy = (saves or shows) and self._is_healthy(step, state)
-        if saves or stopping:
-            self.reporter.flush()
-            self.checkpoints.save(step, arrays.by_name(state), {"healthy": healthy})
-        if stopping:
-            self.checkpoints.wait()
-            raise Stopped(f"Stopped after saving step {step}. The same command resumes.")
-        if evaluation:
-            evaluation.run(step, state)
+        if saves:
+            if self.evaluation:
+                self.evaluation.best.wait()  # It may be copying a step that this save deletes.
+            storage_errors.retried(self.reporter.flush)
+            self._save(step, state, healthy=healthy)
+        if shows:
+            self._preview(step, state)
+        try:
+            if evaluation:
+                evaluation.run(step, state, self.checkpoints)
+        except Stopped:
+            self._stop(step, state)
+        if should_stop() and step < self.program.task.config.steps and not last:
+            self._stop(step, state)
 
-    def _is_healthy(self, step: int, state: State) -> bool:
+    def _stop(self, step: int, state: State) -> NoReturn:
+        """The machine may be gone in seconds, so the save goes before all else."""
+        if step not in self.checkpoints.steps():
+            if self.evaluation and self.program.task.config.keep_checkpoints == 1:
+                self.evaluation.best.wait()
+            self._save(step, state, healthy=False, stopped=True)
+        self.reporter.flush()
+        self.checkpoints.wait()
+        raise Stopped(f"Stopped after saving step {step}. The same command resumes.")
+
+    def _save(self, step: int, state: State, **notes: bool) -> None:
+        seconds = {"seconds": self.budget.seconds}
+        self.checkpoints.save(step, arrays.by_name(state), notes | seconds)
+
+    def _preview(self, step: int, state: State, *, may_repeat: bool = False) -> None:
+        task = self.program.task
+        report = task.preview(state[task.served].variables)
+        self.reporter.report(step, report, may_repeat=may_repeat)
+
+    def _is_healthy(self, step: int, state: State, *, may_repeat: bool = False) -> bool:
         report = self.program.task.diagnose(state, step)
-        self.reporter.report(step, report)
+        self.reporter.report(step, report, may_repeat=may_repeat)
         if alarm := hosts.decide(lambda: report.alarm):
-            best = self.evaluation.describe_best() if self.evaluation else ""
+            best = self.evaluation.best.describe() if self.evaluation else ""
             _log.warning("At step %d: %s %s", step, alarm, best or _NO_BEST)
             if self.program.task.max_rollbacks:
                 raise Alarm
@@ -128,5 +169,12 @@ class Loop:
         parts += [
             f"{key} {values[key]:.0%}" for key in ("utilisation", "input_wait") if key in values
         ]
-        parts += [f"{tqdm.tqdm.format_interval((steps - step) / rate)} left"]
-        _log.info("  ".join(parts))
+        _log.info("  ".join([*parts, self.budget.describe_rest(step, steps)]))
+
+
+def _finite(metrics: Metrics, step: int) -> dict[str, float]:
+    values = {key: value.item() for key, value in metrics.items()}
+    for key, value in values.items():
+        if key.startswith("loss") and not math.isfinite(value):
+            raise Diverged(f"{key} is {value} at step {step}.")
+    return values

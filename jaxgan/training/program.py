@@ -1,24 +1,32 @@
 """A task's updates, compiled for its devices. This is the one place where training is jitted."""
 
 import concurrent.futures
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import jax
 import numpy as np
 from etils import epath
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxgan import files
 from jaxgan.errors import UserError
 from jaxgan.progress import wait_with_bar
 from jaxgan.tasks.base import Batch, Metrics, State, Task, Update
+from jaxgan.tasks.player import Player
 from jaxgan.training import arrays
 from jaxgan.training.flops import count_flops
 
 # Smaller arrays are not worth a collective of their own.
 _LEAST_SHARDED_SIZE = 2**20
+_CACHE_OPTIONS = (
+    "jax_enable_compilation_cache",
+    "jax_compilation_cache_dir",
+    "jax_persistent_cache_min_compile_time_secs",
+)
 
 
 class Program:
@@ -31,8 +39,10 @@ class Program:
         self.shardings = _state_shardings(task)
         variants = [each for update in self.schedule for each in (update, update.lazy) if each]
         self._updates = list(dict.fromkeys(variants))
-        settle = task.settling()
-        self._settle = settle and jax.jit(settle, out_shardings=task.devices.replicated)
+        self._compiled: dict[Update, jax.stages.Compiled] = {}
+        settle, served = task.settling(), self.shardings[task.served]
+        self._settling = settle and jax.jit(settle, in_shardings=(served,), out_shardings=served)
+        self._settle: Callable[[Player], Player] | None = self._settling
 
     @property
     def batches_per_step(self) -> int:
@@ -55,21 +65,26 @@ class Program:
     def traced(self) -> dict[Update, jax.stages.Traced]:
         return {update: self._trace(update) for update in self._updates}
 
-    def compile(self) -> dict[Update, jax.stages.Compiled]:
-        """Only the first call does the work."""
+    def compile(self, *, settling: bool = False) -> dict[Update, jax.stages.Compiled]:
+        """Only the first call does the work. With `settling`, no save will wait for a compiler."""
+        if self._compiled:
+            return self._compiled
+        traced = list(self.traced.values())
+        if settling and self._settling:
+            traced.append(self._settling.trace(self.task.state_shapes[self.task.served]))
+        pool = concurrent.futures.ThreadPoolExecutor()
+        jobs = [pool.submit(each.lower().compile) for each in traced]
+        pool.shutdown(wait=False)  # A signal need not wait for the compiler.
+        wait_with_bar("Compiling", jobs, "programs")
+        if settling and self._settling:
+            self._settle = jobs.pop().result()
+        self._compiled = dict(zip(self.traced, (job.result() for job in jobs), strict=True))
         return self._compiled
-
-    @functools.cached_property
-    def _compiled(self) -> dict[Update, jax.stages.Compiled]:
-        with concurrent.futures.ThreadPoolExecutor() as pool:
-            jobs = {name: pool.submit(each.lower().compile) for name, each in self.traced.items()}
-            wait_with_bar("Compiling", list(jobs.values()), "updates")
-        return {update: job.result() for update, job in jobs.items()}
 
     @property
     def temporary_bytes(self) -> int:
         """The most that any update needs on a device, beside its inputs and results."""
-        analyses = (each.memory_analysis() for each in self._compiled.values())
+        analyses = (each.memory_analysis() for each in self.compile().values())
         return max(each.temp_size_in_bytes if each else 0 for each in analyses)
 
     def update(
@@ -77,7 +92,7 @@ class Program:
     ) -> tuple[State, Metrics]:
         """Consumes `state`. All randomness follows from the seed and three counters."""
         seeds = np.array([self.task.config.seed, *counters], np.uint32)
-        return self._compiled[update](state, batch, seeds)
+        return self.compile()[update](state, batch, seeds)
 
     def initial_state(self, given: arrays.Table) -> State:
         """With the arrays in `given` in place of their initial values."""
@@ -129,6 +144,20 @@ def keep_compilations(workdir: epath.Path | None = None) -> None:
             folder = str(files.cache_folder("compiled"))
         jax.config.update("jax_compilation_cache_dir", folder)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@contextlib.contextmanager
+def compilation_cache(workdir: epath.Path | None = None) -> Iterator[None]:
+    """Like `keep_compilations`, but leaves JAX's config as it found it."""
+    before = {name: jax.config.values[name] for name in _CACHE_OPTIONS}
+    keep_compilations(workdir)
+    reset_cache()  # JAX reads these options only once.
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)
+        reset_cache()
 
 
 def _state_shardings(task: Task) -> State:

@@ -10,21 +10,34 @@ from collections.abc import Callable, Iterator
 import jax
 from jax.experimental import multihost_utils
 
+from jaxgan import interruption
+
 _polls = itertools.count()  # JAX needs a number that only rises; a step falls on a rollback.
 
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[Callable[[], bool]]:
-    """Yields a poll that turns true on every host at the same call. It waits for no device."""
+    """Yields a poll that turns true on every host at the same call, and stays true.
+
+    The poll waits for no device. Within the block, `interruption.check` asks it too.
+    """
     alone = jax.process_count() == 1
-    requested = threading.Event()
+    requested = agreed = False
 
     def on_signal(number: int, frame: object) -> None:
-        if requested.is_set() and number == signal.SIGINT:
+        nonlocal requested
+        if requested and number == signal.SIGINT:
             raise KeyboardInterrupt
-        requested.set()
+        requested = True
         if not alone:
             os.kill(os.getpid(), signal.SIGTERM)
+
+    def should_stop() -> bool:
+        nonlocal agreed
+        if alone:
+            return requested
+        agreed = agreed or multihost_utils.reached_preemption_sync_point(next(_polls))
+        return agreed
 
     # Among several hosts SIGTERM is JAX's, and a handler of ours would silently replace that.
     signals = [signal.SIGINT, signal.SIGTERM] if alone else [signal.SIGINT]
@@ -33,7 +46,5 @@ def stop_requests() -> Iterator[Callable[[], bool]]:
             for number in signals:
                 before = signal.signal(number, on_signal)
                 handlers.callback(signal.signal, number, before or signal.SIG_DFL)
-        if alone:
-            yield requested.is_set
-        else:
-            yield lambda: multihost_utils.reached_preemption_sync_point(next(_polls))
+        with interruption.allowed(should_stop):
+            yield should_stop
