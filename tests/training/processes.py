@@ -13,7 +13,33 @@ from tests import runs
 PATIENCE = 200
 
 
-class Trainer:
+class Watched:
+    """A process whose output goes to `_log`. `status(seconds)` waits that long for its end."""
+
+    @property
+    def log(self):
+        return os.pread(self._log.fileno(), 10**7, 0).decode()
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert self.status(0.01) is None and time.monotonic() < deadline, self.log
+
+    def ends_with(self, *statuses):
+        status = self.status(PATIENCE)
+        assert status in statuses, f"Status {status}:\n{self.log}"
+        return self.log
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.status(PATIENCE)
+        self._log.close()
+
+
+class Trainer(Watched):
     def __init__(self, arguments, devices=2, environment=None, module="jaxgan.main", **options):
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -25,27 +51,9 @@ class Trainer:
             **options,
         )
 
-    @property
-    def log(self):
-        return os.pread(self._log.fileno(), 10**7, 0).decode()
-
-    def wait_until(self, condition):
-        deadline = time.monotonic() + PATIENCE
-        while not condition():
-            assert self.process.poll() is None and time.monotonic() < deadline, self.log
-            time.sleep(0.01)
-
-    def ends_with(self, *statuses):
-        assert self.process.wait(PATIENCE) in statuses, self.log
-        return self.log
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-        self._log.close()
+    def status(self, seconds):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self.process.wait(seconds)
 
 
 @contextlib.contextmanager
@@ -64,3 +72,11 @@ def two_hosts(arguments, second_also=(), **options):
 def lstm_arguments(source, workdir, overrides):
     settings = runs.TINY_LSTM | {"data.source": source} | overrides
     return ["--config=char_lstm.py", f"--workdir={workdir}", *runs.flags(settings)]
+
+
+def download(gcs, url, folder):
+    for name in gcs.names(url):
+        if name and not name.endswith("/"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(gcs.get(f"{url}/{name}"))
+    return folder

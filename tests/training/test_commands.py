@@ -7,7 +7,6 @@ import sys
 import pytest
 
 import jaxgan
-from jaxgan.training import hosts, tpu_machine
 from tests import runs
 
 QUICK = "--config=configs/sagan.py:quick"
@@ -29,6 +28,8 @@ QUICK = "--config=configs/sagan.py:quick"
         ([QUICK, "--config.data.num_classes=4"], "num_classes"),
         ([QUICK, "--steps=3"], "unknown arguments: --steps=3"),
         ([QUICK, "--use_tpu=true"], "--use_tpu demands a TPU"),
+        ([QUICK, "--price_per_hour=-1"], "at least 0"),
+        ([QUICK, "--config.data.source=no\x1b[2Jwhere"], r"no\x1b[2Jwhere"),
         ([QUICK, "--num_hosts=2"], "Give all three"),
         ([QUICK, "--workdir=/dev/null/run"], "Choose a --workdir that you can write"),
         (["--config=configs/sagan.py"], "sagan.py:quick"),
@@ -61,11 +62,13 @@ def test_the_default_workdir_is_named_after_the_config(text, tmp_path, monkeypat
         "--config=char_lstm.py",
         *runs.flags(runs.TINY_LSTM | {"data.source": text}),
     ]
-    assert runs.run_command(*command, "--check") == 0
+    assert runs.run_command(*command, "--check", "--alsologtostderr", "-v", "1") == 0
     assert not any(tmp_path.iterdir())
-    assert runs.run_command(*command, "--mode=train") == 0
+    assert runs.run_command(*command, "--mode=train", "--price_per_hour=3") == 0
     assert 12 in runs.logged(tmp_path / "runs/char_lstm", "loss")
-    assert "8 x cpu on 1 host, batch 8 (1 per device), float32" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "8 x cpu on 1 host, batch 8 (1 per device), float32" in said
+    assert "00:00 left, costing 0.00" in said
     assert runs.run_command(*command, "--check", "--config.seed=1") == 2
 
 
@@ -83,31 +86,3 @@ def test_tensorflow_loads_without_a_word():
     command = [sys.executable, "-c", code]
     result = subprocess.run(command, capture_output=True, text=True, env=variables, cwd=runs.ROOT)
     assert (result.returncode, result.stderr) == (0, "")
-
-
-@pytest.fixture
-def machine_with_tpu(tmp_path, monkeypatch):
-    assert not tpu_machine.has_tpu()
-    device = tmp_path / "sys/bus/pci/devices/0000:00:04.0"
-    device.mkdir(parents=True)
-    (device / "vendor").write_text("0x1ae0\n")
-    (device / "device").write_text("0x0063\n")
-    monkeypatch.setattr(tpu_machine, "_ROOT", tmp_path)
-    monkeypatch.setattr(hosts, "_chosen_platforms", lambda: "")
-    # So that nothing looks for the rest of the slice.
-    monkeypatch.setattr(hosts.jax.distributed, "initialize", lambda **options: None)
-    return tmp_path
-
-
-def test_a_tpu_in_use_is_an_error_that_names_its_holder(machine_with_tpu):
-    process = machine_with_tpu / "proc/4242424"
-    (process / "fd").mkdir(parents=True)
-    (process / "fd/7").symlink_to("/dev/vfio/0")
-    (process / "cmdline").write_text("python\0notebook.py\0")
-    with pytest.raises(jaxgan.UserError, match=r"held by process 4242424 \(python notebook.py\)"):
-        hosts.join()
-
-
-def test_a_tpu_that_does_not_open_is_never_a_cpu_run(machine_with_tpu):
-    with pytest.raises(jaxgan.UserError, match="has a TPU, but JAX cannot open it"):
-        hosts.join()

@@ -7,7 +7,7 @@ import pytest
 
 from tests import runs
 from tests.fake_gcs import FakeGcs
-from tests.training.processes import Trainer, lstm_arguments
+from tests.training.processes import Trainer, download, lstm_arguments
 
 pytestmark = pytest.mark.lengthy
 
@@ -72,11 +72,7 @@ def test_signals_and_kills_in_a_bucket(text, wanted, tmp_path):
         with Trainer([*arguments, "--config.checkpoint_every=60"], environment=environment) as last:
             last.ends_with(0)
         assert all(fault.hits for fault in faults)
-        for name in gcs.names("gs://bucket/run"):
-            if name and not name.endswith("/"):
-                (tmp_path / "run" / name).parent.mkdir(parents=True, exist_ok=True)
-                (tmp_path / "run" / name).write_bytes(gcs.get(f"gs://bucket/run/{name}"))
-        assert_same_run(tmp_path / "run", wanted)
+        assert_same_run(download(gcs, "gs://bucket/run", tmp_path / "run"), wanted)
         assert list((tmp_path / "run").glob("events.out.*"))
 
         gcs.put("gs://bucket/run/metrics.jsonl", b"")
@@ -85,7 +81,7 @@ def test_signals_and_kills_in_a_bucket(text, wanted, tmp_path):
         assert b"eval/loss" in gcs.get("gs://bucket/run/metrics.jsonl")
         gcs.fail(403, permission="objects.create")
         with Trainer([*arguments, "--config.steps=124"], environment=environment) as refused:
-            assert "roles/storage.objectAdmin" in refused.ends_with(2)
+            assert "roles/storage.admin" in refused.ends_with(2)
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux to limit a file's size")

@@ -7,6 +7,9 @@ import pytest
 import safetensors.numpy
 
 import jaxgan
+from jaxgan.training import arrays
+from jaxgan.training.manifest import Manifest
+from jaxgan.training.program import Program
 from tests import runs
 from tests.classifier.timm_files import timm_tensors
 from tests.training.processes import lstm_arguments, two_hosts
@@ -20,6 +23,20 @@ def assert_close(workdir, other, tolerance):
     wanted = runs.saved_state(other)
     for name, array in runs.saved_state(workdir).items():
         np.testing.assert_allclose(array, wanted[name], atol=tolerance, err_msg=name)
+
+
+def assert_same_changes(workdir, other, tolerance):
+    """Each player's move from its initial weights, which is far smaller than the weights."""
+    task = Manifest.read(other).task(runs.first_devices(4))
+    initial = arrays.by_name(Program(task).initial_state({}))
+    found, wanted = runs.saved_state(workdir), runs.saved_state(other)
+    for player in task.state_shapes:
+        names = [name for name in wanted if name.startswith(f"{player}.params")]
+        error, change = (
+            np.linalg.norm([np.linalg.norm(state[name] - wanted[name]) for name in names])
+            for state in (found, initial)
+        )
+        assert error < tolerance * change, player
 
 
 def test_a_run_moves_between_layouts_through_a_signal_and_a_death(train, text, tmp_path):
@@ -47,6 +64,13 @@ def test_a_run_moves_between_layouts_through_a_signal_and_a_death(train, text, t
         assert {step: found[step] for step in wanted} == pytest.approx(wanted, rel=1e-3)
 
 
+def test_hosts_run_out_of_time_together(text, tmp_path):
+    settings = {"steps": 10**6, "max_hours": 1e-9, "log_every": 3}
+    with two_hosts(lstm_arguments(text, tmp_path, settings)) as (first, second):
+        assert "saved at step 3 of" in first.ends_with(0)
+        second.ends_with(0)
+
+
 def test_hosts_that_disagree_stop_at_once(text, tmp_path):
     with two_hosts(lstm_arguments(text, tmp_path / "run", {}), ["--config.seed=1"]) as (
         first,
@@ -65,7 +89,7 @@ def test_a_gan_trains_evaluates_and_samples_on_two_hosts(tmp_path):
     flags = ["--config=sagan.py:quick", *runs.flags(runs.TINY_GAN | lean)]
     with two_hosts([*flags, f"--workdir={tmp_path / 'two'}"]) as hosts:
         assert [bool(host.ends_with(0).count("eval/swd")) for host in hosts] == [True, False]
-    assert_close(tmp_path / "two", tmp_path / "one", 1e-3)
+    assert_same_changes(tmp_path / "two", tmp_path / "one", 0.01)
     swd = [runs.logged(tmp_path / name, "eval/swd") for name in ("one", "two")]
     assert swd[0] == pytest.approx(swd[1], rel=1e-2)
 

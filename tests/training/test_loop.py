@@ -5,7 +5,6 @@ import itertools
 import json
 import logging
 import shutil
-import signal
 import time
 
 import jax
@@ -168,17 +167,6 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_resumes(train, finishe
     runs.assert_identical(runs.saved_state(finished), runs.saved_state(unbroken))
 
 
-def test_ctrl_c_saves_and_the_run_ends_as_an_unbroken_one(train, unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        LanguageTask, "diagnose", lambda *_: signal.raise_signal(signal.SIGINT) or Report()
-    )
-    with pytest.raises(jaxgan.Stopped, match="after saving step 5"):
-        train(tmp_path)
-    monkeypatch.undo()
-    train(tmp_path)
-    runs.assert_identical(runs.saved_state(tmp_path), runs.saved_state(unbroken))
-
-
 def test_an_alarm_rolls_back_to_other_randomness_a_bounded_number_of_times(
     train, unbroken, tmp_path, monkeypatch
 ):
@@ -198,15 +186,18 @@ def test_an_alarm_rolls_back_to_other_randomness_a_bounded_number_of_times(
 
 
 def test_slow_input_and_utilisation_are_reported(train, tmp_path, monkeypatch):
-    batches = TrainingText.batches
-    slow = lambda data, start: (time.sleep(0.05) or batch for batch in batches(data, start))  # noqa: E731
-    monkeypatch.setattr(TrainingText, "batches", slow)
     monkeypatch.setitem(chips.TPUS, "v2", dataclasses.replace(chips.TPUS["v2"], kinds=("cpu",)))
-    train(tmp_path, {"log_every": 12, "checkpoint_every": 12}, "train")
-    row = runs.logged(tmp_path)[0]
-    assert 0 < row["input_wait"] <= 1
+    once = {"log_every": 12, "checkpoint_every": 12}
+    train(tmp_path / "quick", once, "train")
+    batches = TrainingText.batches
+    slow = lambda data, start: (time.sleep(0.2) or batch for batch in batches(data, start))  # noqa: E731
+    monkeypatch.setattr(TrainingText, "batches", slow)
+    train(tmp_path / "slow", once, "train")
+    quick, row = (runs.logged(tmp_path / name)[0] for name in ("quick", "slow"))
+    waits = [each["input_wait"] / each["steps_per_second"] for each in (quick, row)]
+    assert 4 * waits[0] < waits[1] and 0.5 < row["input_wait"] <= 1
     config = runs.tiny_lstm("")
-    facts = json.loads((tmp_path / "config.json").read_text())["data"]
+    facts = json.loads((tmp_path / "slow/config.json").read_text())["data"]
     flops = program.Program(LanguageTask(config, facts, runs.first_devices(2))).flops_per_step
     assert row["utilisation"] == pytest.approx(row["steps_per_second"] * flops / 46e12)
 

@@ -77,6 +77,31 @@ def test_the_best_checkpoint_outlives_the_latest_few(train, unbroken, tmp_path, 
     assert [path.name for path in (tmp_path / "best/checkpoints").iterdir()] == ["20"]
 
 
+def test_the_best_checkpoint_is_a_copy_or_a_save_or_weights_alone(train, unbroken, tmp_path):
+    def best_files():
+        return {path.name for path in (tmp_path / "best").glob("[cms]*/*")} | {
+            path.name for path in (tmp_path / "best").glob("*.safetensors")
+        }
+
+    def sample(folder, step=None):
+        return jaxgan.load(folder, step).sample("the", length=30)
+
+    train(tmp_path, {"steps": 4, "best_weights_only": True})
+    assert best_files() == {"model.safetensors"}
+    assert sample(tmp_path / "best") == sample(unbroken, 4)
+    train(tmp_path, {"steps": 8, "eval_every": 3})  # Step 6 has no checkpoint to copy; 8 has.
+    assert best_files() == {"8"}
+    runs.assert_identical(runs.saved_state(tmp_path / "best"), runs.saved_state(unbroken, 8))
+    original, copy = (
+        {path.name for path in folder.glob("checkpoints/8/**/d/*")}
+        for folder in (tmp_path, tmp_path / "best")
+    )
+    assert original and original == copy  # Each save names its files anew.
+    train(tmp_path, {"best_weights_only": True})
+    assert best_files() == {"model.safetensors"}
+    assert sample(tmp_path / "best") == sample(unbroken)
+
+
 def test_missing_feature_weights_stop_a_run_before_it_starts(tmp_path):
     config = runs.tiny_gan({"eval.features": "inception", "eval.weights": str(tmp_path / "no.pth")})
     with pytest.raises(jaxgan.UserError, match=r"no\.pth"):

@@ -1,0 +1,116 @@
+"""The lock, the feed and the checksums, each alone."""
+
+import itertools
+import json
+import threading
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from etils import epath
+
+import jaxgan
+from jaxgan import files
+from jaxgan.data import storage_errors
+from jaxgan.errors import Unavailable
+from jaxgan.training import arrays, claim
+from jaxgan.training.checkpoints import Checkpoints
+from jaxgan.training.feed import Feed
+from tests import runs
+
+NO_DNS = (
+    "Error executing an HTTP request: libcurl code 6 meaning 'Could not resolve hostname', error "
+    "details: Could not resolve host: storage.googleapis.com\n\t when reading gs://bucket/a"
+)
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setenv("JAXGAN_RETRY_SECONDS", "0")
+    monkeypatch.setattr(claim, "BEAT_SECONDS", 0.01)
+
+
+def take(batches, count):
+    with Feed(batches, 5, runs.first_devices(1), depth=2) as feed:
+        return [int(feed.next({})["number"][0]) for _ in range(count)]
+
+
+def test_data_that_ends_is_an_error_that_names_the_batch():
+    with pytest.raises(jaxgan.UserError, match="ended before batch 7"):
+        take(lambda start: ({"number": np.array([n])} for n in range(start, 7)), 3)
+
+
+def test_the_feed_goes_on_after_an_outage_and_gives_up_on_a_lasting_one():
+    def batches(start):
+        for number in itertools.count(start):
+            if number == 7 and next(failures, False):
+                raise RuntimeError(NO_DNS)
+            yield {"number": np.array([number])}
+
+    failures = iter([True] * 3)
+    assert take(batches, 5) == [5, 6, 7, 8, 9]
+    failures = itertools.repeat(True)
+    with pytest.raises(Unavailable, match="gs://bucket"), storage_errors.explained():
+        take(batches, 5)
+
+
+def test_an_outage_under_another_error_is_still_an_outage():
+    from gcsfs.retry import HttpError
+
+    for cause in (RuntimeError(NO_DNS), HttpError({"code": 503, "message": "Try again."})):
+        wrapped = jaxgan.UserError("The file is damaged.")
+        wrapped.__cause__ = cause
+        assert isinstance(storage_errors.explain(wrapped), Unavailable)
+    assert storage_errors.explain(HttpError({"code": 400, "message": "Bad."})) is None
+
+
+def test_a_refused_read_is_not_blamed_on_the_workdir(train, tmp_path, monkeypatch):
+    def batches(data, start):
+        raise PermissionError(13, "Permission denied", "/data")
+
+    monkeypatch.setattr("jaxgan.tasks.language.corpus.TrainingText.batches", batches)
+    with pytest.raises(PermissionError):
+        train(tmp_path)
+
+
+def test_a_trainer_that_lost_its_lock_saves_nothing_and_leaves_the_new_lock(tmp_path, monkeypatch):
+    workdir, lengths, reads = epath.Path(tmp_path), set(), threading.Semaphore(0)
+    other = {"machine": "other", "process": 1, "id": "theirs"}
+    write = files.write_bytes
+
+    def write_and_lose(path, content):
+        lengths.add(len(content))
+        write(path, json.dumps(other).encode() if b"time" in content else content)
+
+    def describe(owner):
+        reads.release()
+        return "the other"
+
+    monkeypatch.setattr(files, "write_bytes", write_and_lose)
+    monkeypatch.setattr(claim, "_describe", describe)
+    with claim._heartbeat(workdir) as check, Checkpoints(workdir, 1, check) as checkpoints:
+        assert reads.acquire(timeout=60)
+    for call in (checkpoints.check, lambda: checkpoints.save(1, {"x": np.ones(2)})):
+        with pytest.raises(jaxgan.UserError, match=r"Another trainer \(the other\)"):
+            call()
+    assert not any(checkpoints.folder.iterdir())
+    assert json.loads((workdir / ".claim").read_text()) == other
+    assert len(lengths) == 1  # Or a client that remembers sizes would read it cut short.
+
+
+@pytest.mark.parametrize("on_devices", [False, True])
+def test_a_state_of_any_types_is_checked_saved_and_restored(tmp_path, monkeypatch, on_devices):
+    monkeypatch.setattr(arrays, "_is_on_accelerator", lambda array: on_devices)
+    devices, values = runs.first_devices(2), np.random.default_rng(0).normal(0, 50, (2, 3))
+    types = ["bfloat16", "float16", "float32", "int8", "int32", "bool"]
+    state = devices.scatter({name: values.astype(jnp.dtype(name)) for name in types})
+    state |= devices.replicate({"scalar": np.float32(-1.5), "flag": np.True_})
+    with Checkpoints(epath.Path(tmp_path), keep=1) as checkpoints:
+        checkpoints.save(1, state)
+        checkpoints.wait()
+        runs.assert_identical(checkpoints.restore(1, state), jax.device_get(state))
+        released = values.astype(np.float32).view(np.uint32).sum(dtype=np.uint32)
+        assert checkpoints.notes(1)["checksums"]["float32"] == released
+        with pytest.raises(jaxgan.Diverged, match="bfloat16 is not finite"):
+            checkpoints.save(2, state | {"bfloat16": state["bfloat16"].at[1, 2].set(jnp.inf)})
