@@ -1,14 +1,24 @@
-"""Logs, exports and checkpoints in a bucket, through the real clients and a loopback server."""
+"""Logs, exports and workdirs on gs://, through the real clients and a loopback server."""
 
 import json
 import logging
+import sys
 import threading
+import time
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import jaxgan
 from jaxgan import files
+from jaxgan.errors import UserError
+from jaxgan.shipping import exporting
+from jaxgan.tasks.base import Report
+from jaxgan.training import reporting, workdirs
+from jaxgan.training.checkpoints import Checkpoints
+from jaxgan.training.manifest import Manifest
+from tests import runs
 from tests.fake_gcs import FakeGcs
 
 _open = {}  # In the client's process, between calls.
@@ -21,15 +31,11 @@ def bucket(tmp_path_factory):
 
 
 def start(url, event_file_bytes):
-    from jaxgan.training import reporting
-
     reporting.UPLOAD_SECONDS, reporting.EVENT_FILE_BYTES = 0.02, event_file_bytes
     _open["reporter"] = reporting.Reporter(files.absolute(url)).__enter__()
 
 
 def report(steps, flushes=False):
-    from jaxgan.tasks.base import Report
-
     for step in steps:
         _open["reporter"].report(step, Report({"loss": step}, texts={"sample": "a"}))
         if flushes:
@@ -92,18 +98,16 @@ def test_an_outage_loses_no_log_and_a_full_event_file_is_closed(bucket, tmp_path
     assert call(flush_fails)
     gcs.recover()
     assert not call(flush_fails)
+    deadline = time.monotonic() + 100
     while not any(name.startswith("events") for name in gcs.names(url)):
-        call(flush_fails)  # The thread needs no prompting; this only passes the time.
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
     call(report, [4])
     call(end)
     assert len(assert_has_steps(gcs, url, tmp_path, [1, 2, 3, 4])) > 1
 
 
 def load_without_data(url):
-    import sys
-
-    import jaxgan
-
     text = jaxgan.load(url).sample("the", length=4)
     return text, [
         name for name in ("tensorflow", "tensorflow_datasets", "clu") if name in sys.modules
@@ -111,14 +115,10 @@ def load_without_data(url):
 
 
 def export(model, out):
-    from jaxgan.shipping import exporting
-
     return exporting.export(model, out)
 
 
 def test_an_export_in_a_bucket_needs_tensorflow_s_client_and_no_more(bucket, unbroken):
-    import jaxgan
-
     gcs, call = bucket
     gcs.put("gs://bucket/out[1]/.jaxgan-unfinished", b"")
     gcs.put("gs://bucket/out[1]/variables/variables.index", b"half")
@@ -134,8 +134,6 @@ def test_an_export_in_a_bucket_needs_tensorflow_s_client_and_no_more(bucket, unb
 
 
 def save_and_restore(url):
-    from jaxgan.training.checkpoints import Checkpoints
-
     state = {"a": np.arange(3000, dtype=np.float32)}
     with Checkpoints(files.absolute(url), keep=1) as checkpoints:
         checkpoints.save(1, state)
@@ -145,3 +143,28 @@ def save_and_restore(url):
 
 def test_a_checkpoint_in_a_bucket_may_have_brackets_in_its_path(bucket):
     assert bucket[1](save_and_restore, "gs://bucket/lr=[0.1,0.2]/run") == 2999
+
+
+def refusal(url, starts=False):
+    workdir, config = files.absolute(url), runs.tiny_lstm("a.txt")
+    try:
+        workdirs.accept(workdir, config)
+    except UserError as error:
+        return str(error)
+    if starts:
+        with Checkpoints(workdir, keep=1):
+            Manifest(config, {}).write(workdir)
+    return ""
+
+
+def test_a_workdir_in_a_bucket_must_be_empty_or_the_run_s(bucket):
+    (gcs, call), url = bucket, "gs://bucket/preempted"
+    for name in (".claim", "compiled/jit_model-cache", "best/checkpoints/"):
+        gcs.put(f"{url}/{name}", b"")
+    assert not call(refusal, url, True)
+    gcs.put(f"{url}/metrics.jsonl", b'{"step": 2, "loss": 1}\n')
+    assert not call(refusal, url)
+    del gcs.buckets["bucket"]["preempted/checkpoints/"]
+    assert "has lost its checkpoints" in call(refusal, url)
+    del gcs.buckets["bucket"]["preempted/config.json"]
+    assert "it holds metrics.jsonl" in call(refusal, url)
