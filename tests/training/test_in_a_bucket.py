@@ -11,7 +11,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import jaxgan
-from jaxgan import files
+from jaxgan import environment, files
 from jaxgan.errors import UserError
 from jaxgan.shipping import exporting
 from jaxgan.tasks.base import Report
@@ -27,6 +27,7 @@ _open = {}  # In the client's process, between calls.
 @pytest.fixture(scope="module")
 def bucket(tmp_path_factory):
     with FakeGcs(tmp_path_factory.mktemp("gcs")) as gcs, gcs.client() as client:
+        client.submit(environment.initialize).result()
         yield gcs, lambda *args: client.submit(*args).result(200)
 
 
