@@ -131,7 +131,9 @@ class Critic(nn.Module):
     style: Style = Style()
 
     @nn.compact
-    def __call__(self, images: jax.Array, labels: jax.Array, batches: int = 1) -> jax.Array:
+    def __call__(
+        self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
+    ) -> jax.Array:
         """One float32 logit for each image. The rows may be those of several batches in turn."""
         style = self.style
         widths = [self.width * multiple for multiple in WIDTH_MULTIPLES[images.shape[1]]]

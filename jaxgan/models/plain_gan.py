@@ -54,7 +54,9 @@ class PlainCritic(Critic):
     """
 
     @nn.compact
-    def __call__(self, images: jax.Array, labels: jax.Array, batches: int = 1) -> jax.Array:
+    def __call__(
+        self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
+    ) -> jax.Array:
         conv = functools.partial(Conv, style=self.style)
         x = images.astype(self.style.dtype)
         for number, width in enumerate(_widths(self.width, images.shape[1])[:-1], 1):

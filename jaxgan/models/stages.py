@@ -76,7 +76,8 @@ class Stem(nn.Module):
 class Backbone(nn.Module):
     """From normalised NHWC images to float32 pooled features.
 
-    The first `frozen` stages keep their batch statistics, and no gradient passes through them.
+    The first `frozen` stages keep their batch statistics, and their parameters get no gradient.
+    The images still do, so a frozen backbone can serve in a perceptual loss or a critic.
     """
 
     stages: Sequence[nn.Module]
@@ -85,8 +86,13 @@ class Backbone(nn.Module):
 
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         for index, stage in enumerate(self.stages):
-            if index < self.frozen:
-                x = jax.lax.stop_gradient(stage(x, Layers(self.dtype, train=False)))
+            if index < self.frozen and not self.is_initializing():
+                x = _with_constant_parameters(stage, x, Layers(self.dtype, train=False))
             else:
                 x = stage(x, Layers(self.dtype, train))
         return x.mean(axis=(1, 2), dtype=jnp.float32)
+
+
+def _with_constant_parameters(stage: nn.Module, x: jax.Array, layers: Layers) -> jax.Array:
+    call = nn.map_variables(lambda stage, x: stage(x, layers), "params", jax.lax.stop_gradient)
+    return call(stage, x)

@@ -2,8 +2,9 @@
 
 from ml_collections import ConfigDict
 
+from jaxgan import registry
 from jaxgan.errors import UserError
-from jaxgan.settings import checks, images, shared
+from jaxgan.settings import checks, images, schedules, shared
 from jaxgan.settings.backbones import DEFAULT_WEIGHTS
 
 # A value of model.freeze, by the number of stages that it freezes.
@@ -17,7 +18,9 @@ def defaults() -> ConfigDict:
     config.checkpoint_every = 100
     config.data = images.defaults(source="tfrecords-jpeg-224x224", image_size=224)
     config.data.holdout = 0.1
-    config.model = shared.group(backbone="densenet201", weights="imagenet", freeze="none")
+    config.model = shared.group(
+        backbone="densenet201", weights="imagenet", freeze="none", options={}
+    )
     config.augment = shared.group(flip=True, min_crop=1.0, jitter=0.0)
     config.rate = shared.group(
         floor=1e-5,
@@ -28,6 +31,7 @@ def defaults() -> ConfigDict:
         decay=0.8,
         epoch_steps=0,
     )
+    config.optimizer = shared.group(**schedules.defaults("ramp_decay"))
     config.weight_decay = 0.0
     config.label_smoothing = 0.0
     config.eval = shared.group(batch_size=0, flip=False)
@@ -36,15 +40,14 @@ def defaults() -> ConfigDict:
 
 def weights_source(config: ConfigDict) -> str:
     """The Hugging Face name, folder or file to start from; empty to start from scratch."""
-    named = {"imagenet": DEFAULT_WEIGHTS[config.model.backbone], "none": ""}
+    named = {"imagenet": DEFAULT_WEIGHTS.get(config.model.backbone, ""), "none": ""}
     return named.get(config.model.weights, config.model.weights)
 
 
 def check(config: ConfigDict) -> None:
     images.check(config)
-    checks.at_least(config, 32, "data.image_size")  # A backbone halves it five times.
-    checks.one_of(config, tuple(DEFAULT_WEIGHTS), "model.backbone")
-    checks.one_of(config, FREEZE, "model.freeze")
+    schedules.check(config, "ramp_decay")
+    _check_backbone(config)
     checks.within(config, 0, 1, "data.holdout", "augment.jitter", "label_smoothing")
     checks.require(
         config, lambda x: 0 < x <= 1, "above 0 and at most 1", "augment.min_crop", "rate.decay"
@@ -53,6 +56,24 @@ def check(config: ConfigDict) -> None:
     checks.at_least(config, 0, "rate.floor", "rate.replicas", "rate.epoch_steps")
     checks.at_least(config, 0, "rate.ramp_epochs", "rate.hold_epochs")
     checks.at_least(config, 0, "weight_decay", "eval.batch_size")
+    if config.optimizer.schedule == "ramp_decay" and config.optimizer.warmup_steps:
+        raise UserError(
+            "The schedule 'ramp_decay' warms up over config.rate.ramp_epochs. To use "
+            "config.optimizer.warmup_steps, set config.optimizer.schedule to one of "
+            f"{', '.join(schedules.SHAPES)}."
+        )
+
+
+def _check_backbone(config: ConfigDict) -> None:
+    registry.BACKBONES.require(config.model.backbone, "model.backbone")
+    checks.one_of(config, FREEZE, "model.freeze")
+    if config.model.backbone in registry.BACKBONES.built_in:
+        checks.at_least(config, 32, "data.image_size")  # These halve it five times.
+    elif weights_source(config):
+        raise UserError(
+            f"config.model.weights reads timm's files for the built-in backbones only. Start "
+            f"{config.model.backbone!r} from config.warm_start, or load weights in its module."
+        )
     if config.model.freeze != "none" and not weights_source(config):
         raise UserError(
             f"config.model.freeze is {config.model.freeze!r}, which would freeze random weights. "

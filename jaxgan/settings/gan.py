@@ -2,8 +2,9 @@
 
 from ml_collections import ConfigDict
 
+from jaxgan import registry
 from jaxgan.errors import UserError
-from jaxgan.settings import checks, images, scoring, shared
+from jaxgan.settings import checks, images, schedules, scoring, shared
 
 IMAGE_SIZES = (32, 64, 128, 256, 512)
 
@@ -23,6 +24,7 @@ def defaults() -> ConfigDict:
     config.folding = "auto"
     config.model = shared.group(
         blocks="residual",
+        options={},
         width=64,
         critic_width=0,
         z_dim=128,
@@ -39,6 +41,7 @@ def defaults() -> ConfigDict:
     config.optimizer = shared.group(
         name="adam", generator_lr=1e-4, critic_lr=4e-4, beta1=0.0, beta2=0.999, epsilon=1e-8
     )
+    config.optimizer.update(schedules.defaults())
     config.average = shared.group(decay=0.999, standing_batches=16)
     config.penalty = shared.group(gradient=0.0, clip=0.0, r1=0.0, r2=0.0, every=16, lecam=0.0)
     config.augment = shared.group(
@@ -65,16 +68,19 @@ def use_fashion_sample(config: ConfigDict) -> None:
 
 
 def check(config: ConfigDict) -> None:
-    shared.check(config)
     images.check(config)
     scoring.check(config)
-    checks.one_of(config, IMAGE_SIZES, "data.image_size")
-    _check_model(config)
+    schedules.check(config)
+    registry.GANS.require(config.model.blocks, "model.blocks")
+    checks.at_least(config, 1, "model.z_dim")
+    if config.model.blocks in registry.GANS.built_in:
+        _check_built_in_model(config)
     _check_objective(config)
     checks.one_of(config, ("adam", "rmsprop"), "optimizer.name")
     checks.positive(config, "optimizer.generator_lr", "optimizer.critic_lr", "optimizer.epsilon")
     checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2", "average.decay")
-    checks.at_least(config, 1, "critic_steps", "accumulate", "average.standing_batches")
+    checks.at_least(config, 1, "critic_steps", "accumulate")
+    checks.at_least(config, 0, "average.standing_batches")
     checks.at_least(config, 0, *(f"health.{key}" for key in config.health))
     checks.within(config, 0, 4097, "preview_size")
     checks.one_of(config, ("auto", "literal", "dilated", "phases", "products"), "folding")
@@ -85,11 +91,11 @@ def check(config: ConfigDict) -> None:
         )
 
 
-def _check_model(config: ConfigDict) -> None:
+def _check_built_in_model(config: ConfigDict) -> None:
     model, size = config.model, config.data.image_size
-    checks.at_least(config, 1, "model.width", "model.z_dim")
+    checks.one_of(config, IMAGE_SIZES, "data.image_size")
+    checks.at_least(config, 1, "model.width")
     checks.at_least(config, 0, "model.critic_width", "model.shared_embedding")
-    checks.one_of(config, ("residual", "plain"), "model.blocks")
     if model.blocks == "plain" and model.attention:
         raise UserError("Plain blocks have no attention. Add --config.model.attention=false.")
     norms = ("bounded", "exact", "none")
@@ -104,7 +110,7 @@ def _check_model(config: ConfigDict) -> None:
 
 
 def _check_objective(config: ConfigDict) -> None:
-    checks.one_of(config, ("hinge", "non_saturating", "wasserstein", "relativistic"), "loss")
+    registry.LOSSES.require(config.loss, "loss")
     checks.at_least(config, 0, *(f"penalty.{key}" for key in config.penalty))
     checks.at_least(config, 1, "penalty.every", "augment.ramp_images")
     checks.within(config, 0, 1, "augment.target")

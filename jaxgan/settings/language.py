@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from jaxgan.settings import checks, shared
+from jaxgan.settings import checks, schedules, shared
 
 MAX_SAMPLE_LENGTH = 1_000_000
 
@@ -29,8 +29,7 @@ def defaults() -> ConfigDict:
     config.optimizer = ConfigDict()
     config.optimizer.name = "adam"
     config.optimizer.learning_rate = 1e-3
-    config.optimizer.schedule = "constant"
-    config.optimizer.warmup_steps = 0
+    config.optimizer.update(schedules.defaults())
     config.optimizer.beta1 = 0.9
     config.optimizer.beta2 = 0.999
     config.optimizer.epsilon = 1e-8
@@ -49,17 +48,16 @@ def defaults() -> ConfigDict:
 
 
 def check(config: ConfigDict) -> None:
-    shared.check(config)
+    schedules.check(config)
     checks.at_least(config, 1, "data.window", "model.units", "model.layers")
     checks.at_least(config, 1, "eval.batch_size", "eval.max_characters", "eval.span")
-    checks.at_least(config, 0, "eval.context", "eval.temperature", "optimizer.warmup_steps")
+    checks.at_least(config, 0, "eval.context", "eval.temperature")
     checks.at_least(config, 0, "optimizer.weight_decay", "optimizer.clip_norm")
     checks.positive(config, "optimizer.learning_rate", "optimizer.epsilon", "model.embedding_gain")
     checks.within(config, 0, 1, "data.held_out", "model.dropout")
     checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2")
     checks.within(config, 1, MAX_SAMPLE_LENGTH + 1, "eval.sample_length")
     checks.one_of(config, ("adam", "muon"), "optimizer.name")
-    checks.one_of(config, ("constant", "linear", "cosine"), "optimizer.schedule")
     checks.require(
         config, _is_encoding, "'auto' or a text encoding such as 'cp1251'", "data.encoding"
     )

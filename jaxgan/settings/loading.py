@@ -1,37 +1,56 @@
 """Finding a config file, overriding its keys, and checking the result."""
 
-import ast
 import difflib
 import inspect
+import json
+import os
 import pathlib
-import types
 from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan import files
+from jaxgan import files, user_code
 from jaxgan.errors import UserError
-from jaxgan.settings import classifier, gan, language
+from jaxgan.registry import TASK_SETTINGS
+from jaxgan.settings import limits, shared, values
+from jaxgan.settings.values import Config
 
-_TASKS = {"gan": gan, "language": language, "classifier": classifier}
 MODES = ("train_and_eval", "train", "eval", "continuous_eval")
+OPTIONS = "model.options"  # One setting, whose keys are those of a registered builder.
 
 _PACKAGE = pathlib.Path(__file__).parents[1]
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+_EXPECTED = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    dict: 'a mapping such as {"hidden": 512}',
+}
 
 
-def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """Reads `FILE.py[:variant]` and sets dotted keys. Strings are parsed as the key's type."""
-    file, variant = split_name(name)
-    config = _run_config_file(_locate(file), variant)
+def load_config(
+    name: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None
+) -> ConfigDict:
+    """Reads `FILE.py[:variant]` and sets dotted or nested keys. Text is parsed as their type."""
+    file, variant = split_name(os.fspath(name))
+    config = Config.of(_run_config_file(_locate(file), variant))
     customise(config, overrides or {})
-    return config.lock()
+    return _locked(config)
+
+
+def default_config(task: str) -> ConfigDict:
+    """The shared keys and those of a registered task, with their defaults."""
+    config = Config.of(shared.defaults(task, steps=1000, batch_size=32))
+    for key, value in TASK_SETTINGS[task].defaults().items():
+        config[key] = value
+    config.task = task
+    return config
 
 
 def customise(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
-    for key, value in overrides.items():
+    for key, value in flatten(overrides).items():
         override(config, key, value)
     check(config)
 
@@ -42,51 +61,82 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def check(config: ConfigDict) -> None:
-    if config.get("task") not in _TASKS:
+    if not config.get("task"):
         raise UserError(
-            f"config.task must be one of {', '.join(_TASKS)}. Start from a task's defaults, such "
-            "as jaxgan.settings.gan.defaults()."
+            f"config.task must be one of {', '.join(TASK_SETTINGS)}. Start from a task's defaults, "
+            "such as jaxgan.settings.gan.defaults()."
         )
-    known = flatten(_TASKS[config.task].defaults())
-    for key in flatten(config):
+    TASK_SETTINGS.require(config.task, "task")
+    known = flatten(default_config(config.task))
+    for key, value in flatten(config).items():
         if key not in known:
             raise _unknown_key(key, known)
-    _TASKS[config.task].check(config)
+        _require_json(key, value)
+    shared.check(config)
+    limits.check(config)
+    TASK_SETTINGS[config.task].check(config)
 
 
 def override(config: ConfigDict, key: str, value: Any) -> None:
     known = flatten(config)
+    if key.startswith(f"{OPTIONS}.") and OPTIONS in known:
+        key, value = OPTIONS, _with_option(known[OPTIONS], key.removeprefix(f"{OPTIONS}."), value)
     if key not in known:
         raise _unknown_key(key, known)
-    kind = type(known[key])
+    group, _, name = key.rpartition(".")
     try:
-        config.update_from_flattened_dict(
-            {key: _parse(value, kind) if isinstance(value, str) else value}
-        )
-    except (ValueError, TypeError, KeyError, SyntaxError):
-        expected = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-        raise UserError(
-            f"config.{key} must be {expected.get(kind, 'a list such as a,b')}, not {value!r}."
-        ) from None
+        parsed = values.parse(value, known[key]) if isinstance(value, str) else values.plain(value)
+        (config[group] if group else config)[name] = Config.of(parsed) if key == OPTIONS else parsed
+    except (ValueError, TypeError, KeyError, SyntaxError, AttributeError):
+        expected = _EXPECTED.get(type(known[key]), "a list such as a,b")
+        raise UserError(f"config.{key} must be {expected}, not {value!r}.") from None
 
 
-def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Every value, by its dotted key."""
     flat = {}
-    for key, value in config.items():
-        if isinstance(value, ConfigDict | Mapping):
-            flat.update({f"{key}.{inner}": item for inner, item in flatten(value).items()})
+    for name, value in config.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, ConfigDict | Mapping) and key != OPTIONS:
+            flat.update(flatten(value, f"{key}."))
         else:
-            flat[key] = tuple(value) if isinstance(value, list) else value
+            flat[key] = values.plain(value)
     return flat
 
 
 def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
     """A config from its JSON form. Keys added since it was stored take their defaults."""
-    config = _TASKS[stored["task"]].defaults()
+    config = default_config(stored["task"])
     for key, value in flatten(stored).items():
         override(config, key, value)
-    return config.lock()
+    return _locked(config)
+
+
+def _locked(config: ConfigDict) -> ConfigDict:
+    config.lock()
+    if OPTIONS in flatten(config):
+        config[OPTIONS].unlock()
+    return config
+
+
+def _with_option(options: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    name, _, rest = key.partition(".")
+    before = options.get(name)
+    if rest:
+        value = _with_option(before if isinstance(before, dict) else {}, rest, value)
+    elif isinstance(value, str) and not isinstance(before, str):
+        value = values.parse(value, None)
+    return options | {name: value}
+
+
+def _require_json(key: str, value: Any) -> None:
+    try:
+        json.dumps(value)
+    except TypeError:
+        raise UserError(
+            f"config.{key} is {value!r:.80}, but a run stores only numbers, text, truth values, "
+            "and lists and mappings of them. Give a name, and look the object up in your code."
+        ) from None
 
 
 def _unknown_key(key: str, known: Mapping[str, Any]) -> UserError:
@@ -94,19 +144,6 @@ def _unknown_key(key: str, known: Mapping[str, Any]) -> UserError:
     similar = difflib.get_close_matches(key, known, n=2, cutoff=0.7) or same_ending
     hint = f" Did you mean {' or '.join(f'config.{each}' for each in similar)}?" if similar else ""
     return UserError(f"There is no key config.{key}.{hint} docs/config.md lists them all.")
-
-
-def _parse(text: str, kind: type) -> Any:
-    if kind is bool:
-        return _TRUTHS[text.lower()]
-    if kind is int and not text.lstrip("+-").isdigit() and float(text).is_integer():
-        return int(float(text))  # Such as 1e6.
-    if kind is tuple:
-        bracketed = text.startswith(("(", "["))
-        items = ast.literal_eval(text) if bracketed else text.split(",")
-        items = [items] if isinstance(items, str) else items
-        return tuple(str(item).strip() for item in items if item != "")
-    return kind(text)
 
 
 def _locate(file: str) -> epath.Path:
@@ -124,16 +161,10 @@ def _locate(file: str) -> epath.Path:
 
 
 def _run_config_file(path: epath.Path, variant: str) -> ConfigDict:
-    module = types.ModuleType(path.stem)
-    module.__file__ = str(path)
-    try:
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    with user_code.reporting_faults(f"The config file {path} failed"):
+        module = user_code.run_file(path)
         takes_variant = variant or inspect.signature(module.get_config).parameters
         config = module.get_config(variant) if takes_variant else module.get_config()
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"The config file {path} failed: {error!r}") from error
     if not isinstance(config, ConfigDict):
         raise UserError(f"get_config in {path} must return a ConfigDict.")
     return config

@@ -4,13 +4,15 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxgan import notebook, pictures
 from jaxgan.devices import Devices, Tree
+from jaxgan.errors import UserError
 from jaxgan.tasks.player import Player
 
 State = dict[str, Player]
@@ -20,6 +22,8 @@ Metrics = dict[str, jax.Array]
 Facts = dict[str, Any]
 # The Flax variables of the model that users get: "params", and any statistics.
 Weights = dict[str, Tree]
+# Learning rates by name. They are floats on the host, and float32 scalars inside an update.
+Rates = Mapping[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,10 +31,11 @@ class Update:
     """One entry of a schedule: a pure function of the state, a batch and a key."""
 
     name: str
-    apply: Callable[[State, Batch, jax.Array], tuple[State, Metrics]]
+    apply: Callable[..., tuple[State, Metrics]]
     reads_batch: bool = True  # If not, it gets the batch that the update before it got.
     lazy: "Update | None" = None  # A dearer variant, which takes its place now and then.
     lazy_every: int = 1
+    takes_rates: bool = False  # Whether `apply` also takes `rates=`, the values of `Task.rates`.
 
     def at(self, step: int) -> "Update":
         return self.lazy if self.lazy and step % self.lazy_every == 0 else self
@@ -66,6 +71,20 @@ class Signature:
     inputs: Mapping[str, tuple[str, Any]]  # name: (shape such as "batch, 128", dtype)
 
 
+class Samples(NamedTuple):
+    """Generated images. A notebook shows them as a grid."""
+
+    images: np.ndarray  # uint8 NHWC
+    labels: np.ndarray
+
+    def grid(self, columns: int = 0) -> np.ndarray:
+        """One uint8 HWC picture, square unless `columns` is given."""
+        return pictures.grid(self.images, columns)
+
+    def _repr_png_(self) -> bytes:
+        return pictures.encode_png(pictures.grid(self.images[: notebook.MOST_IMAGES]))
+
+
 class TrainingData(Protocol):
     @property
     def facts(self) -> Facts:
@@ -75,15 +94,38 @@ class TrainingData(Protocol):
         """This host's rows of global batch number `start`, and of all later ones."""
 
 
-class Model(abc.ABC):
-    """A trained model, as `jaxgan.load` returns it. It needs no data and no TensorFlow."""
+class Model:
+    """A trained model, as `jaxgan.load` returns it. It needs no data and no TensorFlow.
+
+    `jaxgan sample` calls a method `sample`, if the model has one, with `seed` and the other flags
+    that were given as keyword arguments. It returns `Samples` or text.
+    """
 
     def __init__(self, task: "Task", weights: Weights) -> None:
         self.task = task
         self.weights = weights
 
-    @abc.abstractmethod
-    def signature(self) -> Signature: ...
+    def signature(self) -> Signature:
+        """What a StableHLO or SavedModel export computes."""
+        raise UserError(
+            f"{type(self).__name__} has no `signature` method, so only its weights can be "
+            "exported. Use the format safetensors."
+        )
+
+    def __repr__(self) -> str:
+        count = sum(array.size for array in jax.tree.leaves(self.weights["params"]))
+        return f"{type(self).__name__} with {count:,} parameters"
+
+    @functools.cached_property
+    def _preview(self) -> Report:
+        return self.task.preview(self.weights)
+
+    def _repr_png_(self) -> bytes | None:
+        return next(map(pictures.encode_png, self._preview.pictures.values()), None)
+
+    def _repr_html_(self) -> str:
+        names = self.task.facts.get("class_names", ())
+        return notebook.card(repr(self), names, self._preview.pictures, self._preview.texts)
 
 
 class Task(abc.ABC):
@@ -152,13 +194,24 @@ class Task(abc.ABC):
     def schedule(self) -> list[Update]:
         """The updates of one step, in order. Repeat the same object to compile it once."""
 
+    def rates(self) -> Rates:
+        """The updates get these as arguments, so a run at other rates needs no new compilation."""
+        return {}
+
+    def resumed(self, state: State, saved_config: Mapping[str, Any]) -> State:
+        """A restored state, brought in line with any setting that has changed since it was saved.
+
+        `saved_config` is the JSON form of the config at that time.
+        """
+        return state
+
     def settling(self) -> Callable[[Player], Player] | None:
         """What readies the served player to be saved or shown. Pure; must not affect training."""
         return None
 
-    @abc.abstractmethod
     def evaluator(self) -> Evaluator | None:
         """Opens the evaluation data and any weights now, so that mistakes show before step 1."""
+        return None
 
     def preview(self, weights: Weights) -> Report:
         """Samples that show how training goes. Every host calls it."""

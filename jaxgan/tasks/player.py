@@ -1,12 +1,20 @@
 """A network's share of the training state."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.struct
 import jax
+import jax.numpy as jnp
 import optax
 
 from jaxgan.devices import Tree
+
+
+class _Counted(NamedTuple):
+    """The state of an optimiser that keeps no count of its own, such as plain SGD."""
+
+    count: jax.Array  # type: ignore[assignment]
+    inner: optax.OptState
 
 
 class Player(flax.struct.PyTreeNode):
@@ -22,7 +30,10 @@ class Player(flax.struct.PyTreeNode):
     ) -> "Player":
         stats = dict(variables)
         params = stats.pop("params")
-        return cls(params, stats, optimizer.init(params) if optimizer else ())
+        if not optimizer:
+            return cls(params, stats)
+        state = optimizer.init(params)
+        return cls(params, stats, state if _counts(state) else _Counted(jnp.int32(0), state))
 
     @property
     def variables(self) -> dict[str, Tree]:
@@ -31,10 +42,18 @@ class Player(flax.struct.PyTreeNode):
     @property
     def update_count(self) -> jax.Array:
         """The optimiser's own count of its updates."""
-        _, count = optax.tree_utils.tree_get_all_with_path(self.optimizer_state, "count")[0]
-        return count
+        return _counts(self.optimizer_state)[0]
 
     def descend(self, gradients: Tree, optimizer: optax.GradientTransformation) -> "Player":
-        changes, optimizer_state = optimizer.update(gradients, self.optimizer_state, self.params)
-        params = optax.apply_updates(self.params, changes)
-        return self.replace(params=params, optimizer_state=optimizer_state)
+        """The player after one update by `optimizer`."""
+        state = self.optimizer_state
+        if isinstance(state, _Counted):
+            changes, inner = optimizer.update(gradients, state.inner, self.params)
+            state = _Counted(state.count + 1, inner)
+        else:
+            changes, state = optimizer.update(gradients, state, self.params)
+        return self.replace(params=optax.apply_updates(self.params, changes), optimizer_state=state)
+
+
+def _counts(state: optax.OptState) -> list[jax.Array]:
+    return [count for _, count in optax.tree_utils.tree_get_all_with_path(state, "count")]

@@ -2,6 +2,7 @@
 
 import math
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -35,16 +36,14 @@ def test_each_loss(name, real, fake, critic, generator):
     np.testing.assert_allclose(loss.generator(*logits), generator, rtol=1e-6)
 
 
-class Linear:
+class Linear(nn.Module):
     """A critic whose slope is its weights, whatever the image."""
 
-    def __init__(self, dtype):
-        self.dtype = dtype
+    dtype: type
 
-    def apply(self, variables, images, labels, batches, mutable=None):
-        products = images.astype(self.dtype) * variables["params"].astype(self.dtype)
-        logits = products.sum(axis=(1, 2, 3), dtype=jnp.float32)
-        return (logits, {}) if mutable else logits
+    def __call__(self, images, labels, train):
+        slope = self.get_variable("params", "slope").astype(self.dtype)
+        return (images.astype(self.dtype) * slope).sum(axis=(1, 2, 3), dtype=jnp.float32)
 
 
 @pytest.mark.parametrize(("count", "dtype"), [(1, jnp.float32), (8, jnp.bfloat16)])
@@ -64,7 +63,7 @@ def test_each_penalty_as_the_critic_pays_it(penalty, lazy_turn, added, count, dt
     config.penalty.update(penalty)
     devices = runs.first_devices(count)
     past = history.initial_history(config.augment) | {"real_logit": 2.0, "fake_logit": -1.0}
-    critic = Player(np.full((8, 8, 1), 0.5, np.float32), {"history": past})  # Its slope is 4.
+    critic = Player({"slope": np.full((8, 8, 1), 0.5, np.float32)}, {"history": past})  # Norm 4.
     real, fake = (
         devices.scatter(Labelled(np.full((8, 8, 8, 1), value, np.float32), np.zeros(8, np.int32)))
         for value in (0.25, -0.125)  # Their logits are 8 and -4.

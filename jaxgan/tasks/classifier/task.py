@@ -3,24 +3,29 @@
 import dataclasses
 import functools
 import logging
+from collections.abc import Mapping
+from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxgan import user_code
 from jaxgan.data.timm_weights import load_timm
 from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
-from jaxgan.models.backbones import Classifier, backbone
+from jaxgan.models.backbones import Classifier
+from jaxgan.registry import BACKBONES
 from jaxgan.settings.classifier import FREEZE, weights_source
-from jaxgan.tasks import base, descriptions
-from jaxgan.tasks.base import Batch, Facts, Metrics, State, Weights
+from jaxgan.tasks import base, descriptions, modules, schedules
+from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
 from jaxgan.tasks.classifier import scores
 from jaxgan.tasks.classifier.augmentation import Augmentation
 from jaxgan.tasks.classifier.data import LabelledImages, open_scored_images
 from jaxgan.tasks.classifier.model import ClassifierModel
-from jaxgan.tasks.classifier.optimizer import RampThenDecay, fine_tuner, next_rate
+from jaxgan.tasks.classifier.optimizer import RampThenDecay, Rate, fine_tuner, next_rate, with_peak
 from jaxgan.tasks.classifier.predictor import Predictor
 from jaxgan.tasks.images import preprocess_for
 from jaxgan.tasks.player import Player
@@ -34,23 +39,41 @@ class ClassifierTask(base.Task):
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
         frozen = FREEZE.index(config.model.freeze)
-        self.network = Classifier(
-            backbone(config.model.backbone, self.dtype, frozen), len(facts["class_names"])
-        )
+        self.network = Classifier(self._backbone(frozen), len(facts["class_names"]))
         self.augment = Augmentation(**config.augment)
-        rate = config.rate
-        epoch_steps = rate.epoch_steps or facts["examples"] / config.batch_size
-        self.rate = RampThenDecay(
-            rate.floor, rate.ramp_epochs, rate.hold_epochs, rate.decay, epoch_steps
-        )
-        peak = rate.peak * (rate.replicas or devices.count)
-        self.optimizer = fine_tuner(self.rate, peak, config.weight_decay, frozen)
+        self.rate = self._rate()
+        self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
+        self.optimizer = fine_tuner(self.rate, self.rates()["peak"], config.weight_decay, frozen)
         self.predictor = Predictor(
             self.network,
             preprocess_for(config, facts),
             devices,
             batch_size=devices.round_up(config.eval.batch_size or config.batch_size),
             flip=config.eval.flip,
+        )
+
+    def _backbone(self, frozen: int) -> nn.Module:
+        config, name = self.config, self.config.model.backbone
+        size, classes = config.data.image_size, len(self.facts["class_names"])
+        spec = modules.Spec((size, size, 3), classes, self.dtype, config, self.devices.kind)
+        backbone = modules.build(BACKBONES, name, spec)
+        if name in BACKBONES.built_in:
+            return backbone.clone(frozen=frozen)
+        images = jax.ShapeDtypeStruct((config.batch_size, *spec.shape), jnp.float32)
+        what, features = f"The backbone {name!r}", (config.batch_size, None)
+        variables = modules.check(backbone, what, "(images, train)", (images,), features)
+        with user_code.reporting_faults(f"{what} may draw random numbers only in training"):
+            jax.eval_shape(lambda *inputs: backbone.apply(*inputs, False), variables, images)
+        return backbone
+
+    def _rate(self) -> Rate:
+        config, rate = self.config, self.config.rate
+        if config.optimizer.schedule != "ramp_decay":
+            schedule = functools.partial(schedules.rate_schedule, config.optimizer, config.steps)
+            return lambda step, peak: schedule(peak)(step)
+        epoch_steps = rate.epoch_steps or self.facts["examples"] / config.batch_size
+        return RampThenDecay(
+            rate.floor, rate.ramp_epochs, rate.hold_epochs, rate.decay, epoch_steps
         )
 
     @staticmethod
@@ -81,8 +104,10 @@ class ClassifierTask(base.Task):
         }
 
     def init_state(self, key: jax.Array) -> State:
-        variables = self.network.init(key, jnp.zeros((1, 32, 32, 3)), train=False)
-        return {self.served: Player.create(variables, self.optimizer)}
+        size = self.config.data.image_size
+        _, variables = modules.initialize(self.network, key, jnp.zeros((1, size, size, 3)))
+        # The first update sets the peak, so that this program is the same at any rate.
+        return {self.served: with_peak(Player.create(variables, self.optimizer), jnp.float32(0))}
 
     def pretrained(self) -> dict[str, Weights]:
         name, source = self.config.model.backbone, weights_source(self.config)
@@ -106,19 +131,34 @@ class ClassifierTask(base.Task):
             return players
         _log.info("The earlier run had other classes, so the head starts afresh.")
         weights = players[self.served]
-        return {self.served: weights | {"params": {"backbone": weights["params"]["backbone"]}}}
+        body = {name: params for name, params in weights["params"].items() if name != "head"}
+        return {self.served: weights | {"params": body}}
 
     def schedule(self) -> list[base.Update]:
-        return [base.Update(self.served, self._update)]
+        return [base.Update(self.served, self._update, takes_rates=True)]
 
-    def _update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
-        player = state[self.served]
+    def rates(self) -> Rates:
+        return {"peak": self.config.rate.peak * (self.config.rate.replicas or self.devices.count)}
+
+    def resumed(self, state: State, saved_config: Mapping[str, Any]) -> State:
+        """The stored peak stays if only the number of devices has changed."""
+        if all(saved_config["rate"][key] == self.config.rate[key] for key in ("peak", "replicas")):
+            return state
+        peak = self.devices.replicate(np.float32(self.rates()["peak"]))
+        return {self.served: with_peak(state[self.served], peak)}
+
+    def _update(
+        self, state: State, batch: Batch, key: jax.Array, rates: Rates | None = None
+    ) -> tuple[State, Metrics]:
+        player: Tree = state[self.served]
+        stored, first = player.optimizer_state.hyperparams["peak"], (rates or self.rates())["peak"]
+        player = with_peak(player, jnp.where(stored > 0, stored, first))
         images, labels = self.augment(batch["image"], key, self.devices), batch["label"]
 
         @functools.partial(jax.value_and_grad, has_aux=True)
         def loss_and_gradients(params: Tree) -> tuple[jax.Array, tuple[jax.Array, Tree]]:
             variables = {"params": params, **player.stats}
-            logits, stats = self.network.apply(variables, images, True, mutable=["batch_stats"])
+            logits, stats = modules.apply_training(self.network, variables, key, images)
             loss = scores.cross_entropy(logits, labels, self.config.label_smoothing)
             return loss, (logits, stats)
 
@@ -129,7 +169,7 @@ class ClassifierTask(base.Task):
             "learning_rate": next_rate(self.rate, player.optimizer_state),
         }
         player = player.descend(self.devices.whole(gradients), self.optimizer)
-        return {self.served: player.replace(stats=stats)}, metrics
+        return {self.served: player.replace(stats=player.stats | stats)}, metrics
 
     def evaluator(self) -> base.Evaluator | None:
         opened = open_scored_images(self.config, self.facts)

@@ -44,7 +44,7 @@ def diagnose(model: GanModel, state: State, step: int) -> Report:
 
 def _deviation_within_class(model: GanModel) -> float:
     """From pairs of samples that share a label, so that one image a class counts as collapse."""
-    labels = np.linspace(0, model.task.generator.classes, _PAIRS, endpoint=False).astype(int)
+    labels = np.linspace(0, model.task.classes, _PAIRS, endpoint=False).astype(int)
     images = model.generate(model.noise(range(2 * _PAIRS)), np.repeat(labels, 2))
     return float(np.sqrt(np.mean(np.square(images[::2] - images[1::2])) / 2))
 
@@ -59,6 +59,7 @@ def _largest_spectral_norms(players: dict[str, Player]) -> dict[str, jax.Array]:
         norms = [
             spectral.power_iteration(kernels[(*path[:-1], "kernel")], u)[0]
             for path, u in vectors.items()
+            if path[-1] == "u" and (*path[:-1], "kernel") in kernels
         ]
         if norms:
             largest[name] = jnp.max(jnp.stack(norms))

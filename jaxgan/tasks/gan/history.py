@@ -24,7 +24,8 @@ def initial_history(augment: ConfigDict) -> History:
 
 def observe(real_images: jax.Array, real: jax.Array, fake: jax.Array) -> Metrics:
     """Sums up a batch, given the logits of its real and fake images."""
-    stride = real_images.shape[1] // 8  # A few pixels keep the reduction over devices small.
+    # A few pixels keep the reduction over devices small.
+    stride = max(real_images.shape[1] // 8, 1)
     pixels = real_images[:, stride // 2 :: stride, stride // 2 :: stride]
     # Wasserstein and relativistic logits have no natural zero, so judge them by their midpoint.
     midpoint = (real.mean() + fake.mean()) / 2

@@ -1,44 +1,53 @@
 """Adversarial losses and the critic's penalties, as functions of logits and gradients."""
 
-import dataclasses
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax.nn import relu, softplus
 
+from jaxgan import user_code
+from jaxgan.errors import UserError
+from jaxgan.registry import LOSSES as LOSSES
+from jaxgan.registry import Loss as Loss
+
 Judge = Callable[[jax.Array], jax.Array]  # From images to logits.
-OfLogits = Callable[[jax.Array, jax.Array], jax.Array]
+
+HINGE = Loss(
+    critic=lambda real, fake: relu(1 - real) + relu(1 + fake),
+    generator=lambda real, fake: -fake,
+)
+NON_SATURATING = Loss(
+    critic=lambda real, fake: softplus(-real) + softplus(fake),
+    generator=lambda real, fake: softplus(-fake),
+)
+WASSERSTEIN = Loss(
+    critic=lambda real, fake: fake - real,
+    generator=lambda real, fake: -fake,
+)
+RELATIVISTIC = Loss(
+    critic=lambda real, fake: softplus(fake - real),
+    generator=lambda real, fake: softplus(real - fake),
+    paired=True,
+)
 
 
-@dataclasses.dataclass(frozen=True)
-class Loss:
-    """Each player's loss for each example, from the logits of (real, fake) images."""
-
-    critic: OfLogits
-    generator: OfLogits
-    paired: bool = False  # Whether each fake is judged against the real image in its row.
-
-
-LOSSES = {
-    "hinge": Loss(
-        critic=lambda real, fake: relu(1 - real) + relu(1 + fake),
-        generator=lambda real, fake: -fake,
-    ),
-    "non_saturating": Loss(
-        critic=lambda real, fake: softplus(-real) + softplus(fake),
-        generator=lambda real, fake: softplus(-fake),
-    ),
-    "wasserstein": Loss(
-        critic=lambda real, fake: fake - real,
-        generator=lambda real, fake: -fake,
-    ),
-    "relativistic": Loss(
-        critic=lambda real, fake: softplus(fake - real),
-        generator=lambda real, fake: softplus(real - fake),
-        paired=True,
-    ),
-}
+def checked(name: str, rows: int) -> Loss:
+    """The registered loss. It is paired if the generator's side reads the real logits."""
+    loss, logits = LOSSES[name], jax.ShapeDtypeStruct((rows,), jnp.float32)
+    for player in ("critic", "generator"):
+        what = f"The {player}'s function of the loss {name!r}"
+        with user_code.reporting_faults(f"{what} failed when called as (real, fake)"):
+            traced = jax.make_jaxpr(getattr(loss, player))(logits, logits)
+        if (shapes := [each.shape for each in traced.out_avals]) not in ([(rows,)], [()]):
+            raise UserError(
+                f"{what} returns shapes {shapes} for {rows} logits, but must return one loss for "
+                "each example."
+            )
+    generator = traced.jaxpr
+    read = [*generator.outvars, *(each for step in generator.eqns for each in step.invars)]
+    reads_real = any(each is generator.invars[0] for each in read)
+    return Loss(loss.critic, loss.generator, loss.paired or reads_real)
 
 
 def squared_slopes(judge: Judge, images: jax.Array) -> jax.Array:

@@ -1,35 +1,69 @@
 """The two networks and their optimisers, from a config."""
 
 import dataclasses
+import functools
 
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices
+from jaxgan.errors import UserError
 from jaxgan.models import folding
 from jaxgan.models.gan import Critic, Generator
 from jaxgan.models.gan_layers import Style
 from jaxgan.models.plain_gan import PlainCritic, PlainGenerator
-
-_NETWORKS: dict[str, tuple[type[Generator], type[Critic]]] = {
-    "residual": (Generator, Critic),
-    "plain": (PlainGenerator, PlainCritic),
-}
+from jaxgan.registry import GANS
+from jaxgan.tasks import modules
 
 
 def build_networks(
     config: ConfigDict, classes: int, channels: int, devices: Devices
+) -> tuple[nn.Module, nn.Module]:
+    name, size = config.model.blocks, config.data.image_size
+    dtype = devices.compute_dtype(config.precision)
+    spec = modules.Spec((size, size, channels), classes, dtype, config, devices.kind)
+    networks = modules.build(GANS, name, spec)
+    if name not in GANS.built_in:
+        _check(name, networks, spec)
+    return networks
+
+
+def _check(name: str, networks: object, spec: modules.Spec) -> None:
+    if not isinstance(networks, tuple | list) or len(networks) != 2:
+        raise UserError(f"The builder of the network {name!r} must return (generator, critic).")
+    rows = max(spec.config.batch_size // spec.config.accumulate, 1)
+    z = jax.ShapeDtypeStruct((rows, spec.config.model.z_dim), jnp.float32)
+    images = jax.ShapeDtypeStruct((rows, *spec.shape), jnp.float32)
+    labels = jax.ShapeDtypeStruct((rows,), jnp.int32)
+    calls = [
+        ("generator", "(z, labels, train)", (z, labels), images.shape),
+        ("critic", "(images, labels, train)", (images, labels), labels.shape),
+    ]
+    for network, (role, *call) in zip(networks, calls, strict=True):
+        what = f"The {role} of {name!r}"
+        variables = modules.check(network, what, *call)  # type: ignore[arg-type]
+        if "params" not in variables:
+            raise UserError(f"{what} has no parameters to train.")
+        if "history" in variables:
+            raise UserError(f"{what} has a collection 'history', which jaxgan uses. Rename it.")
+
+
+def _built_in(
+    generator_class: type[Generator], critic_class: type[Critic], spec: modules.Spec
 ) -> tuple[Generator, Critic]:
-    model, image_size = config.model, config.data.image_size
+    config, classes = spec.config, spec.classes
+    model, (image_size, _, channels) = config.model, spec.shape
     attention_size = (model.attention_size or min(image_size // 4, 64)) if model.attention else 0
     style = Style(
-        dtype=devices.compute_dtype(config.precision),
-        form=folding.best_form(devices.kind) if config.folding == "auto" else config.folding,
+        dtype=spec.dtype,
+        form=folding.best_form(spec.device_kind) if config.folding == "auto" else config.folding,
         spectral_norm=model.spectral_norm,
         orthogonal=model.orthogonal_init,
         remat=config.remat,
     )
-    generator_class, critic_class = _NETWORKS[model.blocks]
     generator = generator_class(
         image_size=image_size,
         channels=channels,
@@ -50,7 +84,13 @@ def build_networks(
     return generator, critic
 
 
-def build_optimizer(settings: ConfigDict, learning_rate: float) -> optax.GradientTransformation:
+residual = functools.partial(_built_in, Generator, Critic)
+plain = functools.partial(_built_in, PlainGenerator, PlainCritic)
+
+
+def build_optimizer(
+    settings: ConfigDict, learning_rate: jax.Array | float
+) -> optax.GradientTransformation:
     if settings.name == "rmsprop":
         # As a schedule, because plain RMSProp keeps no count of its updates.
         rate = optax.constant_schedule(learning_rate)

@@ -1,15 +1,17 @@
 """Each player's loss on one batch: augment, judge, penalise."""
 
 import dataclasses
+import functools
+import inspect
 from typing import NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
-from jaxgan.models import spectral
-from jaxgan.models.gan import Critic
+from jaxgan.tasks import modules
 from jaxgan.tasks.base import Metrics
 from jaxgan.tasks.gan import history, losses
 from jaxgan.tasks.gan.augment import augment
@@ -22,7 +24,7 @@ class Labelled(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """What comes with a loss: the critic's next statistics, and numbers to log."""
+    """What comes with a loss: the critic's statistics that changed, and numbers to log."""
 
     critic_stats: dict[str, Tree]
     metrics: Metrics
@@ -31,12 +33,12 @@ class Verdict(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Objective:
     config: ConfigDict
-    network: Critic
+    network: nn.Module
     devices: Devices
 
-    @property
+    @functools.cached_property
     def loss(self) -> losses.Loss:
-        return losses.LOSSES[self.config.loss]
+        return losses.checked(self.config.loss, self.config.batch_size)
 
     @property
     def pairs_labels(self) -> bool:
@@ -49,7 +51,7 @@ class Objective:
         real_key, fake_key, mix_key = jax.random.split(key, 3)
         untouched = real.images
         real, fake = self._augment(critic, real, real_key), self._augment(critic, fake, fake_key)
-        real_logits, fake_logits, stats = self._judge_both(critic, real, fake)
+        real_logits, fake_logits, stats = self._judge_both(critic, real, fake, fake_key)
         loss = self.loss.critic(real_logits, fake_logits).mean()
         metrics = history.observe(untouched, real_logits, fake_logits)
         weights = self.config.penalty
@@ -58,13 +60,13 @@ class Objective:
             metrics[f"penalty/{name}"] = penalty
             return weight * penalty
 
-        def judge_as(labels: jax.Array) -> losses.Judge:
-            return lambda images: self._judge(critic, Labelled(images, labels))[0]
+        def judge_as(labels: jax.Array, key: jax.Array) -> losses.Judge:
+            return lambda images: self._judge(critic, Labelled(images, labels), key)[0]
 
         if weights.gradient:
             share = self.devices.split(jax.random.uniform(mix_key, (len(real.labels), 1, 1, 1)))
             mixed = share * real.images + (1 - share) * fake.images
-            penalty = losses.gradient_penalty(judge_as(real.labels), mixed)
+            penalty = losses.gradient_penalty(judge_as(real.labels, mix_key), mixed)
             loss += add("gradient", weights.gradient, penalty)
         if weights.lecam:
             past = critic.stats["history"]
@@ -72,9 +74,9 @@ class Objective:
             penalty = losses.lecam_penalty(real_logits, fake_logits, *anchors)
             loss += add("lecam", weights.lecam, penalty)
         metrics["loss/critic"] = loss
-        for name, side in (("r1", real), ("r2", fake)):
+        for name, side, side_key in (("r1", real, real_key), ("r2", fake, fake_key)):
             if lazy_turn and weights[name]:
-                penalty = losses.zero_centred_penalty(judge_as(side.labels), side.images)
+                penalty = losses.zero_centred_penalty(judge_as(side.labels, side_key), side.images)
                 # Scaled up to make good the updates that go without it.
                 loss += add(name, weights[name] * weights.every * self.config.critic_steps, penalty)
         return loss, Verdict(stats, metrics)
@@ -83,10 +85,19 @@ class Objective:
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array
     ) -> tuple[jax.Array, Verdict]:
         real_key, fake_key = jax.random.split(key)
-        fake_logits, stats = self._judge(critic, self._augment(critic, fake, fake_key))
-        real_logits = jnp.zeros_like(fake_logits)
-        if self.loss.paired:
-            real_logits, _ = self._judge(critic, self._augment(critic, real, real_key))
+        fake = self._augment(critic, fake, fake_key)
+        if "batch_stats" in critic.stats:
+            # Batch norm must see the mixture that the critic is trained on. Among fakes alone it
+            # would take away whatever they have in common, such as being too dark.
+            real = self._augment(critic, real, real_key)
+            real_logits, fake_logits, stats = self._judge_both(critic, real, fake, fake_key)
+        else:
+            fake_logits, stats = self._judge(critic, fake, fake_key)
+            real_logits = jnp.zeros_like(fake_logits)
+            if self.loss.paired:
+                real_logits, _ = self._judge(
+                    critic, self._augment(critic, real, real_key), real_key
+                )
         loss = self.loss.generator(real_logits, fake_logits).mean()
         return loss, Verdict(stats, {"loss/generator": loss})
 
@@ -96,19 +107,22 @@ class Objective:
         return Labelled(self.devices.split(images), batch.labels)
 
     def _judge(
-        self, critic: Player, rows: Labelled, batches: int = 1
+        self, critic: Player, rows: Labelled, key: jax.Array, batches: int = 1
     ) -> tuple[jax.Array, dict[str, Tree]]:
-        variables, mutable = critic.variables, spectral.COLLECTION
-        logits, changed = self.network.apply(variables, *rows, batches, mutable=mutable)
-        return logits, {**critic.stats, **changed}
+        asks = "batches" in inspect.signature(self.network.__call__).parameters
+        options = {"batches": batches} if asks else {}
+        logits, stats = modules.apply_training(
+            self.network, critic.variables, key, *rows, **options
+        )
+        return logits.astype(jnp.float32), stats
 
     def _judge_both(
-        self, critic: Player, real: Labelled, fake: Labelled
+        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array
     ) -> tuple[jax.Array, jax.Array, dict[str, Tree]]:
         # Interleaved, since joining them end to end would move rows between devices.
         both = jax.tree.map(
             lambda a, b: jnp.stack([a, b], axis=1).reshape(-1, *a.shape[1:]), real, fake
         )
-        logits, stats = self._judge(critic, both, batches=2)
+        logits, stats = self._judge(critic, both, key, batches=2)
         real_logits, fake_logits = logits.reshape(-1, 2).T
         return real_logits, fake_logits, stats

@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
+import flax.errors
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,8 +15,17 @@ from jaxgan.data import sources
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.scorer import Scorer
-from jaxgan.tasks import descriptions
-from jaxgan.tasks.base import Batch, Evaluator, Facts, Report, State, Task, Update, Weights
+from jaxgan.tasks import descriptions, modules, schedules
+from jaxgan.tasks.base import (
+    Evaluator,
+    Facts,
+    Metrics,
+    Rates,
+    Report,
+    State,
+    Update,
+    Weights,
+)
 from jaxgan.tasks.gan import health, sheets, warm_start
 from jaxgan.tasks.gan.average import with_standing_statistics
 from jaxgan.tasks.gan.history import initial_history
@@ -22,128 +33,117 @@ from jaxgan.tasks.gan.model import GanModel
 from jaxgan.tasks.gan.networks import build_networks, build_optimizer
 from jaxgan.tasks.gan.objective import Objective
 from jaxgan.tasks.gan.updates import Game
-from jaxgan.tasks.images import host_batches, preprocess_for
+from jaxgan.tasks.image_task import ImageTask, RealImages
+from jaxgan.tasks.images import preprocess_for
 from jaxgan.tasks.player import Player
 
 _PREVIEW_COLUMNS = 10
 _SAMPLING_PIXELS = 100 * 32 * 32
 
 
-@dataclasses.dataclass(frozen=True)
-class RealImages:
-    config: ConfigDict
-    source: sources.ImageSource
-
-    @property
-    def facts(self) -> Facts:
-        source = self.source
-        conditional = self.config.model.conditional and len(source.class_names) > 1
-        return {
-            "class_names": list(source.class_names) if conditional else [],
-            "channels": self.config.data.channels or source.channels,
-            "examples": len(source),
-            "fingerprint": source.fingerprint,
-        }
-
-    def batches(self, start: int) -> Iterator[Batch]:
-        for batch in host_batches(self.source, self.config, self.facts, start):
-            if not self.config.model.conditional:
-                batch = {**batch, "label": np.zeros(len(batch["label"]), np.int32)}
-            yield batch
-
-
-class GanTask(Task):
+class GanTask(ImageTask):
     served = "average"
     free_keys = ("health.*", "preview_size", "folding", "remat")
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
-        classes = max(len(facts["class_names"]), 1)
-        self.generator, self.critic = build_networks(config, classes, facts["channels"], devices)
+        self.generator, self.critic = build_networks(
+            config, self.classes, facts["channels"], devices
+        )
         self.batch_parts = config.accumulate
         self.max_rollbacks = config.health.rollbacks
+        self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         self.preprocess = preprocess_for(config, facts)
-        self.game = Game(
-            config,
-            devices,
-            self.generator,
-            Objective(config, self.critic, devices),
-            build_optimizer(config.optimizer, config.optimizer.generator_lr),
-            build_optimizer(config.optimizer, config.optimizer.critic_lr),
-        )
-        self.generate = jax.jit(self.generator.apply, out_shardings=devices.by_rows)
-        self.sampling_rows = devices.round_up(max(_SAMPLING_PIXELS // config.data.image_size**2, 4))
+        objective = Objective(config, self.critic, devices)
+        self.game = Game(config, devices, self.generator, self.classes, objective, self.rates())
+        self.generate = jax.jit(self.apply_generator, out_shardings=devices.by_rows)
+        rows_per_device = np.clip(_SAMPLING_PIXELS // config.data.image_size**2, 4, 32)
+        self.sampling_rows = int(rows_per_device) * devices.count
 
     @staticmethod
     def open_data(config: ConfigDict) -> RealImages:
         try:
-            source = sources.open_training_source(config.data)
+            return ImageTask.open_data(config)
         except UserError as error:
             if "imagenet2012" not in config.data.source:
                 raise
-            raise UserError(
+            raise type(error)(
                 f"{error}\nTo train on your own images, add --config.data.source=FOLDER. To try "
                 "jaxgan with no data at all, use --config=configs/sagan.py:quick."
             ) from error
-        if source.multi_label and config.model.conditional:
-            raise UserError(
-                f"{source.name} has several labels for each image, but a GAN takes one. "
-                "Ignore them with --config.model.conditional=false."
-            )
-        return RealImages(config, source)
-
-    @staticmethod
-    def assumed_facts(config: ConfigDict) -> Facts:
-        classes = (config.data.num_classes or 1000) if config.model.conditional else 0
-        return {
-            "class_names": list(map(str, range(classes))),
-            "channels": config.data.channels or 3,
-        }
-
-    def describe_data(self) -> str:
-        return descriptions.training_images(self.config, self.facts)
-
-    def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
-        rows, size = self.config.batch_size, self.config.data.image_size
-        return {
-            "image": jax.ShapeDtypeStruct((rows, size, size, self.facts["channels"]), jnp.uint8),
-            "label": jax.ShapeDtypeStruct((rows,), jnp.int32),
-        }
 
     def init_state(self, key: jax.Array) -> State:
         generator_key, critic_key = jax.random.split(key)
-        z, labels = jnp.zeros((1, self.config.model.z_dim)), jnp.zeros(1, jnp.int32)
-        images, generator = self.generator.init_with_output(generator_key, z, labels)
-        critic = dict(self.critic.init(critic_key, images, labels))
+        rows = max(self.config.batch_size // self.config.accumulate, 1)
+        z, labels = jnp.zeros((rows, self.config.model.z_dim)), jnp.zeros(rows, jnp.int32)
+        images, generator = modules.initialize(self.generator, generator_key, z, labels)
+        _, critic = modules.initialize(self.critic, critic_key, images.astype(jnp.float32), labels)
         critic["history"] = initial_history(self.config.augment)
+        optimizer = build_optimizer(self.config.optimizer, 0.0)  # Its state holds no rate.
         return {
-            "generator": Player.create(generator, self.game.generator_optimizer),
-            "critic": Player.create(critic, self.game.critic_optimizer),
+            "generator": Player.create(generator, optimizer),
+            "critic": Player.create(critic, optimizer),
             "average": Player.create(generator),
         }
 
     def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
-        return warm_start.inherit(players, facts["class_names"], self.facts["class_names"])
+        def shapes_for(classes: int) -> dict[str, Weights]:
+            names = {"class_names": list(map(str, range(classes)))}
+            task = GanTask(self.config, self.facts | names, self.devices)
+            return {name: player.variables for name, player in task.state_shapes.items()}
+
+        old, new = facts["class_names"], self.facts["class_names"]
+        return warm_start.inherit(players, old, new, shapes_for)
+
+    def rates(self) -> Rates:
+        settings = self.config.optimizer
+        return {"generator": settings.generator_lr, "critic": settings.critic_lr}
 
     def schedule(self) -> list[Update]:
-        config, game = self.config, self.game
-        critic_update = Update("critic", game.critic_update)
-        generator_update = Update("generator", game.generator_update, reads_batch=False)
+        config = self.config
+        critic_update = self._update("critic", "critic_update")
+        generator_update = self._update("generator", "generator_update", reads_batch=False)
         schedule = [critic_update] * config.critic_steps + [generator_update]
         if config.reuse_fakes:
-            schedule[-2:] = [Update("critic and generator", game.joint_update)]
+            schedule[-2:] = [self._update("critic and generator", "joint_update")]
         if config.penalty.r1 or config.penalty.r2:
             first = schedule[0]
-            apply = functools.partial(first.apply, lazy_turn=True)  # type: ignore[call-arg]
-            penalised = Update(f"penalised {first.name}", apply)
+            apply = functools.partial(first.apply, lazy_turn=True)
+            penalised = dataclasses.replace(first, name=f"penalised {first.name}", apply=apply)
             lazily = dataclasses.replace(first, lazy=penalised, lazy_every=config.penalty.every)
             schedule[0] = lazily if config.penalty.every > 1 else penalised
         return schedule
 
-    def settling(self) -> Callable[[Player], Player]:
+    def _update(self, name: str, method: str, reads_batch: bool = True) -> Update:
+        def apply(
+            *inputs: Any, rates: Rates | None = None, **options: Any
+        ) -> tuple[State, Metrics]:
+            game = dataclasses.replace(self.game, rates=rates or self.rates())
+            return getattr(game, method)(*inputs, **options)
+
+        return Update(name, apply, reads_batch, takes_rates=True)
+
+    def settling(self) -> Callable[[Player], Player] | None:
+        has_statistics = "batch_stats" in self.state_shapes["average"].stats
+        if not (has_statistics and self.config.average.standing_batches):
+            return None
         return lambda average: with_standing_statistics(
-            average, self.generator, self.config, self.devices
+            average, self.generator, self.classes, self.config, self.devices
         )
+
+    def apply_generator(self, weights: Weights, z: jax.Array, labels: jax.Array) -> jax.Array:
+        """The generator outside training. An image depends on its own z and label alone."""
+        apply: Callable = functools.partial(self.generator.apply, weights)
+        try:
+            return apply(z, labels, False).astype(jnp.float32)
+        except flax.errors.InvalidRngError:
+            # It draws noise even now. Every row gets the same draw, as StyleGAN's samples do.
+            def one(z: jax.Array, label: jax.Array) -> jax.Array:
+                return apply(z[None], label[None], False, rngs=modules.streams(jax.random.key(0)))[
+                    0
+                ]
+
+            return jax.vmap(one)(z, labels).astype(jnp.float32)
 
     def evaluator(self) -> Evaluator | None:
         config = self.config
@@ -161,7 +161,7 @@ class GanTask(Task):
         def samples(model: GanModel) -> Iterator[jax.Array]:
             for start in range(0, config.eval.samples, scorer.batch_size):
                 indices = range(start, start + scorer.batch_size)
-                labels = np.array(indices, np.int32) % self.generator.classes
+                labels = np.array(indices, np.int32) % self.classes
                 inputs = self.devices.scatter((model.noise(indices), labels))
                 yield self.generate(model.weights, *inputs)
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
@@ -10,11 +11,12 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
-from jaxgan.models.gan import Generator
-from jaxgan.tasks.base import Batch, Metrics, State
+from jaxgan.tasks import modules, schedules
+from jaxgan.tasks.base import Batch, Metrics, Rates, State
 from jaxgan.tasks.gan import history
 from jaxgan.tasks.gan.augment import mirror
 from jaxgan.tasks.gan.average import follow
+from jaxgan.tasks.gan.networks import build_optimizer
 from jaxgan.tasks.gan.objective import Labelled, Objective, Verdict
 from jaxgan.tasks.player import Player
 
@@ -25,29 +27,29 @@ Stats = dict[str, Tree]
 class Game:
     config: ConfigDict
     devices: Devices
-    generator: Generator
+    generator: nn.Module
+    classes: int
     objective: Objective
-    generator_optimizer: optax.GradientTransformation
-    critic_optimizer: optax.GradientTransformation
+    rates: Rates  # Each player's peak.
 
     def critic_update(
         self, state: State, batch: Batch, key: jax.Array, lazy_turn: bool = False
     ) -> tuple[State, Metrics]:
         def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, Verdict, Stats]:
             real, z, labels, key = self.deal(batch, key)
-            images, stats = self._generate(state["generator"], z, labels)
+            images, stats = self._generate(state["generator"], z, labels, key)
             fake = Labelled(images, labels)
             return *self._critic_gradients(state["critic"], real, fake, key, lazy_turn), stats
 
         gradients, verdict, generator_stats = self._mean_over_parts(on_part, batch, key)
         critic, metrics = self._train_critic(state["critic"], gradients, verdict)
-        generator = state["generator"].replace(stats=generator_stats)
+        generator = _with_stats(state["generator"], generator_stats)
         return state | {"critic": critic, "generator": generator}, metrics
 
     def generator_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
         def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, Verdict, Stats]:
             real, z, labels, key = self.deal(batch, key)
-            fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels)
+            fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
             return *self._generator_gradients(state["critic"], real, fake, key, pull_back), stats
 
         return self._train_generator(state, *self._mean_over_parts(on_part, batch, key))
@@ -58,7 +60,7 @@ class Game:
         """A critic update and then a generator update, on the same fakes."""
         real, z, labels, key = self.deal(batch, key)
         critic_key, generator_key = jax.random.split(key)
-        fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels)
+        fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
         found = self._critic_gradients(state["critic"], real, fake, critic_key, lazy_turn)
         critic, critic_metrics = self._train_critic(state["critic"], *found)
         found = self._generator_gradients(critic, real, fake, generator_key, pull_back)
@@ -70,7 +72,7 @@ class Game:
     ) -> tuple[Labelled, jax.Array, jax.Array, jax.Array]:
         """The real images as floats, noise and labels for as many fakes, and a fresh key."""
         z_key, label_key, mirror_key, key = jax.random.split(key, 4)
-        rows, classes = len(batch["label"]), self.generator.classes
+        rows, classes = len(batch["label"]), self.classes
         images = mirror(batch["image"], mirror_key) if self.config.augment.flip else batch["image"]
         real_labels = batch["label"] if classes > 1 else jnp.zeros_like(batch["label"])
         real = Labelled(images * (2 / 255) - 1, real_labels)
@@ -80,16 +82,17 @@ class Game:
         real, z, labels = self.devices.split((real, z, labels))
         return real, z, labels, key
 
-    def _generate(self, player: Player, z: jax.Array, labels: jax.Array) -> tuple[jax.Array, Stats]:
-        mutable = list(player.stats)
-        images, stats = self.generator.apply(player.variables, z, labels, True, mutable=mutable)
-        return images, dict(stats)
+    def _generate(
+        self, player: Player, z: jax.Array, labels: jax.Array, key: jax.Array
+    ) -> tuple[jax.Array, Stats]:
+        images, stats = modules.apply_training(self.generator, player.variables, key, z, labels)
+        return images.astype(jnp.float32), stats
 
     def _generate_with_vjp(
-        self, player: Player, z: jax.Array, labels: jax.Array
+        self, player: Player, z: jax.Array, labels: jax.Array, key: jax.Array
     ) -> tuple[Labelled, Callable, Stats]:
         images, pull_back, stats = jax.vjp(
-            lambda params: self._generate(player.replace(params=params), z, labels),
+            lambda params: self._generate(player.replace(params=params), z, labels, key),
             player.params,
             has_aux=True,
         )
@@ -120,14 +123,13 @@ class Game:
         past = history.advance(
             critic.stats["history"], verdict.metrics, config.augment, config.batch_size
         )
-        critic = critic.replace(stats=verdict.critic_stats | {"history": past})
-        gradients = jax.tree.map(_as_stored, self.devices.whole(gradients))
-        critic = critic.descend(gradients, self.critic_optimizer)
+        critic = _with_stats(critic, verdict.critic_stats | {"history": past})
+        critic, progress = self._descend("critic", critic, gradients, config.critic_steps)
         if limit := config.penalty.clip:
             critic = critic.replace(
                 params=jax.tree.map(lambda p: p.clip(-limit, limit), critic.params)
             )
-        metrics = verdict.metrics | _progress("critic", critic, gradients)
+        metrics = verdict.metrics | progress
         if config.augment.kinds:
             metrics["augment/strength"] = past["augment_strength"]
         return critic, metrics
@@ -135,15 +137,29 @@ class Game:
     def _train_generator(
         self, state: State, gradients: Tree, verdict: Verdict, stats: Stats
     ) -> tuple[State, Metrics]:
-        generator = state["generator"].replace(stats=stats)
-        gradients = jax.tree.map(_as_stored, self.devices.whole(gradients))
-        generator = generator.descend(gradients, self.generator_optimizer)
+        generator = _with_stats(state["generator"], stats)
+        generator, progress = self._descend("generator", generator, gradients, 1)
         state = {
             "generator": generator,
-            "critic": state["critic"].replace(stats=verdict.critic_stats),
+            "critic": _with_stats(state["critic"], verdict.critic_stats),
             "average": follow(state["average"], generator, self.config.average.decay),
         }
-        return state, verdict.metrics | _progress("generator", generator, gradients)
+        return state, verdict.metrics | progress
+
+    def _descend(
+        self, name: str, player: Player, gradients: Tree, updates_per_step: int
+    ) -> tuple[Player, Metrics]:
+        settings = self.config.optimizer
+        # The optimiser gets a plain number, so that its state is the same under any schedule.
+        schedule = schedules.rate_schedule(settings, self.config.steps, self.rates[name])
+        rate = jnp.asarray(schedule(player.update_count // updates_per_step))
+        gradients = jax.tree.map(_as_stored, self.devices.whole(gradients))
+        player = player.descend(gradients, build_optimizer(settings, rate))
+        return player, {
+            f"updates/{name}": player.update_count,
+            f"gradient_norm/{name}": optax.tree.norm(gradients),
+            f"learning_rate/{name}": rate,
+        }
 
     def _mean_over_parts(
         self, function: Callable[[Batch, jax.Array], Tree], batch: Batch, key: jax.Array
@@ -156,8 +172,12 @@ class Game:
         parts = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
         keys = jax.random.split(key, count)
 
+        def add_share(total: jax.Array, part: jax.Array) -> jax.Array:
+            # A module's own counters are whole numbers, and the same in every part.
+            return total + (1 / count) * part if jnp.issubdtype(part.dtype, jnp.floating) else part
+
         def add(total: Tree, inputs: tuple[Batch, jax.Array]) -> tuple[Tree, None]:
-            return optax.tree.add_scale(total, 1 / count, function(*inputs)), None
+            return jax.tree.map(add_share, total, function(*inputs)), None
 
         shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], parts), key)
         return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), (parts, keys))[0]
@@ -173,8 +193,5 @@ def _as_stored(gradient: jax.Array) -> jax.Array:
     return gradient
 
 
-def _progress(name: str, player: Player, gradients: Tree) -> Metrics:
-    return {
-        f"updates/{name}": player.update_count,
-        f"gradient_norm/{name}": optax.tree.norm(gradients),
-    }
+def _with_stats(player: Player, changed: Stats) -> Player:
+    return player.replace(stats=player.stats | changed)

@@ -1,38 +1,53 @@
 """Carrying another run's networks over to new classes."""
 
-from collections.abc import Sequence
-from typing import Any
+import logging
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from flax import traverse_util
 
 from jaxgan.tasks.base import Weights
 
+_log = logging.getLogger(__name__)
+
 
 def inherit(
-    players: dict[str, Weights], old_names: Sequence[str], new_names: Sequence[str]
+    players: dict[str, Weights],
+    old_names: Sequence[str],
+    new_names: Sequence[str],
+    shapes_for: Callable[[int], dict[str, Weights]],
 ) -> dict[str, Weights]:
-    """Both generators start from the old average, and the critic, if there is one, from itself."""
+    """Both generators start from the old average, and the critic, if there is one, from itself.
+
+    `shapes_for` gives the shapes of each player's variables for a number of classes.
+    """
     inherited = {"generator": players["average"], "average": players["average"]}
     if "critic" in players:
         inherited["critic"] = {k: v for k, v in players["critic"].items() if k != "history"}
-        if len(new_names) < 2:
-            inherited["critic"] = {
-                collection: {k: v for k, v in layers.items() if k != "projection"}
-                for collection, layers in inherited["critic"].items()
-            }
+    if list(old_names) == list(new_names):
+        return inherited
 
     def rows(table: np.ndarray) -> np.ndarray:
         """A class keeps its row if its name is known; a new one starts as the mean class."""
         known = dict(zip(old_names, table, strict=False))
         return np.stack([known.get(name, table.mean(axis=0)) for name in new_names or [""]])
 
-    def adapt(path: tuple[Any, ...], array: np.ndarray) -> np.ndarray:
-        if path[-2:] == ("projection", "kernel"):
-            return rows(array.T).T
-        in_block = path[2].startswith("block") and path[-1] in ("gamma", "beta")
-        return rows(array) if in_block or path[-1] == "embedding" else array
-
-    return {
-        name: dict(each) for name, each in traverse_util.path_aware_map(adapt, inherited).items()
-    }
+    # The axes that belong to classes are those that grow when there is one class more.
+    classes = max(len(new_names), 1)
+    now, grown = (traverse_util.flatten_dict(shapes_for(n)) for n in (classes, classes + 1))
+    adapted = {}
+    for path, array in traverse_util.flatten_dict(inherited).items():
+        if path not in now and path in grown:
+            continue  # Only a network with classes has it.
+        if path not in now or path not in grown or now[path].shape == grown[path].shape:
+            adapted[path] = array
+            continue
+        axis, *others = np.flatnonzero(np.not_equal(now[path].shape, grown[path].shape))
+        if not others and (now[path].shape[axis], grown[path].shape[axis]) == (
+            classes,
+            classes + 1,
+        ):
+            adapted[path] = np.moveaxis(rows(np.moveaxis(array, axis, 0)), 0, axis)
+        else:
+            _log.info("%s starts afresh, since its shape depends on the classes.", ".".join(path))
+    return traverse_util.unflatten_dict(adapted)

@@ -10,6 +10,7 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
+from jaxgan import interruption
 from jaxgan.data.text import evaluation_windows
 from jaxgan.devices import Devices
 from jaxgan.models.lstm import CharLSTM
@@ -57,6 +58,7 @@ def score(
     sums: dict[str, float] = collections.defaultdict(float)
     with progress_bar("Evaluating", len(ids), " characters", unit_scale=True) as bar:
         for batch in batches:
+            interruption.check()
             found = devices.fetch(totals(network, weights, devices.scatter(batch)))
             for name, value in found.items():
                 sums[name] += float(value)

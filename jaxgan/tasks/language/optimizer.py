@@ -5,28 +5,27 @@ import optax
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Tree
+from jaxgan.tasks import schedules
+from jaxgan.tasks.base import Rates
 
 # Sizes Muon's updates like Adam's, so that one learning rate serves both.
 _MUON_UPDATE_RMS = 0.2
 
 
-def learning_rate(settings: ConfigDict, steps: int) -> optax.Schedule:
-    """Rises to the peak over the warm-up, then holds or falls to reach zero after the last step."""
-    peak, warmup = settings.learning_rate, settings.warmup_steps
-    remaining = max(steps - warmup, 1)
-    after_warmup = {
-        "constant": optax.constant_schedule(peak),
-        "linear": optax.linear_schedule(peak, 0.0, remaining),
-        "cosine": optax.cosine_decay_schedule(peak, remaining),
-    }[settings.schedule]
-    if not warmup:
-        return after_warmup
-    rise = optax.linear_schedule(peak / (warmup + 1), peak, warmup)
-    return optax.join_schedules([rise, after_warmup], [warmup])
+def rates(settings: ConfigDict) -> Rates:
+    # The rise is worked out here in double precision, so that stored runs keep their exact rates.
+    peak = settings.learning_rate
+    return {"peak": peak, "rise": schedules.warmup_rise(settings, peak)}
 
 
-def build_optimizer(settings: ConfigDict, steps: int) -> optax.GradientTransformation:
-    rate, decay = learning_rate(settings, steps), settings.weight_decay
+def learning_rate(settings: ConfigDict, steps: int, given: Rates | None = None) -> optax.Schedule:
+    return schedules.rate_schedule(settings, steps, **(given or rates(settings)))
+
+
+def build_optimizer(
+    settings: ConfigDict, steps: int, given: Rates | None = None
+) -> optax.GradientTransformation:
+    rate, decay = learning_rate(settings, steps, given), settings.weight_decay
     optimizer = optax.adamw(
         rate, settings.beta1, settings.beta2, settings.epsilon, weight_decay=decay, mask=_matrices
     )

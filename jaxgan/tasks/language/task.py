@@ -12,11 +12,13 @@ from ml_collections import ConfigDict
 from jaxgan.data.text import OPENING
 from jaxgan.devices import Devices, Tree
 from jaxgan.models.lstm import CharLSTM
+from jaxgan.tasks import schedules
 from jaxgan.tasks.base import (
     Batch,
     Evaluator,
     Facts,
     Metrics,
+    Rates,
     Report,
     State,
     Task,
@@ -25,7 +27,7 @@ from jaxgan.tasks.base import (
 )
 from jaxgan.tasks.language import corpus, evaluation
 from jaxgan.tasks.language.model import LanguageModel, encode_prompt
-from jaxgan.tasks.language.optimizer import build_optimizer, learning_rate
+from jaxgan.tasks.language.optimizer import build_optimizer, learning_rate, rates
 from jaxgan.tasks.player import Player
 
 
@@ -37,7 +39,7 @@ class LanguageTask(Task):
         super().__init__(config, facts, devices)
         self.network = CharLSTM(len(facts["vocabulary"]), dtype=self.dtype, **config.model)
         self.optimizer = build_optimizer(config.optimizer, config.steps)
-        self.schedule_depends_on_steps = config.optimizer.schedule != "constant"
+        self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
 
     @staticmethod
     def open_data(config: ConfigDict) -> corpus.TrainingText:
@@ -82,7 +84,10 @@ class LanguageTask(Task):
         return {self.served: {"params": params | changed}}
 
     def schedule(self) -> list[Update]:
-        return [Update(self.served, self._update)]
+        return [Update(self.served, self._update, takes_rates=True)]
+
+    def rates(self) -> Rates:
+        return rates(self.config.optimizer)
 
     def loss(self, params: Tree, batch: Batch, key: jax.Array) -> jax.Array:
         """Mean cross-entropy in nats."""
@@ -91,12 +96,15 @@ class LanguageTask(Task):
         )
         return optax.softmax_cross_entropy_with_integer_labels(logits, batch["target"]).mean()
 
-    def _update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
+    def _update(
+        self, state: State, batch: Batch, key: jax.Array, rates: Rates | None = None
+    ) -> tuple[State, Metrics]:
+        settings = self.config.optimizer, self.config.steps, rates
         player = state[self.served]
         loss, gradients = jax.value_and_grad(self.loss)(player.params, batch, key)
-        rate = learning_rate(self.config.optimizer, self.config.steps)(player.update_count)
+        rate = learning_rate(*settings)(player.update_count)
         metrics = {"loss": loss, "learning_rate": jnp.asarray(rate)}
-        player = player.descend(self.devices.whole(gradients), self.optimizer)
+        player = player.descend(self.devices.whole(gradients), build_optimizer(*settings))
         return {self.served: player}, metrics
 
     def evaluator(self) -> Evaluator | None:

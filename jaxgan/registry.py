@@ -1,0 +1,197 @@
+"""The tasks, GAN networks, losses and backbones that a config can name. This imports no JAX."""
+
+import dataclasses
+import os
+import pkgutil
+import sys
+import types
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from jaxgan.errors import UserError
+
+if TYPE_CHECKING:
+    import jax
+    from ml_collections import ConfigDict
+
+    from jaxgan.tasks.base import Task
+
+Part = TypeVar("Part")
+Builder = TypeVar("Builder", bound=Callable[..., Any])
+OfLogits = Callable[["jax.Array", "jax.Array"], "jax.Array"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Loss:
+    """Each player's loss for each example, from the logits of (real, fake) images."""
+
+    critic: OfLogits
+    generator: OfLogits
+    paired: bool = False  # Whether each fake must have the label of the real image in its row.
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskSettings:
+    defaults: Callable[[], "ConfigDict | Mapping[str, Any]"]
+    check: Callable[["ConfigDict"], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Origin:
+    """Where a part was registered."""
+
+    file: str  # Empty in a notebook.
+    code: types.CodeType
+    line: int
+
+    @classmethod
+    def of_caller(cls) -> "_Origin":
+        frame = sys._getframe(2)
+        file = frame.f_globals.get("__file__")
+        return cls(os.path.realpath(file) if file else "", frame.f_code, frame.f_lineno)
+
+    def repeats(self, earlier: "_Origin") -> bool:
+        """Whether this is the same file or notebook being run again, perhaps after an edit."""
+        same_run = self.code is earlier.code
+        return self.file == earlier.file and (not same_run or self.line == earlier.line)
+
+
+class Registry(Mapping[str, Part]):
+    """Parts by name. A built-in one is given as "module:attribute", and imported on first use."""
+
+    def __init__(self, kind: str, **built_in: str) -> None:
+        self.kind = kind
+        self.built_in = built_in
+        self.added: dict[str, tuple[Part, _Origin]] = {}
+
+    def add(self, name: str, part: Part, origin: _Origin) -> None:
+        if not isinstance(name, str) or not name:
+            raise UserError(
+                f'A {self.kind} is registered under a name such as "mine", not {name!r}.'
+            )
+        if name in self.built_in:
+            raise UserError(f"The {self.kind} {name!r} is built in. Choose another name.")
+        if name in self.added and not origin.repeats(earlier := self.added[name][1]):
+            raise UserError(
+                f"The {self.kind} {name!r} is already registered, at line {earlier.line} of "
+                f"{earlier.file or 'a cell'}. Choose another name."
+            )
+        self.added[name] = part, origin
+
+    def require(self, name: str, key: str = "") -> None:
+        """Refuses an unknown name. `key` is the config key that holds it."""
+        if name not in self:
+            subject = f"config.{key} names" if key else "This run uses"
+            raise UserError(
+                f"{subject} the {self.kind} {name!r}, which is not registered. Choose one of "
+                f"{', '.join(map(repr, self))}; or, for a {self.kind} of your own, import the file "
+                "that registers it, or pass --code=FILE."
+            )
+
+    def __getitem__(self, name: str) -> Part:
+        self.require(name)
+        return (
+            self.added[name][0] if name in self.added else pkgutil.resolve_name(self.built_in[name])
+        )
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.built_in or name in self.added
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.built_in, *self.added])
+
+    def __len__(self) -> int:
+        return len(self.built_in) + len(self.added)
+
+
+TASKS: Registry[type["Task"]] = Registry(
+    "task",
+    gan="jaxgan.tasks.gan.task:GanTask",
+    language="jaxgan.tasks.language.task:LanguageTask",
+    classifier="jaxgan.tasks.classifier.task:ClassifierTask",
+)
+# Apart from the classes, so that a config is checked without importing JAX.
+TASK_SETTINGS: Registry[TaskSettings] = Registry(
+    "task", **{name: f"jaxgan.settings.{name}" for name in TASKS}
+)
+GANS: Registry[Callable[..., Any]] = Registry(
+    "network",
+    residual="jaxgan.tasks.gan.networks:residual",
+    plain="jaxgan.tasks.gan.networks:plain",
+)
+LOSSES: Registry[Loss] = Registry(
+    "loss",
+    hinge="jaxgan.tasks.gan.losses:HINGE",
+    non_saturating="jaxgan.tasks.gan.losses:NON_SATURATING",
+    wasserstein="jaxgan.tasks.gan.losses:WASSERSTEIN",
+    relativistic="jaxgan.tasks.gan.losses:RELATIVISTIC",
+)
+BACKBONES: Registry[Callable[..., Any]] = Registry(
+    "backbone",
+    resnet18="jaxgan.models.backbones:resnet18",
+    resnet50="jaxgan.models.backbones:resnet50",
+    densenet121="jaxgan.models.backbones:densenet121",
+    densenet201="jaxgan.models.backbones:densenet201",
+)
+
+
+def register_gan(name: str) -> Callable[[Builder], Builder]:
+    """Decorates `f(spec, **options)`, which returns a generator and a critic.
+
+    `config.model.blocks` chooses it by name, and `config.model.options` holds its options.
+    """
+    return _decorator(GANS, name, _Origin.of_caller())
+
+
+def register_backbone(name: str) -> Callable[[Builder], Builder]:
+    """Decorates `f(spec, **options)`, which returns a module from images to [N, features].
+
+    `config.model.backbone` chooses it by name, and `config.model.options` holds its options.
+    """
+    return _decorator(BACKBONES, name, _Origin.of_caller())
+
+
+def register_loss(name: str, critic: OfLogits, generator: OfLogits) -> None:
+    """Each function maps (real logits, fake logits) to a loss for each example.
+
+    `config.loss` chooses it by name.
+    """
+    LOSSES.add(name, Loss(critic, generator), _Origin.of_caller())
+
+
+def register_task(
+    name: str,
+    cls: type["Task"],
+    defaults: "Mapping[str, Any] | ConfigDict | Callable[[], Any] | None" = None,
+    check: Callable[["ConfigDict"], None] | None = None,
+) -> None:
+    """`defaults` holds, or returns, the task's own keys and any changes to the shared ones.
+
+    `check` raises a UserError for a config that the task cannot run.
+    """
+    origin = _Origin.of_caller()
+    TASKS.add(name, cls, origin)
+    keys = defaults if callable(defaults) else lambda: defaults or {}
+    TASK_SETTINGS.add(name, TaskSettings(keys, check or (lambda config: None)), origin)
+
+
+def registering_files() -> set[str]:
+    """The users' files that have registered a part."""
+    registries: list[Registry[Any]] = [TASKS, GANS, LOSSES, BACKBONES]
+    return {origin.file for each in registries for _, origin in each.added.values()} - {""}
+
+
+def _decorator(
+    registry: Registry[Callable[..., Any]], name: str, origin: _Origin
+) -> Callable[[Builder], Builder]:
+    if callable(name):
+        raise UserError(f'Give the decorator a name for the {registry.kind}, such as ("mine").')
+
+    def register(builder: Builder) -> Builder:
+        registry.add(name, builder, origin)
+        return builder
+
+    return register
