@@ -86,7 +86,8 @@ def test_a_failing_config_file_shows_its_line(tmp_path, text, words):
 
 
 def test_registering_and_loading_a_config_import_no_jax():
-    code = "import sys, jaxgan; jaxgan.load_config('examples/own_loss.py'); print('jax' in sys.modules)"
+    code = "import sys, jaxgan; jaxgan.load_config('examples/own_loss.py')"
+    code += "; print('jax' in sys.modules)"
     found = subprocess.run([sys.executable, "-c", code], cwd=runs.ROOT, capture_output=True)
     assert found.stdout == b"False\n", found.stderr
 
