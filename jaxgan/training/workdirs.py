@@ -14,6 +14,7 @@ from jaxgan.training.manifest import Manifest
 from jaxgan.training.stored import saved_steps
 
 _DOWNLOADS = "downloads"
+_SAVED = ".saved"
 # Files like those that a run writes, to see whether a source would take them in.
 _PROBES = ("config.json", "samples/samples_0000001.png", "samples/sample_0000001.txt")
 
@@ -42,6 +43,12 @@ def check_name(workdir: epath.Path) -> None:
                 f"Checkpoints cannot be kept in {workdir}, because its path has a {sign} in it. "
                 "Choose another name."
             )
+
+
+def note_saved(workdir: epath.Path) -> None:
+    """For when training ends. A short run would otherwise leave no sign that it had checkpoints."""
+    if not (workdir / _SAVED).exists():
+        files.write_bytes(workdir / _SAVED, b"")
 
 
 def keep_downloads(workdir: epath.Path, config: ConfigDict) -> None:
@@ -112,7 +119,8 @@ def _has_had_checkpoints(workdir: epath.Path) -> bool:
     """Tells a run whose checkpoints were removed from one that was killed before its first."""
     if not (before := Manifest.read(workdir)):
         return False
-    if not (workdir / "checkpoints").exists():  # A trainer creates it before anything else.
+    # A trainer creates checkpoints/ before anything else.
+    if (workdir / _SAVED).exists() or not (workdir / "checkpoints").exists():
         return bool(_first_file(workdir, before.config))
     # Each save, of the best weights too, first waits for the one before it to be committed.
     first = min(before.config.checkpoint_every, before.config.steps)
