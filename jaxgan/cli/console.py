@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
@@ -48,6 +49,7 @@ def logging_to_stderr() -> Iterator[None]:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         for library in ("absl", "tensorflow", "huggingface_hub", "gcsfs"):
             logging.getLogger(library).disabled = True
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # After a failed save.
         sys.unraisablehook = functools.partial(_unless_straggler, sys.unraisablehook)
     logger, handler = logging.getLogger("jaxgan"), _AboveBars()
     level, propagate = logger.level, logger.propagate

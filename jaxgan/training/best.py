@@ -3,18 +3,18 @@
 import concurrent.futures
 import json
 import math
+from collections.abc import Callable
 from typing import Any
 
-import safetensors.numpy
 from etils import epath
 
 from jaxgan import files
 from jaxgan.data import storage_errors
-from jaxgan.tasks.base import State, Task
+from jaxgan.tasks.base import State, Task, Weights
 from jaxgan.training import arrays, hosts
 from jaxgan.training.checkpoints import COMMIT_FILE, METADATA_FILE, Checkpoints
 from jaxgan.training.manifest import Manifest
-from jaxgan.training.stored import WEIGHTS_FILE
+from jaxgan.training.stored import WEIGHTS_FILE, encode_weights
 
 _SCORE_FILE = "score.json"  # Beside an export. A checkpoint has its score in its notes.
 
@@ -49,9 +49,9 @@ class Best:
             return
         record = {"step": step, "score": score, "method": method}
         self._checkpoints.discard_after(step - 1)
-        if self._task.config.get("best_weights_only"):
+        if self._task.config.best_weights_only:
             weights = self._task.devices.fetch(state[self._task.served].variables)
-            self._in_background(self._export, arrays.by_name(weights), record)
+            self._in_background(self._export, weights, record)
             return
         hosts.decide(self._become_workdir)
         if saved_in and step in saved_in.steps():
@@ -88,7 +88,7 @@ class Best:
         self.wait()
         return hosts.decide(lambda: storage_errors.retried(read))
 
-    def _in_background(self, write: Any, *arguments: Any) -> None:
+    def _in_background(self, write: Callable[..., None], *arguments: Any) -> None:
         def on_first_host() -> None:
             if hosts.is_first():
                 with storage_errors.writing(self._folder):
@@ -104,9 +104,9 @@ class Best:
         for name in (_SCORE_FILE, WEIGHTS_FILE):
             (self._folder / name).unlink(missing_ok=True)
 
-    def _export(self, weights: arrays.Table, record: Record) -> None:
+    def _export(self, weights: Weights, record: Record) -> None:
         task = self._task
-        files.write_bytes(self._folder / WEIGHTS_FILE, safetensors.numpy.save(weights))
+        files.write_bytes(self._folder / WEIGHTS_FILE, encode_weights(task, weights))
         Manifest(task.config, task.facts, "safetensors", record["step"]).write(self._folder)
         files.write_json(self._folder / _SCORE_FILE, record)
         self._remove_checkpoints_before(math.inf)

@@ -78,14 +78,19 @@ def _heartbeat(workdir: epath.Path) -> Iterator[Check]:
 
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
+    reachable = True
     try:
         yield check
+    except Exception as error:
+        reachable = not storage_errors.outage(error)
+        raise
     finally:
         done.set()
-        thread.join()
-        with contextlib.suppress(Exception):  # A lock that is left behind lapses.
-            if (owner := _read(path)) and owner["id"] == mine["id"]:
-                path.unlink()
+        if reachable:  # A lock that is left behind lapses.
+            thread.join()
+            with contextlib.suppress(Exception):
+                if (owner := _read(path)) and owner["id"] == mine["id"]:
+                    path.unlink()
 
 
 def _take(path: epath.Path, mine: dict[str, Any]) -> None:

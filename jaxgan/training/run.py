@@ -18,7 +18,7 @@ from jaxgan.errors import Diverged, UserError
 from jaxgan.settings import loading
 from jaxgan.tasks.base import Evaluator, Task, TrainingData
 from jaxgan.tasks.registry import TASKS
-from jaxgan.training import allocator, arrays, hosts, opening, resuming, sizes
+from jaxgan.training import allocator, arrays, hosts, opening, resuming, sizes, workdirs
 from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.claim import claim
 from jaxgan.training.evaluation import Evaluation, require_evaluator
@@ -56,8 +56,8 @@ def train(
     hosts.join()
     workdir = files.absolute(workdir)
     with storage_errors.explained():
-        # Before the compilation cache may write there.
-        storage_errors.retried(lambda: resuming.read_workdir(workdir))
+        with compilation_cache():  # Which may not yet be kept in the workdir.
+            _accept(workdir, config)
         with compilation_cache(workdir):
             task, data = _open(config, workdir, devices or Devices.of(), mode)
             if mode.startswith("train"):
@@ -75,6 +75,7 @@ def check(
     environment.initialize()
     workdir = files.absolute(workdir)
     with storage_errors.explained():
+        _accept(workdir, config)
         task, data = _open(config, workdir, Devices.of(jax.local_devices()[:1]), mode)
         if mode != "train":
             task.evaluator()
@@ -85,10 +86,15 @@ def check(
         task.check_data(data)
 
 
+def _accept(workdir: epath.Path, config: ConfigDict) -> None:
+    loading.check(config)
+    storage_errors.retried(workdir.exists)  # Each host waits out an outage before they confer.
+    workdirs.accept(workdir, config)
+
+
 def _open(
     config: ConfigDict, workdir: epath.Path, devices: Devices, mode: str
 ) -> tuple[Task, TrainingData]:
-    loading.check(config)
     config = with_input_version(config, workdir)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
@@ -177,6 +183,7 @@ def _attempt(
     opening.announce_devices(task)
     with storage_errors.writing(loop.workdir):
         hosts.decide(lambda: storage_errors.retried(lambda: manifest.write(loop.workdir)))
+        hosts.decide(lambda: workdirs.keep_downloads(loop.workdir, task.config))
         storage_errors.retried(lambda: loop.reporter.rewind(start))
     try:
         if start:

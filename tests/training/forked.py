@@ -16,7 +16,8 @@ def prepare(environment):
     """Call it once in a process, since clients read their variables as they load."""
     multiprocessing.forkserver.set_forkserver_preload(_PRELOADED)
     quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
-    with mock.patch.dict(os.environ, TENSORFLOW_DEFAULTS | environment | quiet):
+    hasty = {"GCS_RETRY_CONFIG_INIT_DELAY_TIME_US": "0"}  # Any more adds up to a second a retry.
+    with mock.patch.dict(os.environ, TENSORFLOW_DEFAULTS | environment | quiet | hasty):
         multiprocessing.forkserver.ensure_running()
 
 

@@ -9,7 +9,7 @@ from tests.training.processes import download, lstm_arguments
 
 pytestmark = pytest.mark.lengthy
 
-SETTINGS = {"steps": 40, "log_every": 4, "eval_every": 8}
+SETTINGS = {"steps": 24, "log_every": 4, "checkpoint_every": 8, "eval_every": 8}
 RUN = "gs://bucket/run"
 
 
