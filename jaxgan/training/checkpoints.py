@@ -42,6 +42,7 @@ class Checkpoints:
     ) -> None:
         self.folder = workdir / "checkpoints"
         self._check_lock = check_lock
+        self._failure: Exception | None = None
         options = ocp.CheckpointManagerOptions(
             preservation_policy=ocp.checkpoint_managers.LatestN(keep or None),
             create=bool(keep),
@@ -90,14 +91,23 @@ class Checkpoints:
             self._manager.save(step, args=request, force=True, custom_metadata=notes)
 
     def wait(self) -> None:
-        with self._writing():
-            self._manager.wait_until_finished()
+        """Raises if a save has failed in the background. Any thread may call it."""
+        if self._failure:  # Orbax tells each thread only once.
+            raise self._failure
+        try:
+            with self._writing():
+                self._manager.wait_until_finished()
+        except Exception as error:
+            self._failure = error
+            raise
 
     def check(self) -> None:
-        """Raises if the lock is lost, or if a save has failed in the background."""
+        """Raises if the lock is lost or a save has failed, and waits for nothing."""
         self._check_lock()
-        with self._writing():
-            self._manager.check_for_errors()
+        # Orbax's own check takes the error away, and old steps are then deleted as after a success.
+        if Checkpoints._saving is self and not self._manager.is_saving_in_progress():
+            self.wait()
+            Checkpoints._saving = None
 
     def notes(self, step: int) -> dict[str, Any]:
         def read() -> dict[str, Any]:
@@ -139,9 +149,8 @@ class Checkpoints:
         except (TimeoutError, FileExistsError, FileNotFoundError) as error:
             # In an outage Orbax times out, or is told that its own new folder is not there.
             if files.is_remote(self.folder):
-                raise storage_errors.explain(error) or storage_errors.unavailable(
-                    self.folder
-                ) from error
+                plain = storage_errors.explain(error) or storage_errors.unavailable(self.folder)
+                raise plain from error
             raise
 
     def _confirm_steps(self) -> None:
