@@ -10,6 +10,7 @@ import tempfile
 import hypothesis
 import pytest
 
+from jaxgan import environment
 from tests import offline
 
 # Workers inherit the first process's home, and so share one compilation cache.
@@ -17,6 +18,7 @@ if "JAXGAN_TEST_HOME" not in os.environ:
     os.environ["JAXGAN_TEST_HOME"] = tempfile.mkdtemp(prefix="jaxgan-tests-")
     atexit.register(shutil.rmtree, os.environ["JAXGAN_TEST_HOME"], ignore_errors=True)
 offline.isolate(os.environ["JAXGAN_TEST_HOME"])
+environment.initialize()
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 # The models here are tiny, and compiling them takes far longer than running them.
 os.environ["XLA_FLAGS"] = (

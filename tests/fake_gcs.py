@@ -18,6 +18,7 @@ import concurrent.futures
 import dataclasses
 import datetime
 import email
+import functools
 import hashlib
 import http
 import itertools
@@ -27,6 +28,7 @@ import os
 import pathlib
 import re
 import threading
+import time
 import urllib.parse
 
 import google_crc32c
@@ -42,6 +44,18 @@ class Blob:
     content: bytes
     generation: int
     updated: str
+
+    @functools.cached_property
+    def hashes(self):
+        return _hashes(self.content)
+
+
+@functools.lru_cache(maxsize=32)  # Benchmarks store one large content under many names.
+def _hashes(content):
+    return {
+        "md5Hash": base64.b64encode(hashlib.md5(content).digest()).decode(),
+        "crc32c": base64.b64encode(google_crc32c.value(content).to_bytes(4)).decode(),
+    }
 
 
 @dataclasses.dataclass
@@ -63,6 +77,8 @@ class FakeGcs:
         self.buckets = {name: {} for name in buckets}
         self.page_size = page_size
         self.downloads = []  # (object name, bytes sent)
+        self.requests = 0  # Of every kind.
+        self.latency = 0.0  # Seconds added to each.
         self.pages_continued = 0
         self._faults, self._uploads = [], {}
         self._lock = threading.RLock()
@@ -87,6 +103,7 @@ class FakeGcs:
             "CURL_CA_BUNDLE": str(self._certificate),
             "GCS_RETRY_CONFIG_INIT_DELAY_TIME_US": "1000",
             "GCS_RETRY_CONFIG_MAX_RETRIES": "4",
+            "JAXGAN_RETRY_SECONDS": "0.01",
         }
 
     def client(self):
@@ -131,7 +148,9 @@ class FakeGcs:
         """Status, headers, body, and whether to drop the connection half way."""
         url = urllib.parse.urlsplit(target)
         query = dict(urllib.parse.parse_qsl(url.query))
+        time.sleep(self.latency)
         with self._lock:
+            self.requests += 1
             self._drop = False
             try:
                 status, extra, reply = self._route(method, url.path, query, headers, body)
@@ -214,8 +233,7 @@ class FakeGcs:
             "metageneration": "1",
             "timeCreated": blob.updated,
             "updated": blob.updated,
-            "md5Hash": base64.b64encode(hashlib.md5(blob.content).digest()).decode(),
-            "crc32c": base64.b64encode(google_crc32c.value(blob.content).to_bytes(4)).decode(),
+            **blob.hashes,
         }
 
     def _list(self, bucket, query):
@@ -248,7 +266,7 @@ class FakeGcs:
             end = min(size, int(wanted[2]) + 1) if wanted[1] and wanted[2] else size
             if first >= size:
                 raise Refusal(416, "The requested range cannot be satisfied.")
-            content, status = content[first:end], 206
+            content, status = memoryview(content)[first:end], 206
             extra["Content-Range"] = f"bytes {first}-{end - 1}/{size}"
         self.downloads.append((name, len(content)))
         return status, extra, content

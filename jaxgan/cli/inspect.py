@@ -4,38 +4,56 @@ import argparse
 import json
 from typing import Any
 
-from jaxgan import files
+from jaxgan import printable
 from jaxgan.cli import source_flags
 from jaxgan.errors import UserError
 
 _LINES_SHOWN = 20
+_PREVIEW_SIZE = 96
+_SPEED = (
+    "{images_per_second:,.0f} images a second at {image_size} px with the {resize} resize, "
+    "on {threads} threads"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.add_argument("--out", default="", help="write a preview grid to this .png file")
-    parser.add_argument("--image_size", type=int, default=96, help="the side of preview images")
+    parser.add_argument(
+        "--image_size", type=int, help="the side of preview images (96), or of timed ones (128)"
+    )
     parser.add_argument(
         "--limit", type=int, default=0, help="decode only this many images, evenly spread"
+    )
+    parser.add_argument(
+        "--speed", action="store_true", help="measure the images a second that this host can supply"
     )
     source_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxgan import pictures
-    from jaxgan.data import inspection, sources, splits
+    from jaxgan.data import inputs, inspection, outputs, sources, speed, splits
 
     if args.out and not args.out.lower().endswith(".png"):
         raise UserError(f"--out is {args.out}, but the preview must be a .png file.")
     if args.limit < 0:
         raise UserError(f"--limit is {args.limit}, but must be at least 0.")
-    data = source_flags.data_config(args, args.image_size)
-    source = sources.find_source(args.source, data, splits.Request(data.split))
-    report, good = inspection.inspect(source, args.limit or len(source))
+    usual_size = speed.USUAL_SIZE if args.speed else _PREVIEW_SIZE
+    data = source_flags.data_config(
+        args, usual_size if args.image_size is None else args.image_size
+    )
+    if args.out:
+        outputs.check_file(args.out, inputs.of_data(data))
+    request = splits.Request(data.split, most_bytes=speed.SAMPLE_BYTES * args.speed)
+    source = sources.find_source(args.source, data, request)
+    limit = args.limit or (speed.IMAGES_CHECKED if args.speed else len(source))
+    report, good = inspection.inspect(source, limit)
+    if args.speed and (data.skip_bad_images or not report["problems"]):
+        report["speed"] = speed.measure(source, data, args.image_size)
     print(json.dumps(report, indent=2) if args.json else _in_words(report))
     if args.out and len(good):
-        picture = pictures.encode_png(inspection.preview(good, data))
-        files.write_bytes(files.absolute(args.out), picture)
+        outputs.write_file(args.out, pictures.encode_png(inspection.preview(good, data)))
     if report["problems"] and not (data.skip_bad_images and len(good)):
         raise UserError(
             f"{len(report['problems']):,} of {report['checked']:,} images cannot be read. "
@@ -60,6 +78,7 @@ def _in_words(report: dict[str, Any]) -> str:
         "Sizes": [" to ".join(sizes)] if sizes else [],
         "Formats": [f"{name} ({count:,})" for name, count in report["formats"].items()],
         "Colour": ["grey" if report["channels"] == 1 else f"RGB, with {report['grey']:,} grey"],
+        "Speed": [_SPEED.format(**report["speed"])] if "speed" in report else [],
         "Warnings": report["warnings"],
         "Problems": report["problems"] or ["none"],
     }
@@ -67,5 +86,7 @@ def _in_words(report: dict[str, Any]) -> str:
     for title, entries in rows.items():
         hidden = len(entries) - _LINES_SHOWN
         shown = entries[:_LINES_SHOWN] + [f"and {hidden:,} more; --json lists all"] * (hidden > 0)
-        lines += [f"{'' if row else title:10}{entry}" for row, entry in enumerate(shown)]
+        lines += [
+            f"{'' if row else title:10}{printable.name(entry)}" for row, entry in enumerate(shown)
+        ]
     return "\n".join(lines)

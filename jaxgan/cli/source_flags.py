@@ -9,7 +9,7 @@ from jaxgan.settings import images
 
 _HELP = {
     "data_dir": "where tfds:NAME was prepared",
-    "split": "which split to read; by default the training one",
+    "split": "which split to read; by default the training one, or for `pack` all of them",
     "channels": "1 for grey, 3 for colour; by default as the images are",
     "resize": "antialias, or tfgan for TF-GAN's own crop and resize",
     "skip_bad_images": "report and leave out images that cannot be decoded",

@@ -1,37 +1,48 @@
 """Images held in memory: an .npz file, the packaged sample, or another source once decoded."""
 
-import dataclasses
 import hashlib
 import io
 import pathlib
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data import labels, storage
+from jaxgan.data import labels, order, parallel, storage
 from jaxgan.data.decoding import Preprocess
-from jaxgan.data.image_source import ImageSource, in_windows
+from jaxgan.data.image_source import ImageSource
 from jaxgan.errors import UserError
 from jaxgan.files import is_remote
-from jaxgan.progress import progress_bar
 from jaxgan.settings import images as settings
 
 _BUILTIN = {"fashion_mnist": pathlib.Path(__file__).parent / "fashion_mnist" / "sample.npz"}
 _MOST_PREPROCESSED_BYTES = 2**30
-_MOST_DECODED_BYTES = 2**32
 
 
 class ArrayReader:
-    run_length = 1
-
     def __init__(self, name: str, images: np.ndarray) -> None:
         self._name = name
         self._images = images
 
-    def read(self, positions: np.ndarray) -> list[np.ndarray]:
-        return list(self._images[positions])
+    def read(self, positions: np.ndarray) -> Iterator[np.ndarray]:
+        return map(self._images.__getitem__, positions)
+
+    def batches(
+        self,
+        positions: np.ndarray,
+        windows: Iterable[np.ndarray],
+        preprocess: Preprocess,
+        rows: int,
+        window_size: int,
+    ) -> Iterator[np.ndarray]:
+        return parallel.map_ahead(
+            lambda indices: _preprocessed(self._images[positions[indices]], preprocess),
+            order.regroup(windows, rows),
+            threads=parallel.cpu_threads(),
+            ahead=0 if self._images.shape[1:] == preprocess.shape else parallel.cpu_threads(),
+        )
 
     def id(self, position: int) -> str:
         return str(position)
@@ -39,32 +50,17 @@ class ArrayReader:
     def describe(self, position: int) -> str:
         return f"Image {position} of {self._name}"
 
-    def preprocessed(self, preprocess: Preprocess) -> np.ndarray | None:
-        """All the images, ready to train on; None if they would take too much memory."""
-        shape = preprocess.shape
-        if self._images.shape[1:] == shape:
-            return self._images
-        if len(self._images) * np.prod(shape) > _MOST_PREPROCESSED_BYTES:
-            return None
-        return np.fromiter(map(preprocess, self._images), (np.uint8, shape), len(self._images))
+    def preprocessed(self, preprocess: Preprocess) -> "ArrayReader":
+        """With all the images ready to train on, unless they would take too much memory."""
+        if len(self._images) * np.prod(preprocess.shape) > _MOST_PREPROCESSED_BYTES:
+            return self
+        return ArrayReader(self._name, _preprocessed(self._images, preprocess))
 
 
-def decoded(source: ImageSource, preprocess: Preprocess) -> ImageSource:
-    """The same examples, read and preprocessed once and for all."""
-    size = len(source) * int(np.prod(preprocess.shape))
-    if size > _MOST_DECODED_BYTES:
-        raise UserError(
-            f"{source.name} would take {size / 2**30:,.1f} GiB of memory at {preprocess.size} px, "
-            f"and the limit is {_MOST_DECODED_BYTES // 2**30}. Add --config.data.in_memory=false; "
-            "`jaxgan pack` then makes the images quick to read."
-        )
-    positions = np.arange(len(source))
-    images = np.empty((len(source), *preprocess.shape), np.uint8)
-    with progress_bar("Decoding", len(source), "images") as bar:
-        for position, image in enumerate(source.map(preprocess, in_windows(positions))):
-            images[position] = image
-            bar.update()
-    return dataclasses.replace(source, reader=ArrayReader(source.name, images), positions=positions)
+def _preprocessed(images: np.ndarray, preprocess: Preprocess) -> np.ndarray:
+    if images.shape[1:] == preprocess.shape:
+        return images
+    return np.fromiter(map(preprocess, images), (np.uint8, preprocess.shape), len(images))
 
 
 def open_builtin(name: str, data: ConfigDict) -> ImageSource:

@@ -1,9 +1,9 @@
 """From an image file's bytes to the picture a viewer shows, cropped and resized."""
 
 import dataclasses
+import enum
 import functools
 import io
-import warnings
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
@@ -27,8 +27,13 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# MAX_PIXELS takes the place of Pillow's warning.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+class Format(enum.IntEnum):
+    """The kinds of file that need no more than a plain decoder."""
+
+    OTHER = 0
+    JPEG = 1
+    PNG = 2
 
 
 class BadImage(Exception):
@@ -108,6 +113,28 @@ def open_image(stored: Stored) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise BadImage(too_large)
     return image
+
+
+def header(content: bytes) -> tuple[Format, int, int, int]:
+    """Format, height, width and channels of a whole, upright, opaque, 8-bit sRGB or grey file.
+
+    For any other file, all four are 0.
+    """
+    unusual = Format.OTHER, 0, 0, 0
+    try:
+        image = open_image(content)
+    except BadImage:
+        return unusual
+    if image.format == "JPEG":
+        plain = content.endswith(b"\xff\xd9") and _orientation(image) not in _UPRIGHT
+    elif image.format == "PNG":  # Its EXIF data may follow the pixels. Byte 24 is its bit depth.
+        plain = content[24] == 8 and b"eXIf" not in content and "loop" not in image.info
+    else:
+        return unusual
+    plain = plain and image.mode in ("L", "RGB") and max(image.size) < 2**16
+    if not plain or image.has_transparency_data or _colour_transform(image):
+        return unusual
+    return Format[image.format], image.height, image.width, len(image.mode)
 
 
 def is_grey(image: Image.Image) -> bool:

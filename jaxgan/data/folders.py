@@ -1,44 +1,91 @@
 """Image files, in a folder for each class or in none."""
 
+import functools
 import hashlib
 import os
 import posixpath
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data import labels, splits, storage
-from jaxgan.data.image_source import ImageSource, spread
+from jaxgan import files
+from jaxgan.data import labels, order, parallel, splits, storage
+from jaxgan.data.decoding import Preprocess
+from jaxgan.data.image_source import ImageSource, Result, spread
 from jaxgan.errors import UserError
 from jaxgan.files import is_remote
 
 _FILES_IN_DIGEST = 32
+_MOST_FILES_HASHED = 5000
+_MOST_FILES_MEASURED = 100_000
+_FILES_PER_WINDOW = 32
 _REQUESTS_AT_ONCE = 64
 
 
 class FileReader:
-    run_length = 1
-
     def __init__(self, root: str, names: Sequence[str]) -> None:
         self._root = root
         self._names = names
 
-    def read(self, positions: np.ndarray) -> list[bytes]:
-        paths = [self.describe(position) for position in positions]
+    def read(self, positions: np.ndarray) -> Iterator[bytes]:
+        return self._for_each(storage.read, positions)
+
+    def batches(
+        self,
+        positions: np.ndarray,
+        windows: Iterable[np.ndarray],
+        preprocess: Preprocess,
+        rows: int,
+        window_size: int,
+    ) -> Iterator[np.ndarray]:
+        from jaxgan.data import pipeline, tf_decoding  # They load TensorFlow.
+
+        planned = (
+            {
+                "path": np.array([os.fsencode(self.describe(n)) for n in positions[each]], object),
+                "place": np.arange(len(each)),
+                "position": positions[each],
+                "header": np.zeros((len(each), 4), np.int32),
+            }
+            for each in order.regroup(windows, _FILES_PER_WINDOW)
+        )
+        decode = tf_decoding.decoder(preprocess, lambda _, content: content)
+        ahead = 4 if is_remote(self._root) else 1
+        return pipeline.batches(planned, pipeline.read_files, decode, rows=rows, ahead=ahead)
+
+    @functools.cached_property
+    def stamps_digest(self) -> str:
+        """It changes when a file is rewritten, and also when the folder is copied."""
+        return hashlib.sha256(repr((self._root, self._names, self._stamps)).encode()).hexdigest()
+
+    @functools.cached_property
+    def contents_digest(self) -> str:
+        """Of every file's content or, in a large folder, of their sizes. A copy has the same."""
+        if len(self._names) > _MOST_FILES_HASHED:
+            sizes = np.array([stamp.size for stamp in self._stamps], "<i8")
+            return hashlib.sha256(sizes.tobytes()).hexdigest()[:32]
+        remembered = files.cache_folder("folder-digests") / self.stamps_digest
+        if not remembered.exists():
+            digest = hashlib.sha256()
+            for content in self.read(np.arange(len(self._names))):
+                digest.update(content)
+            files.write_bytes(remembered, digest.hexdigest()[:32].encode())
+        return remembered.read_text()
+
+    @functools.cached_property
+    def _stamps(self) -> list[storage.Stamp]:
+        return list(self._for_each(storage.stamp, spread(len(self._names), _MOST_FILES_MEASURED)))
+
+    def _for_each(
+        self, function: Callable[[str], Result], positions: np.ndarray
+    ) -> Iterator[Result]:
+        paths = map(self.describe, positions.tolist())
         if not is_remote(self._root):
-            return [storage.read(path) for path in paths]
-        import tensorflow as tf
-
-        files = tf.data.Dataset.from_tensor_slices(paths)
-        contents = files.map(tf.io.read_file, num_parallel_calls=_REQUESTS_AT_ONCE)
-        return list(contents.batch(len(paths)).get_single_element().numpy())
-
-    def stamps(self) -> list[storage.Stamp]:
-        """None from a bucket, where they would take as many requests as the images do."""
-        local = () if is_remote(self._root) else range(len(self._names))
-        return [storage.stamp(self.describe(position)) for position in local]
+            return map(function, paths)
+        at_once = _REQUESTS_AT_ONCE
+        return parallel.map_ahead(function, paths, threads=at_once, ahead=at_once)
 
     def id(self, position: int) -> str:
         return _printable(self._names[position])
@@ -48,16 +95,17 @@ class FileReader:
 
 
 def open_files(
-    name: str, root: str, files: Sequence[str], data: ConfigDict, request: splits.Request
+    name: str, root: str, paths: Sequence[str], data: ConfigDict, request: splits.Request
 ) -> ImageSource:
-    """`files` are paths below `root`."""
+    """`paths` are relative to `root`."""
     # Composed, because macOS stores accents apart and would otherwise sort differently.
-    parts = {file: unicodedata.normalize("NFC", _printable(file)).split("/") for file in files}
+    parts = {file: unicodedata.normalize("NFC", _printable(file)).split("/") for file in paths}
     depth = 0
     while _is_wrapper(list(parts.values()), depth):
         depth += 1
     folders = {each[depth].lower() for each in parts.values() if len(each) > depth + 1}
-    split = request.choose(folders if _are_splits(folders) else (), name)
+    present = tuple(sorted(folders)) if _are_splits(folders) else ()
+    split = request.choose(present, name)
     if split:
         parts = {file: each for file, each in parts.items() if each[depth].lower() == split}
         depth += 1
@@ -76,6 +124,7 @@ def open_files(
         classes=classes,
         digest=digest.hexdigest(),
         split=split,
+        splits=present,
     )
 
 

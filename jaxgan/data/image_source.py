@@ -9,9 +9,10 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from jaxgan.data import parallel
-from jaxgan.data.decoding import BadImage, Stored
+from jaxgan.data import pack_notes, parallel
+from jaxgan.data.decoding import BadImage, Preprocess, Stored
 from jaxgan.data.labels import Classes
+from jaxgan.data.order import Shuffle
 from jaxgan.errors import UserError
 
 Result = TypeVar("Result")
@@ -22,9 +23,20 @@ _IMAGES_PER_TASK = 16
 class Reader(Protocol):
     """Random access to stored images, by their position in the files."""
 
-    run_length: int  # How many neighbours are worth reading together.
+    def read(self, positions: np.ndarray) -> Iterable[Stored]:
+        """The images as they are stored, for looking at them one by one."""
+        ...
 
-    def read(self, positions: np.ndarray) -> Sequence[Stored]: ...
+    def batches(
+        self,
+        positions: np.ndarray,
+        windows: Iterable[np.ndarray],
+        preprocess: Preprocess,
+        rows: int,
+        window_size: int,
+    ) -> Iterator[np.ndarray]:
+        """Preprocessed images, `rows` at a time. `windows` holds indices into `positions`."""
+        ...
 
     def id(self, position: int) -> str: ...
 
@@ -42,6 +54,10 @@ class ImageSource:
     classes: Classes
     digest: str  # Of the stored content.
     split: str = ""
+    splits: tuple[str, ...] = ()  # All that the data set has.
+    shuffle: Shuffle = Shuffle()  # noqa: RUF009 (It is frozen.)
+    costly_to_read: bool = False  # If so, only a sample is checked before training.
+    packed: pack_notes.Note | None = None
     channels: int = 3
     id_name: str = "id"
     warnings: tuple[str, ...] = ()
@@ -76,6 +92,10 @@ class ImageSource:
             digest.update(self.labels.astype("<i4").tobytes())
         return digest.hexdigest()[:32]
 
+    def resize_at(self, size: int, configured: str) -> str:
+        """The resize that makes this source's pixels. A pack of that size has had its own."""
+        return self.packed.resize if self.packed and self.packed.image_size == size else configured
+
     def ids(self) -> list[str]:
         return [self.reader.id(position) for position in self.positions.tolist()]
 
@@ -92,17 +112,13 @@ class ImageSource:
     def map(
         self,
         function: Callable[[Stored], Result],
-        windows: Iterable[np.ndarray],
+        indices: np.ndarray,
         on_bad_image: Callable[[str], Result] | None = None,
     ) -> Iterator[Result]:
-        """`function` of each example that `windows` names, in order, read and computed ahead.
+        """`function` of each of these examples as it is stored, in order, computed in threads.
 
         A bad image is a UserError, unless `on_bad_image` makes a result from the complaint.
         """
-
-        def read(window: np.ndarray) -> Iterable[tuple[int, Stored]]:
-            positions = self.positions[window]
-            return zip(positions.tolist(), self.reader.read(positions), strict=True)
 
         def apply(position: int, stored: Stored) -> Result:
             try:
@@ -113,10 +129,8 @@ class ImageSource:
                     return on_bad_image(complaint)
                 raise refusal(complaint) from error
 
-        reads = 1 if self.reader.run_length > 1 else 3
-        examples = itertools.chain.from_iterable(
-            parallel.map_ahead(read, filter(len, windows), threads=reads, ahead=reads)
-        )
+        positions = self.positions[indices]
+        examples = zip(positions.tolist(), self.reader.read(positions), strict=True)
         tasks = iter(lambda: list(itertools.islice(examples, _IMAGES_PER_TASK)), [])
         threads = parallel.cpu_threads()
         for results in parallel.map_ahead(
@@ -138,7 +152,3 @@ def refusal(complaint: str) -> UserError:
 def spread(count: int, most: int) -> np.ndarray:
     """Up to `most` indices, evenly spaced over `range(count)`."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
-
-
-def in_windows(indices: np.ndarray) -> list[np.ndarray]:
-    return np.split(indices, range(64, len(indices), 64))

@@ -54,12 +54,12 @@ def preview(source: ImageSource, data: ConfigDict) -> np.ndarray:
     classes = zip(source.class_names, _members(source), strict=True)
     rows = [(name, members) for name, members in classes if len(members)][:_MOST_CLASSES_SHOWN]
     if not rows:
-        images = source.map(preprocess, [spread(len(source), _COLUMNS**2)])
+        images = source.map(preprocess, spread(len(source), _COLUMNS**2))
         return pictures.grid(np.stack(list(images)))
     cells = np.full((len(rows), _COLUMNS, *preprocess.shape), 255, np.uint8)
     for row, (_, members) in zip(cells, rows, strict=True):
         chosen = members[spread(len(members), _COLUMNS)]
-        row[: len(chosen)] = list(source.map(preprocess, [chosen]))
+        row[: len(chosen)] = list(source.map(preprocess, chosen))
     return pictures.grid(np.concatenate(list(cells)), _COLUMNS, [name for name, _ in rows])
 
 

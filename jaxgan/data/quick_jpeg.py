@@ -11,7 +11,6 @@ import re
 from typing import Any
 
 import numpy as np
-import simplejpeg
 
 _MOST_INTERPOLATED = 4 / 3  # Beyond this, interpolation would let aliases through.
 # The start of a file whose tables follow at once, with no EXIF data or colour profile before them.
@@ -24,6 +23,8 @@ def has_no_metadata(content: bytes) -> bool:
 
 def central_square(content: bytes, size: int, most_pixels: int) -> np.ndarray | None:
     """uint8 [size, size, 3]; None if no scale fits, or if the file is in any way unusual."""
+    import simplejpeg  # Late, so that a machine can run `selftest` without it.
+
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
         if colours not in ("YCbCr", "Gray") or not 0 < height * width <= most_pixels:

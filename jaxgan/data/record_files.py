@@ -1,12 +1,12 @@
-"""One file of records: going through it, and reading runs from the middle of it."""
+"""One file of records: making it seekable, and going through it."""
 
 import dataclasses
 import hashlib
-import itertools
 import os
+import re
 import shutil
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -17,10 +17,8 @@ from jaxgan.errors import UserError
 
 FRAME_BYTES = 16  # Around each TFRecord: its length and two checksums.
 
-_HEADER_BYTES = 12
-_CHUNK_BYTES = 8 * 2**20
+_CHUNK_BYTES = 16 * 2**20
 _RECORDS_AT_ONCE = 16
-_REQUESTS_AT_ONCE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,18 +33,20 @@ class RecordFile:
         if self.container == "ArrayRecord":
             count = self._array_reader().num_records()
             for first in range(0, count, _RECORDS_AT_ONCE):
-                yield from self.array_records(first, min(_RECORDS_AT_ONCE, count - first))
+                yield from self.array_records([*range(first, min(first + _RECORDS_AT_ONCE, count))])
             return
         dataset = tf.data.TFRecordDataset(os.fsencode(self.seekable), buffer_size=buffer_bytes)
         try:
             for batch in dataset.batch(_RECORDS_AT_ONCE):
                 yield from batch.numpy()
         except tf.errors.DataLossError as error:
-            raise self.damaged("cut off" if "truncated" in error.message else "corrupt") from error
+            how = "cut off" if "truncated" in error.message else "corrupt"
+            offset = re.search(r"record at (\d+)", error.message)
+            raise self.damaged(f"{how}, at byte {int(offset[1]):,}" if offset else how) from error
 
-    def array_records(self, first: int, count: int) -> list[bytes]:
+    def array_records(self, numbers: list[int]) -> list[bytes]:
         try:
-            return self._array_reader().read(list(range(first, first + count)))
+            return self._array_reader().read(numbers)
         except RuntimeError as error:
             raise self.damaged("corrupt") from error
 
@@ -110,52 +110,3 @@ def _plain_chunks(file: RecordFile) -> Iterator[bytes]:
         raise file.damaged("corrupt") from error
     if not stream.eof:
         raise file.damaged("cut off")
-
-
-def read_runs(runs: Sequence[tuple[str, list[int]]]) -> Iterator[bytes]:
-    """The records of TFRecord files, from each path's offsets: their starts, and the last's end.
-
-    tf.data keeps many requests to a bucket under way. A disk is read directly, with fewer copies.
-    """
-    if all(files.is_remote(path) for path, _ in runs):
-        spans = [(offsets[0], offsets[-1] - offsets[0], len(offsets) - 1) for _, offsets in runs]
-        paths = [path for path, _ in runs]
-        try:
-            yield from _fetch_runs(tf.constant(paths), tf.constant(spans, tf.int64)).numpy()
-        except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
-            raise UserError(
-                f"A file in {storage.parent(paths[0])} has changed or gone since it was opened. "
-                "Let any writing finish, then start again."
-            ) from error
-        return
-    for path, offsets in runs:
-        if files.is_remote(path):  # Beside the local copies of compressed files.
-            yield from read_runs([(path, offsets)])
-            continue
-        with storage.opened(path) as file:
-            for start, end in itertools.pairwise(offsets):
-                yield os.pread(file.fileno(), end - start - FRAME_BYTES, start + _HEADER_BYTES)
-
-
-@tf.function(
-    input_signature=[tf.TensorSpec([None], tf.string), tf.TensorSpec([None, 3], tf.int64)],
-    autograph=False,
-)
-def _fetch_runs(paths: tf.Tensor, runs: tf.Tensor) -> tf.Tensor:
-    """Each run is a byte offset, a byte length and a count of records."""
-
-    def read_run(path: tf.Tensor, run: tf.Tensor) -> tf.data.Dataset:
-        # The public TFRecordDataset does not pass on this op's offsets.
-        records = tf.raw_ops.TFRecordDatasetV2(
-            filenames=path, compression_type="", buffer_size=run[1], byte_offsets=run[0]
-        )
-        dataset = tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string))
-        return dataset.take(run[2]).batch(run[2])
-
-    dataset = tf.data.Dataset.from_tensor_slices((paths, runs)).interleave(
-        tf.autograph.experimental.do_not_convert(read_run),
-        cycle_length=_REQUESTS_AT_ONCE,
-        num_parallel_calls=_REQUESTS_AT_ONCE,
-        deterministic=True,
-    )
-    return dataset.unbatch().batch(tf.reduce_sum(runs[:, 2])).get_single_element()

@@ -8,20 +8,21 @@ divides the first scan among its hosts without any messages.
 import dataclasses
 import hashlib
 import io
+import itertools
 import logging
 import pathlib
 import random
 import threading
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from jaxgan import files
-from jaxgan.data import parallel, record_files, record_layout, storage
+from jaxgan.data import decoding, parallel, pipeline, record_files, record_layout, storage
 from jaxgan.data.record_files import RecordFile
 from jaxgan.data.record_layout import Layout
 from jaxgan.errors import UserError
@@ -29,15 +30,18 @@ from jaxgan.progress import progress_bar
 
 _log = logging.getLogger(__name__)
 
-_FORMAT = 1
+_FORMAT = 2
 _FILES_AT_ONCE = 8
+_RECORDS_HASHED_AT_ONCE = 32
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Index:
     container: np.ndarray  # One string.
     offsets: np.ndarray  # Of each record, and of the end.
-    checksums: np.ndarray
+    checksums: np.ndarray  # CRC-32, from which the data's fingerprint is made.
+    hashes: np.ndarray  # The kind that TensorFlow can check as it reads.
+    headers: np.ndarray  # A row for each record, from `decoding.header`.
     labels: np.ndarray  # Of all records, end to end: integers, or names as bytes.
     label_counts: np.ndarray
     ids: np.ndarray  # Bytes; empty if records have no id.
@@ -49,11 +53,14 @@ class Index:
 
 
 class Indexer:
-    def __init__(self, layout: Layout, shared_folder: str) -> None:
+    def __init__(self, layout: Layout, shared_folder: str, input_version: int) -> None:
+        # A run of the first release needs no headers, so its data is not scanned again for them.
+        self._formats = (_FORMAT, 1) if input_version == 1 else (_FORMAT,)
         self._layout = layout
         self._shared = shared_folder
         self._local = files.cache_folder("index")
         self._cannot_share = threading.Lock()  # Taken for good by the first refused write.
+        self._told_of_scan = threading.Lock()
 
     def index_all(self, stamps: dict[str, storage.Stamp]) -> list[tuple[RecordFile, Index]]:
         paths = random.SystemRandom().sample(list(stamps), len(stamps))
@@ -68,20 +75,30 @@ class Indexer:
         return [by_path[path] for path in stamps]
 
     def _index(self, path: str, stamp: storage.Stamp) -> tuple[RecordFile, Index]:
-        key = repr((_FORMAT, path, tuple(stamp), dataclasses.astuple(self._layout)))
-        name = hashlib.sha256(key.encode()).hexdigest()[:32] + ".npz"
-        local, shared = self._local / name, f"{self._shared}/{name}"
-        index = _load(str(local))
-        if index is None and self._shared and (index := _load(shared)) is not None:
-            _save(local, index)
-        if index is not None:
-            return record_files.open_file(path, stamp, index.container.item()), index
+        for name in (self._name(each, path, stamp) for each in self._formats):
+            local, shared = self._local / name, f"{self._shared}/{name}"
+            index = _load(str(local))
+            if index is None and self._shared and (index := _load(shared)) is not None:
+                _save(local, index)
+            if index is not None:
+                return record_files.open_file(path, stamp, index.container.item()), index
+        if self._shared and files.is_remote(path) and self._told_of_scan.acquire(blocking=False):
+            _log.info(
+                "The records in %s have no index yet, so they are read whole, this once. Outside "
+                "the bucket's region that is billed.",
+                storage.parent(path),
+            )
+        name = self._name(_FORMAT, path, stamp)
         file = record_files.open_file(path, stamp)
         index = _scan(file, self._layout)
-        _save(local, index)
+        _save(self._local / name, index)
         if self._shared and not self._cannot_share.locked():
-            self._share(shared, index)
+            self._share(f"{self._shared}/{name}", index)
         return file, index
+
+    def _name(self, version: int, path: str, stamp: storage.Stamp) -> str:
+        key = repr((version, path, tuple(stamp), dataclasses.astuple(self._layout)))
+        return hashlib.sha256(key.encode()).hexdigest()[:32] + ".npz"
 
     def _share(self, path: str, index: Index) -> None:
         try:
@@ -100,8 +117,10 @@ def _load(path: str) -> Index | None:
         return None
     try:
         with np.load(io.BytesIO(storage.read(path))) as arrays:
-            return Index(**arrays)
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
+            count = len(arrays["checksums"])
+            absent = {"hashes": np.zeros(count, np.int64), "headers": np.zeros((count, 4), "u2")}
+            return Index(**absent | dict(arrays))  # Format 1 has neither.
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError):
         return None  # A damaged index is only made again.
 
 
@@ -113,10 +132,11 @@ def _save(path: str | pathlib.Path, index: Index) -> None:
 
 def _scan(file: RecordFile, layout: Layout) -> Index:
     offsets, checksums, label_counts, ids = [0], [], [], []
+    hashes, headers = [], []
     labels: list[Any] = []
     texts: dict[int, bytes] = {}
     needed = [key for key in (layout.image, *layout.labels, layout.id) if key]
-    for number, record in enumerate(file.records()):
+    for number, (record, record_hash) in enumerate(_with_hashes(file.records())):
         features = record_layout.parse(record, file.path)
         if absent := [key for key in needed if key not in features]:
             raise UserError(
@@ -125,6 +145,9 @@ def _scan(file: RecordFile, layout: Layout) -> Index:
             )
         offsets.append(offsets[-1] + len(record) + record_files.FRAME_BYTES)
         checksums.append(zlib.crc32(record))
+        hashes.append(record_hash)
+        stored = features[layout.image].bytes_list.value
+        headers.append(decoding.header(stored[0] if len(stored) == 1 and not layout.shape else b""))
         own = [value for key in layout.labels for value in record_layout.values(features, key)]
         labels += own
         label_counts.append(len(own))
@@ -139,12 +162,19 @@ def _scan(file: RecordFile, layout: Layout) -> Index:
         container=np.array(file.container),
         offsets=np.array(offsets, np.int64),
         checksums=np.array(checksums, "<u4"),
+        hashes=np.array(hashes, np.int64),
+        headers=np.array(headers, np.uint16).reshape(-1, 4),
         labels=np.array(labels) if labels else np.empty(0, np.int64),
         label_counts=np.array(label_counts, np.int32),
         ids=np.array(ids, bytes),
         text_labels=np.array(list(texts), np.int64),
         texts=np.array(list(texts.values()), bytes),
     )
+
+
+def _with_hashes(records: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
+    while some := list(itertools.islice(records, _RECORDS_HASHED_AT_ONCE)):
+        yield from zip(some, pipeline.hashes(some).numpy().tolist(), strict=True)
 
 
 def _as_bytes(values: Sequence[Any]) -> bytes:

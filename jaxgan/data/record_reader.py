@@ -1,20 +1,29 @@
-"""Random access to the images in indexed record files."""
+"""Reading the images of indexed record files."""
 
-import bisect
-import itertools
+import functools
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import numpy as np
+import tensorflow as tf
 from ml_collections import ConfigDict
 
-from jaxgan.data import arrays, record_files, record_layout
-from jaxgan.data.decoding import Stored
+from jaxgan.data import arrays, order, pipeline, record_layout, storage, tf_decoding
+from jaxgan.data.decoding import Preprocess, Stored
+from jaxgan.data.pipeline import Window
 from jaxgan.data.record_files import RecordFile
 from jaxgan.data.record_index import Index
 from jaxgan.data.record_layout import Layout
+from jaxgan.data.record_spans import Spans
 from jaxgan.errors import UserError
+from jaxgan.files import is_remote
+
+_PIECE_BYTES = 24 * 2**20  # How much is read at a time where the order leaves that open.
+_MOST_PIECE_RECORDS = 1024
+_PREFETCHED_BYTES = 384 * 2**20  # From a bucket: sixteen spans at once.
+_MOST_PREFETCHED_WINDOWS = 8
+_UNREADABLE = (tf.errors.DataLossError, tf.errors.NotFoundError, tf.errors.InvalidArgumentError)
 
 
 class RecordReader:
@@ -23,23 +32,15 @@ class RecordReader:
         shards: Sequence[tuple[RecordFile, Index]],
         layout: Layout,
         data: ConfigDict,
-        run_length: int,
+        fits_memory: bool,
     ) -> None:
-        self.run_length = run_length
-        self._shards = shards
-        self._layout = layout
-        self._data = data
-        self._firsts = np.cumsum([0, *(len(index) for _, index in shards)]).tolist()
-
-    def read(self, positions: np.ndarray) -> list[Stored]:
-        wanted, places = np.unique(positions, return_inverse=True)
-        starts_run = (np.diff(wanted, prepend=-2) > 1) | np.isin(wanted, self._firsts)
-        starts = np.flatnonzero(starts_run)
-        counts = np.diff(starts, append=len(wanted))
-        runs = list(zip(wanted[starts].tolist(), counts.tolist(), strict=True))
-        records = itertools.chain(self._records(runs), itertools.repeat(b""))
-        images = list(map(self._image, wanted.tolist(), records))
-        return [images[place] for place in places.tolist()]
+        """If the records fit the memory, shuffled reading fetches them once and keeps them."""
+        self._shards, self._layout, self._data = shards, layout, data
+        self._fits_memory = fits_memory
+        self._spans = Spans(shards)
+        self._remote = any(is_remote(file.seekable) for file, _ in shards)
+        self._count = sum(len(index) for _, index in shards)
+        self.record_bytes = sum(int(index.offsets[-1]) for _, index in shards) / self._count
 
     def id(self, position: int) -> str:
         _, index, number = self._locate(position)
@@ -52,32 +53,121 @@ class RecordReader:
         known_as = f" ({self.id(position)})" if self._layout.id else ""
         return f"Record {number}{known_as} of {file.path}"
 
-    def _locate(self, position: int) -> tuple[RecordFile, Index, int]:
-        shard = bisect.bisect(self._firsts, position) - 1
-        return *self._shards[shard], position - self._firsts[shard]
+    def read(self, positions: np.ndarray) -> Iterator[Stored]:
+        return map(self._image, positions.tolist(), self._records(positions))
 
-    def _records(self, runs: list[tuple[int, int]]) -> Iterator[bytes]:
-        located = [(*self._locate(first), count) for first, count in runs]
-        if located[0][0].container == "ArrayRecord":
-            return itertools.chain.from_iterable(
-                file.array_records(first, count) for file, _, first, count in located
-            )
-        return record_files.read_runs(
-            [
-                (file.seekable, index.offsets[first : first + count + 1].tolist())
-                for file, index, first, count in located
-            ]
+    def batches(
+        self,
+        positions: np.ndarray,
+        windows: Iterable[np.ndarray],
+        preprocess: Preprocess,
+        rows: int,
+        window_size: int,
+    ) -> Generator[np.ndarray, None, None]:
+        # Pillow decoded the first release's JPEGs, and one pixel in 10,000 rounds the other way.
+        decode = tf_decoding.decoder(
+            preprocess,
+            self._image,
+            feature="" if self._layout.shape else self._layout.image,
+            decodes_jpeg=self._data.input_version != 1,
+        )
+        if window_size and self._fits_memory:
+            kept = self._all_records
+            planned, _ = self._plan(positions, windows, 0)
+            planned = (window | {"place": window["position"]} for window in planned)
+            return pipeline.batches(planned, lambda each: (kept, each), decode, rows=rows, ahead=1)
+        planned, ahead = self._plan(positions, windows, window_size)
+        return pipeline.batches(planned, self._fetch, decode, rows=rows, ahead=ahead)
+
+    def _plan(
+        self, positions: np.ndarray, windows: Iterable[np.ndarray], window_size: int
+    ) -> tuple[Iterator[Window], int]:
+        """What to read, and how many windows of it at once."""
+        piece = int(np.clip(_PIECE_BYTES // self.record_bytes, 1, _MOST_PIECE_RECORDS))
+        # Cutting a window up saves memory, but would multiply the requests to a bucket.
+        if not self._remote or window_size < piece:
+            windows, window_size = order.regroup(windows, piece), piece
+        affordable = _PREFETCHED_BYTES // (window_size * self.record_bytes)
+        ahead = int(np.clip(affordable, 1, _MOST_PREFETCHED_WINDOWS if self._remote else 2))
+        return (self._spans.window(each, positions[each]) for each in windows), ahead
+
+    def _fetch(self, window: Window) -> tuple[tf.Tensor, Window]:
+        if self._shards[0][0].container == "ArrayRecord":
+            records = tf.numpy_function(self._array_records, [window["position"]], tf.string)
+            records.set_shape([None])
+            window = window | {"place": tf.range(tf.size(records, tf.int64))}
+        else:
+            records = pipeline.read_spans(window["path"], window["span"], self._remote)
+        # A record that has changed loses its header. That sends it to `_image`, which names it.
+        unchanged = tf.gather(pipeline.hashes(records), window["place"]) == window["hash"]
+        return records, window | {"header": tf.where(unchanged[:, None], window["header"], 0)}
+
+    def _array_records(self, positions: np.ndarray) -> np.ndarray:
+        records = np.empty(len(positions), object)
+        shards, numbers = self._spans.locate(positions)
+        for shard in np.unique(shards):
+            file, _ = self._shards[shard]
+            records[shards == shard] = file.array_records(numbers[shards == shard].tolist())
+        return records
+
+    @functools.cached_property
+    def _all_records(self) -> tf.Tensor:
+        return tf.constant(list(self._records(np.arange(self._count))))
+
+    def _records(self, positions: np.ndarray) -> Iterator[bytes]:
+        """Whole records, each checked against the index."""
+        if not len(positions):
+            return
+        planned, ahead = self._plan(positions, [np.arange(len(positions))], 0)
+        found = pipeline.batches(planned, self._fetch, lambda each, *_: each, rows=1, ahead=ahead)
+        exists = functools.cache(storage.exists)
+        for done, position in enumerate(positions.tolist()):
+            try:
+                (record,) = next(found)
+            except tf.errors.FailedPreconditionError as error:
+                # Any refusal looks like this if its text is longer than what was asked for.
+                for each in positions[done : done + _MOST_PIECE_RECORDS].tolist():
+                    if not exists(self._locate(each)[0].seekable):
+                        raise self._changed(each) from error
+                raise
+            except _UNREADABLE as error:
+                raise self._changed(self._first_unreadable(positions[done:])) from error
+            yield self._verified(position, record)
+
+    def _first_unreadable(self, positions: np.ndarray) -> int:
+        """TensorFlow's errors name no record, so this reads them singly until one fails."""
+        singles = [self._spans.window(each, each) for each in positions[:_MOST_PIECE_RECORDS, None]]
+        spans = tuple(np.concatenate([each[key] for each in singles]) for key in ("path", "span"))
+        records = iter(tf.data.Dataset.from_tensor_slices(spans).flat_map(pipeline.read_span))
+        for single in singles:
+            try:
+                if pipeline.hashes(next(records)) == single["hash"][0]:
+                    continue
+            except (*_UNREADABLE, tf.errors.FailedPreconditionError, StopIteration):
+                pass
+            return int(single["position"][0])
+        return int(positions[0])  # The damage is in a left-out record that lies close by.
+
+    def _locate(self, position: int) -> tuple[RecordFile, Index, int]:
+        shard, number = self._spans.locate(np.array(position))
+        return *self._shards[int(shard)], int(number)
+
+    def _changed(self, position: int) -> UserError:
+        return UserError(
+            f"{self.describe(position)} has changed or gone since the file was opened. "
+            "Let any writing finish, or copy the file again, and then run the same command."
         )
 
-    def _image(self, position: int, record: bytes) -> Stored:
-        file, index, number = self._locate(position)
+    def _verified(self, position: int, record: bytes) -> bytes:
+        _, index, number = self._locate(position)
         if zlib.crc32(record) != index.checksums[number]:
-            raise UserError(
-                f"{self.describe(position)} has changed since the file was opened. "
-                "Let any writing finish, then start again."
-            )
+            raise self._changed(position)
+        return record
+
+    def _image(self, position: int, record: bytes) -> Stored:
         key, shape = self._layout.image, self._layout.shape
-        values = record_layout.values(record_layout.parse(record, file.path), key)
+        features = record_layout.parse(self._verified(position, record), "The file")
+        values = record_layout.values(features, key)
         encoded = len(values) == 1 and isinstance(values[0], bytes)
         if not shape:
             return values[0] if encoded else b""  # Which is then reported as an empty image.

@@ -4,6 +4,8 @@ import collections
 import dataclasses
 import hashlib
 import itertools
+import math
+import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -12,17 +14,17 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import (
-    BUCKET_READS_ARE_EXACT,
     labels,
     pack_notes,
     parallel,
     record_files,
     record_layout,
+    record_shuffle,
     splits,
     storage,
     tfds_folders,
 )
-from jaxgan.data.image_source import ImageSource
+from jaxgan.data.image_source import ImageSource, spread
 from jaxgan.data.record_files import RecordFile
 from jaxgan.data.record_index import Index, Indexer
 from jaxgan.data.record_layout import Layout
@@ -33,12 +35,7 @@ from jaxgan.files import is_remote
 Shards = Sequence[tuple[RecordFile, Index]]
 
 _RECORDS_SAMPLED = 32
-_LARGE_BYTES = 2**28
 _NAMES_FILE = re.compile(r"(label\.|image)?(labels|classes|class_names|synsets)(\.txt)?", re.I)
-# These three shape the training order: changing one changes what a resumed run reads.
-_RUN_BYTES = 2**20
-_LONGEST_RUN = 64
-_MOST_EXCESS_AGREEMENT = 0.25
 
 
 def open_files(
@@ -54,7 +51,8 @@ def open_files(
             f"Some record files in {name} are named after a split, but not {by_split[''][0]}. "
             "Choose the files with a glob."
         )
-    split = request.choose(by_split.keys() - {""}, name)
+    present = tuple(sorted(by_split.keys() - {""}))
+    split = request.choose(present, name)
     paths = [posixpath.join(root, file) for file in by_split[split]]
     folders = sorted({posixpath.dirname(path) for path in paths})
     if len({re.sub(r"(?<!\d)(\d+)x\1(?!\d)", "", each) for each in folders}) < len(folders):
@@ -62,19 +60,23 @@ def open_files(
             f"{name} seems to hold the same images at several sizes. "
             f"Name one folder: {labels.listed(folders, 4)}."
         )
+    all_paths, paths = paths, _sampled(paths, request)
     layout, shards = _index(name, paths, data)
     known = _names_beside(folders[0]) if layout.labels else labels.Names()
     source = _source(name, layout, shards, _classes(name, layout, shards, known, data), data)
-    warnings = (*source.warnings, *_doubts(name, paths, shards))
-    return dataclasses.replace(source, split=split, warnings=warnings)
+    warnings = (*source.warnings, *_doubts(name, paths, all_paths, shards))
+    return dataclasses.replace(source, split=split, splits=present, warnings=warnings)
 
 
-def open_tfds(name: str, split: tfds_folders.Split, data: ConfigDict) -> ImageSource:
+def open_tfds(
+    name: str, split: tfds_folders.Split, data: ConfigDict, request: splits.Request
+) -> ImageSource:
     label = split.label_feature if split.image_feature or split.label_feature else None
-    layout, shards = _index(name, split.paths, data, split.image_feature, label)
+    paths = _sampled(split.paths, request)
+    layout, shards = _index(name, paths, data, split.image_feature, label)
     found = {file.path: len(index) for file, index in shards}
     for path, count in zip(split.paths, split.counts, strict=True):
-        if found.get(path, 0) != count:
+        if path in paths and found.get(path, 0) != count:
             raise UserError(
                 f"{path} has {found.get(path, 0):,} records, but {tfds_folders.INFO_FILE} says "
                 f"{count:,}. The file is cut off or from another version: copy it again."
@@ -86,12 +88,33 @@ def open_tfds(name: str, split: tfds_folders.Split, data: ConfigDict) -> ImageSo
         known, in_lists = labels.Names(listed, 0), False
     classes = _classes(name, layout, shards, known, data, in_lists)
     source = _source(name, layout, shards, classes, data)
-    maker = f"packed at {split.packed_size} px" if split.packed_size else "TFDS"
-    warnings = source.warnings
-    if 0 < split.packed_size < data.image_size:
+    warnings, pack = (*source.warnings, *_sampling_note(paths, split.paths)), split.pack
+    maker = f"packed at {pack.image_size} px by the {pack.resize} resize" if pack else "TFDS"
+    if pack and pack.image_size < data.image_size:
         warnings += (f"{name} was {maker}, so its images are enlarged to {data.image_size} px.",)
-    layout_words = f"{maker}, {source.layout}"
-    return dataclasses.replace(source, split=split.name, layout=layout_words, warnings=warnings)
+    # The first release went by data.resize alone, and its runs' scores must stay comparable.
+    known_resize = pack and data.input_version != 1
+    return dataclasses.replace(
+        source,
+        split=split.name,
+        splits=split.all_names,
+        packed=pack if known_resize else None,
+        layout=f"{maker}, {source.layout}",
+        warnings=warnings,
+    )
+
+
+def _sampled(paths: list[str], request: splits.Request) -> list[str]:
+    """Evenly spread files that hold about `request.most_bytes`."""
+    if not request.most_bytes:
+        return paths
+    count = math.ceil(request.most_bytes / max(storage.stamp(paths[0]).size, 1))
+    return [paths[number] for number in spread(len(paths), count)]
+
+
+def _sampling_note(paths: Sequence[str], all_paths: Sequence[str]) -> Iterator[str]:
+    if len(paths) < len(all_paths):
+        yield f"Only {len(paths):,} of the {len(all_paths):,} files were opened and counted."
 
 
 def _index(
@@ -102,12 +125,7 @@ def _index(
     stamps = {path: stamp for path, stamp in zip(paths, found, strict=True) if stamp.size}
     if not stamps:
         raise UserError(f"{paths[0]} is empty. Copy or write it again.")
-    large = sum(stamp.size for stamp in stamps.values()) >= _LARGE_BYTES
-    if remote and large and not BUCKET_READS_ARE_EXACT:
-        raise UserError(
-            f"TensorFlow is set to fetch many megabytes for each record of {name}. "
-            "Set GCS_READ_CACHE_BLOCK_SIZE_MB=0 in the environment before it is imported."
-        )
+    large = sum(stamp.size for stamp in stamps.values()) >= record_shuffle.SMALL_BYTES
     first = record_files.open_file(*next(iter(stamps.items())))
     sample = itertools.islice(first.records(buffer_bytes=2**18), _RECORDS_SAMPLED)
     features = [record_layout.parse(record, first.path) for record in sample]
@@ -117,7 +135,7 @@ def _index(
     shared = data.index_dir and storage.absolute(data.index_dir)
     if remote and large and not shared:
         shared = f"{posixpath.dirname(paths[0])}/.jaxgan-index"
-    shards = Indexer(layout, shared).index_all(stamps)
+    shards = Indexer(layout, shared, data.input_version).index_all(stamps)
     if len({file.container == "ArrayRecord" for file, _ in shards}) > 1:
         raise UserError(f"{name} mixes TFRecord and ArrayRecord files. Choose one with a glob.")
     return layout, shards
@@ -128,38 +146,32 @@ def _source(
 ) -> ImageSource:
     checksums = np.concatenate([index.checksums for _, index in shards])
     size = sum(int(index.offsets[-1]) for _, index in shards)
-    run_length = int(np.clip(_RUN_BYTES * len(checksums) // size, 1, _LONGEST_RUN))
-    warnings = []
-    if _is_sorted_by_class(classes.labels):
-        run_length = 1
-        if is_remote(shards[0][0].seekable):
-            warnings.append(
-                f"{name} is sorted by class, so mixing it takes a request for every image. "
-                "`jaxgan pack` makes a shuffled copy that is much quicker to train on."
-            )
+    remote = any(is_remote(file.seekable) for file, _ in shards)
+    shuffle, fits_memory, warnings = record_shuffle.choose(
+        name, len(checksums), size, classes.labels, remote, data.input_version
+    )
+    if remote and not fits_memory and os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB") != "0":
+        waste = (
+            f"TensorFlow is set to fetch a whole block for every read from {name}. Call "
+            "jaxgan.initialize(), or set GCS_READ_CACHE_BLOCK_SIZE_MB=0, before importing it."
+        )
+        if not shuffle.span_length:
+            raise UserError(waste)
+        warnings += (waste,)
     container = shards[0][0].container
     kind = f"{container.lower()} TFRecord" if container in ("GZIP", "ZLIB") else container
     return ImageSource(
         name=name,
         layout=f"{len(shards):,} {kind} file{'s' * (len(shards) > 1)}; {layout}",
-        reader=RecordReader(shards, layout, data, run_length),
+        reader=RecordReader(shards, layout, data, fits_memory),
         positions=np.arange(len(checksums)),
         classes=classes,
         digest=hashlib.sha256(checksums.tobytes()).hexdigest(),
         id_name=layout.id if layout.id and "/" not in layout.id else "id",
-        warnings=tuple(warnings),
+        shuffle=shuffle,
+        costly_to_read=remote and size > record_shuffle.SMALL_BYTES and data.input_version != 1,
+        warnings=warnings,
     )
-
-
-def _is_sorted_by_class(found: np.ndarray | None) -> bool:
-    """Whether neighbours share their labels much more often than distant records do."""
-    if found is None or len(found) < 2:
-        return False
-    rows = found.reshape(len(found), -1)
-    _, counts = np.unique(found, axis=0 if found.ndim == 2 else None, return_counts=True)
-    by_chance = ((counts / len(rows)) ** 2).sum()
-    agreement = (rows[1:] == rows[:-1]).all(axis=1).mean()
-    return agreement - by_chance > _MOST_EXCESS_AGREEMENT * (1 - by_chance)
 
 
 def _classes(
@@ -214,12 +226,15 @@ def _names_beside(folder: str) -> labels.Names:
     return labels.Names()
 
 
-def _doubts(name: str, paths: Sequence[str], shards: Shards) -> Iterator[str]:
+def _doubts(
+    name: str, paths: Sequence[str], all_paths: Sequence[str], shards: Shards
+) -> Iterator[str]:
     """What the files' names promise and their contents do not bear out."""
     counts = {file.path: len(index) for file, index in shards}
     totals = {int(match[1]) for path in paths if (match := re.search(r"\d-of-(\d+)[^/]*$", path))}
-    if len(totals) == 1 and len(paths) < max(totals):
-        yield f"{name} has only {len(paths)} of the {max(totals)} files that their names count."
+    yield from _sampling_note(paths, all_paths)
+    if len(totals) == 1 and len(all_paths) < max(totals):
+        yield f"{name} has only {len(all_paths)} of the {max(totals)} files that their names count."
     for path in paths:
         promised = re.search(r"\d+x\d+-(\d+)\.tfrec$", path)
         if path not in counts:

@@ -103,7 +103,7 @@ def _open_tfds(name: str, folder: str, data: ConfigDict, request: splits.Request
     split = tfds_folders.read_split(folder, name, request)
     from jaxgan.data import records  # Loads TensorFlow.
 
-    return records.open_tfds(name, split, data)
+    return records.open_tfds(name, split, data, request)
 
 
 def _list(path: str) -> tuple[str, list[str]]:

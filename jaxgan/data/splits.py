@@ -27,6 +27,7 @@ class Request:
 
     name: str = ""
     purpose: Literal["any", "training", "evaluation", "held_out"] = "any"
+    most_bytes: int = 0  # If set, only a sample of the split's record files is opened.
 
     def choose(self, present: Collection[str], source: str, listed: Collection[str] = ()) -> str:
         """`listed` is what the metadata promises. The result is "" for data without splits."""

@@ -13,6 +13,8 @@ from jaxgan.files import is_remote
 
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
 _LITTER |= {"lost+found", "thumbs.db", "desktop.ini", "icon\r"}
+_GFILE_REQUEST_BYTES = 2**19
+_REQUEST_BYTES = 2**24
 
 
 class Stamp(NamedTuple):
@@ -42,7 +44,14 @@ def exists(path: str) -> bool:
 
 
 def is_folder(path: str) -> bool:
-    return _gfile().isdir(path) if is_remote(path) else os.path.isdir(path)
+    if not is_remote(path):
+        return os.path.isdir(path)
+    import tensorflow as tf
+
+    try:
+        return tf.io.gfile.stat(path).is_directory  # `isdir` would take an outage for a no.
+    except tf.errors.NotFoundError:
+        return False
 
 
 def parent(path: str) -> str:
@@ -108,6 +117,8 @@ def opened(path: str) -> Iterator[BinaryIO]:
 
 
 def read(path: str, limit: int = -1) -> bytes:
+    if limit < 0 and is_remote(path):
+        return b"".join(chunks(path, _REQUEST_BYTES))
     with opened(path) as file:
         return file.read(limit)
 
@@ -122,8 +133,27 @@ def read_json(path: str) -> dict[str, Any]:
 
 
 def chunks(path: str, size: int) -> Iterator[bytes]:
-    with opened(path) as file:
-        yield from iter(lambda: file.read(size), b"")
+    """The whole file, in pieces of at most `size` bytes."""
+    total = stamp(path).size if is_remote(path) else 0
+    if total <= _GFILE_REQUEST_BYTES:
+        with opened(path) as file:
+            yield from iter(lambda: file.read(size), b"")
+        return
+    import tensorflow as tf
+
+    # gfile's requests are small. This reader's are not, but it takes only equal pieces.
+    size = min(size, total)
+    if odd := total % size:
+        yield _remote_head(path, total, odd)
+    pieces = tf.data.FixedLengthRecordDataset(path, size, odd, buffer_size=_REQUEST_BYTES)
+    yield from pieces.as_numpy_iterator()
+
+
+def _remote_head(path: str, total: int, size: int) -> bytes:
+    import tensorflow as tf
+
+    head = tf.data.FixedLengthRecordDataset(path, size, 0, total - size, buffer_size=size)
+    return next(head.as_numpy_iterator())
 
 
 def stamp(path: str) -> Stamp:

@@ -13,7 +13,7 @@ from jaxgan import files
 from jaxgan.data import decoding
 from jaxgan.data.arrays import ArrayReader
 from jaxgan.data.folders import FileReader
-from jaxgan.data.image_source import ImageSource, in_windows, refusal, spread
+from jaxgan.data.image_source import ImageSource, refusal, spread
 from jaxgan.errors import UserError
 from jaxgan.progress import progress_bar
 
@@ -33,14 +33,16 @@ class Facts(NamedTuple):
 
 def examine(source: ImageSource, indices: np.ndarray) -> list[Facts | str]:
     """For each of these examples, what it is or what is wrong with it."""
-    results = source.map(_facts, in_windows(indices), on_bad_image=str)
+    results = source.map(_facts, indices, on_bad_image=str)
     with progress_bar("Checking images", len(indices), "image", iterable=results) as checked:
         return list(checked)
 
 
 def checked(source: ImageSource, skip_bad_images: bool) -> ImageSource:
     """With `channels` set, and bad images refused or left out. A large source is only sampled."""
-    in_full = skip_bad_images or len(source) <= _MOST_CHECKED_IN_FULL
+    in_full = skip_bad_images or (
+        len(source) <= _MOST_CHECKED_IN_FULL and not source.costly_to_read
+    )
     if in_full and not isinstance(source.reader, ArrayReader):
         bad, grey = _examine_all(source)
     else:
@@ -84,7 +86,7 @@ def _examine_all(source: ImageSource) -> tuple[dict[int, str], bool]:
 
 def _report_path(source: ImageSource) -> pathlib.Path:
     # A folder's fingerprint covers the content of only some of its files.
-    stamps = source.reader.stamps() if isinstance(source.reader, FileReader) else []
+    stamps = source.reader.stamps_digest if isinstance(source.reader, FileReader) else ""
     key = hashlib.sha256(repr((source.fingerprint, stamps)).encode()).hexdigest()[:32]
     return files.cache_folder("checked-images") / f"{key}.json"
 

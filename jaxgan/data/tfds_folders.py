@@ -33,7 +33,8 @@ class Split:
     label_feature: str
     multi_label: bool
     names: labels.Names
-    packed_size: int  # 0 unless `jaxgan pack` wrote it.
+    pack: pack_notes.Note | None
+    all_names: tuple[str, ...]  # Of the splits whose files are present.
 
 
 def locate(name: str, data_dir: str) -> str:
@@ -108,8 +109,9 @@ def read_split(folder: str, source: str, request: splits.Request) -> Split:
     image, label, multi_label, names = _read_features(folder, files)
     if pack:
         names = labels.Names(tuple(pack.class_names), 0, names.count, only_numbers=not pack.named)
-    size = pack.image_size if pack else 0
-    return Split(split, shards[split], counts[split], image, label, multi_label, names, size)
+    return Split(
+        split, shards[split], counts[split], image, label, multi_label, names, pack, tuple(shards)
+    )
 
 
 def _read_features(folder: str, files: list[str]) -> tuple[str, str, bool, labels.Names]:

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan import files
+from jaxgan import files, interruption
 from jaxgan.data.batches import evaluation_batches
 from jaxgan.data.decoding import Preprocess
+from jaxgan.data.folders import FileReader
 from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
@@ -43,6 +44,7 @@ class Scorer:
         self._preprocess = preprocess
         self._devices = devices
         self._real = real
+        self._real_resize = real.resize_at(preprocess.size, preprocess.resize)
         self._real_count = _count_of(real, settings.real_samples)
         self._measure = _choose_measure(settings, preprocess, devices)
         self._cache_folder = files.cache_folder("statistics")
@@ -69,14 +71,16 @@ class Scorer:
             "real_samples": self._real_count,
             "real_split": self._real.split,
             "real_fingerprint": self._real.fingerprint,
-            "preprocess": dataclasses.asdict(self._preprocess),
+            "preprocess": dataclasses.asdict(self._preprocess) | {"resize": self._real_resize},
         }
         return Scores(scalars, {f"eval/{name}": value for name, value in details.items()})
 
     @functools.cached_property
     def _against_real(self) -> Callable[[Arrays], dict[str, float]]:
+        reader = self._real.reader
         key = {
             "data": self._real.fingerprint,
+            "contents": reader.contents_digest if isinstance(reader, FileReader) else "",
             "count": self._real_count,
             "preprocess": dataclasses.asdict(self._preprocess),
             "measure": self._measure.identity,
@@ -93,6 +97,7 @@ class Scorer:
 
             def shown() -> Iterator[jax.Array]:
                 for batch in pixels:
+                    interruption.check()
                     yield batch
                     bar.update(len(batch))
 

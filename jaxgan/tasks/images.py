@@ -1,18 +1,47 @@
 """How the tasks that train on images read them."""
 
+import functools
+import logging
 from collections.abc import Iterator
 
 import jax
 from ml_collections import ConfigDict
 
-from jaxgan.data.batches import training_batches
+from jaxgan.data.batches import require_room_in_memory, training_batches
 from jaxgan.data.decoding import Preprocess
+from jaxgan.data.folders import FileReader
 from jaxgan.data.sources import ImageSource
 from jaxgan.tasks.base import Batch, Facts
 
+_log = logging.getLogger(__name__)
+
+
+def facts_of(source: ImageSource, config: ConfigDict) -> Facts:
+    """What every task records of its images."""
+    data = config.data
+    facts: Facts = {"channels": data.channels or source.channels, "fingerprint": source.fingerprint}
+    if isinstance(source.reader, FileReader):  # Its fingerprint covers only some files' content.
+        facts["contents"] = source.reader.contents_digest
+    if source.packed and source.packed.image_size == data.image_size:
+        facts["packed_resize"] = source.packed.resize
+        if source.packed.resize != data.resize:
+            _warn_of_other_resize(source.name, source.packed.resize, data.resize)
+    if data.in_memory:
+        require_room_in_memory(source, preprocess_for(config, facts))
+    return facts
+
+
+@functools.cache  # A job may open its data several times.
+def _warn_of_other_resize(name: str, packed: str, configured: str) -> None:
+    _log.warning(
+        f"{name} was packed with the {packed} resize, so this run uses that for all its images, "
+        f"and not config.data.resize={configured}. To have that, pack with --resize {configured}."
+    )
+
 
 def preprocess_for(config: ConfigDict, facts: Facts) -> Preprocess:
-    return Preprocess(config.data.image_size, facts["channels"], config.data.resize)
+    resize = facts.get("packed_resize", config.data.resize)
+    return Preprocess(config.data.image_size, facts["channels"], resize)
 
 
 def host_batches(

@@ -2,11 +2,12 @@
 
 import io
 import itertools
+from unittest import mock
 
 import numpy as np
 from PIL import Image
 
-from jaxgan.data import batches, sources
+from jaxgan.data import batches, record_shuffle, sources
 from jaxgan.data.decoding import Preprocess
 from jaxgan.settings import images as settings
 
@@ -23,6 +24,12 @@ def data_config(source="", **values):
 
 def open_source(path, split="", **values):
     return sources.open_source(str(path), data_config(**values), split)
+
+
+def open_as_large(path, **values):
+    """As if the records were too many to keep in memory, and about 16 of them made a span."""
+    with mock.patch.multiple(record_shuffle, SMALL_BYTES=0, SPAN_BYTES=2000):
+        return open_source(path, **values)
 
 
 def picture(number):

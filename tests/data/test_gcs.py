@@ -1,17 +1,20 @@
 """gs:// through the real clients, which run in one other process, against a loopback server."""
 
+import hashlib
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
 from etils import epath
 
 from jaxgan import files
-from jaxgan.data import order, sources, splits, storage_errors
+from jaxgan.data import batches, order, sources, splits, storage, storage_errors
 from jaxgan.errors import UserError
 from tests import fake_gcs
 from tests.data import samples
 
+OPENED = {}  # In the client's process.
 COUNT = 192
 ROWS = samples.labelled(np.random.RandomState(0).randint(3, size=COUNT))
 
@@ -52,8 +55,9 @@ def explained(function, *args, **options):
         raise (storage_errors.explain(error) or error) from None
 
 
-def read(source, count=3, **options):
-    return samples.training_numbers(samples.open_source(source), count, batch_size=8, **options)
+def read(source, count=3, large=False, **options):
+    opened = (samples.open_as_large if large else samples.open_source)(source)
+    return samples.training_numbers(opened, count, batch_size=8, **options)
 
 
 def read_after_removing(source, path):
@@ -67,11 +71,33 @@ def describe(source, **values):
     return opened.fingerprint, opened.class_names
 
 
-def share_of_first_host(source):
-    opened = samples.open_source(source)
-    options = {"batch_size": 8, "seed": 0, "start": 0, "host": 0, "hosts": 4}
-    window = next(order.training_windows(COUNT, run_length=opened.reader.run_length, **options))
-    return len(opened.reader.read(window))
+def open_to_keep(source):
+    OPENED[source] = samples.open_as_large(source)
+
+
+def read_to_the_end_of_an_epoch(source, start, **host):
+    """Through the training pipeline, but with nothing beyond the epoch to prefetch."""
+    opened, everything = OPENED[source], order.training_windows
+
+    def one_epoch(count, *, batch_size, start, hosts, **options):
+        left = (count - start * batch_size) // hosts
+        for window in everything(count, batch_size=batch_size, start=start, hosts=hosts, **options):
+            yield window
+            if (left := left - len(window)) <= 0:
+                return
+
+    with (
+        mock.patch.object(order, "training_windows", one_epoch),
+        mock.patch("jaxgan.data.record_reader._PIECE_BYTES", 1),
+    ):
+        found = batches.training_batches(
+            opened, samples.AS_STORED, batch_size=8, seed=0, start=start, **host
+        )
+        return [number for batch in found for number in samples.numbers_in(batch["image"])]
+
+
+def digest_of(url, size):
+    return hashlib.sha256(b"".join(storage.chunks(url, size))).hexdigest()
 
 
 def open_on_a_new_host(source, cache, index_dir):
@@ -112,11 +138,11 @@ def write_note(path):
     files.write_bytes(path, b"note")
 
 
-@pytest.mark.parametrize("ending", ["", "/", "/train-*"])
-def test_records_give_the_same_batches_as_from_disk(gcs, call, records, url, ending):
+@pytest.mark.parametrize(("ending", "large"), [("", False), ("/", True), ("/train-*", True)])
+def test_records_give_the_same_batches_as_from_disk(gcs, call, records, url, ending, large):
     url += str(len(ending))
     gcs.upload_folder(records, url)
-    assert call(read, url + ending, start=1000) == read(records, start=1000)
+    assert call(read, url + ending, 30, large, start=1000) == read(records, 30, large, start=1000)
 
 
 def test_a_folder_of_images_is_listed_page_by_page(gcs, call, url, tmp_path):
@@ -149,6 +175,17 @@ def test_passing_faults_change_nothing(gcs, call, records, url, status):
     assert [fault.hits for fault in (*while_opening, while_training)] == [2, 2, 2]
 
 
+@pytest.mark.parametrize("status", [503, fake_gcs.DROP])
+def test_a_fault_in_the_middle_of_a_file_changes_nothing(gcs, call, records, url, status):
+    """TensorFlow does not retry a seek whose one byte is answered with an error's text."""
+    gcs.upload_folder(records, url)
+    call(open_to_keep, url)
+    wanted = call(read_to_the_end_of_an_epoch, url, 3, hosts=1)
+    fault = gcs.fail(status, 1, f"{url.removeprefix('gs://')}/train-00004", "media")
+    assert call(read_to_the_end_of_an_epoch, url, 3, hosts=1) == wanted
+    assert fault.hits == 1
+
+
 def test_a_lasting_outage_is_named(gcs, call, records, url):
     gcs.upload_folder(records, url)
     gcs.fail(503, path=url.removeprefix("gs://"), permission="media")
@@ -158,21 +195,33 @@ def test_a_lasting_outage_is_named(gcs, call, records, url):
 
 def test_a_file_that_goes_while_it_is_read_is_named(gcs, call, records, url):
     gcs.upload_folder(records, url)
-    with pytest.raises(UserError, match=f"{url} has changed or gone"):
+    with pytest.raises(
+        UserError, match=f"Record 0 of {url}/train-00002-of-00005 has changed or gone"
+    ):
         call(read_after_removing, url, f"{url}/train-00002-of-00005")
 
 
-def test_a_host_downloads_only_its_share(gcs, call, records, url):
+@pytest.mark.parametrize(("start", "hosts"), [(0, 4), (5, 1), (19, 2)])
+def test_a_host_downloads_only_the_records_that_it_has_yet_to_use(
+    gcs, call, records, url, start, hosts
+):
     gcs.upload_folder(records, url)
-    call(describe, url)
+    call(open_to_keep, url)
     gcs.downloads.clear()
-    call(describe, url)
-    opening = sum(size for _, size in gcs.downloads)
+    used = call(read_to_the_end_of_an_epoch, url, start, host=hosts - 1, hosts=hosts)
+    assert len(used) == (COUNT - 8 * start) // hosts
+    fetched = [size for _, size in gcs.downloads if size > 1]  # A seek asks for one byte.
+    assert sum(fetched) == sum(len(samples.example(ROWS[number])) + 16 for number in used)
+    assert len(fetched) < len(used) / 2
+
+
+@pytest.mark.parametrize("size", [2**20, 2**24])
+def test_a_whole_file_takes_few_requests(gcs, call, url, size):
+    content = np.random.RandomState(0).bytes(5_000_000)
+    gcs.put(url, content)
     gcs.downloads.clear()
-    assert call(share_of_first_host, url) == COUNT // 4
-    reading = sum(size for _, size in gcs.downloads) - opening
-    whole = sum(path.stat().st_size for path in records.iterdir())
-    assert reading == pytest.approx(whole / 4, rel=0.05)
+    assert call(digest_of, url, size) == hashlib.sha256(content).hexdigest()
+    assert len(gcs.downloads) <= 2
 
 
 def test_hosts_share_one_index(gcs, call, records, url, tmp_path):
@@ -203,9 +252,7 @@ def test_a_refused_write_names_the_missing_role_and_the_account(gcs, call, url):
     gcs.fail(403, permission="objects.create")
     with pytest.raises(UserError) as refusal:
         call(write_note, f"{url}/note")
-    assert f"serviceAccount:{fake_gcs.ACCOUNT} --role=roles/storage.objectAdmin" in str(
-        refusal.value
-    )
+    assert f"serviceAccount:{fake_gcs.ACCOUNT} --role=roles/storage.admin" in str(refusal.value)
 
 
 def test_missing_credentials_are_named(gcs, call, url):

@@ -145,7 +145,7 @@ def test_a_file_is_scanned_once_until_it_changes(tmp_path, monkeypatch):
     assert (len(open_source(path)), len(scans)) == (6, 1)
     write_records(path, labelled([0, 1]))
     assert (len(open_source(path)), len(scans)) == (2, 2)
-    with pytest.raises(UserError, match="has changed since"):
+    with pytest.raises(UserError, match=r"Record 0 of .*a\.tfrec has changed or gone"):
         samples.all_images(stale)
 
 

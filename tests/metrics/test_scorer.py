@@ -190,7 +190,9 @@ def test_a_subset_of_a_sorted_source_is_drawn_from_all_of_it(source_of):
 def test_real_images_are_read_once_even_if_they_move(source_of, monkeypatch):
     expected = score(make_scorer(source_of(REAL)), FAKE)
     moved = source_of(REAL)
-    monkeypatch.setattr(moved.reader, "read", lambda _: pytest.fail("read the real images again"))
+    monkeypatch.setattr(
+        moved.reader, "batches", lambda *_: pytest.fail("read the real images again")
+    )
     assert score(make_scorer(moved), FAKE) == expected
 
 

@@ -10,7 +10,7 @@ from jaxgan.data.labels import listed
 from jaxgan.data.sources import ImageSource, open_evaluation_source, open_training_source
 from jaxgan.errors import UserError
 from jaxgan.tasks.base import Batch, Facts
-from jaxgan.tasks.images import host_batches
+from jaxgan.tasks.images import facts_of, host_batches
 
 _log = logging.getLogger(__name__)
 
@@ -39,13 +39,11 @@ class LabelledImages:
             )
         elif holding_out:
             _log.warning("%s has too few images to hold any out for evaluation.", whole.name)
-        self.facts: Facts = {
+        self.facts: Facts = facts_of(whole, config) | {
             "class_names": list(whole.class_names),
             "multi_label": whole.multi_label,
-            "channels": config.data.channels or whole.channels,
             "examples": len(kept),
             "held_out": len(held),
-            "fingerprint": whole.fingerprint,
         }
 
     def batches(self, start: int) -> Iterator[Batch]:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgan import interruption
 from jaxgan.data.batches import evaluation_batches
 from jaxgan.data.decoding import Preprocess
 from jaxgan.data.sources import ImageSource
@@ -50,6 +51,7 @@ class Predictor:
         parts = []
         with progress_bar("Classifying", len(source), "images") as bar:
             for batch in batches:
+                interruption.check()
                 images, mask = self.devices.put((batch["image"], batch["mask"]))
                 logits, mask = self.devices.fetch((self._compiled(weights, images), mask))
                 parts.append(logits[mask])

@@ -1,0 +1,121 @@
+"""The tf.data pipeline that turns records or image files, local or on gs://, into batches.
+
+`order.py` says which examples come when. The pipeline neither shuffles nor filters, so it has no
+state to save, and it gives the same batches on any number of hosts.
+"""
+
+import atexit
+import contextlib
+import itertools
+import traceback
+import weakref
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from jaxgan.data import parallel
+
+Dataset = tf.data.Dataset
+# Examples that are read together. "place" is where each example comes among what is read, and
+# "position" and "header" go with it to the decoder. The other arrays are for the reading.
+Window = dict[str, Any]
+Read = Callable[[Window], tuple[tf.Tensor, Window]]
+
+_PREFETCHED_BATCHES = 2
+_REQUESTS_PER_WINDOW = 16
+# No function here has Python control flow on tensors, so AutoGraph would only slow the start.
+plain = tf.autograph.experimental.do_not_convert
+
+
+def batches(
+    windows: Iterator[Window], read: Read, decode: Callable[..., Any], *, rows: int, ahead: int
+) -> Generator[np.ndarray, None, None]:
+    """Reads, decodes, batches and prefetches. `ahead` windows are being read at any time."""
+    return _iterate(
+        _from_python(windows)
+        .map(plain(read), num_parallel_calls=ahead, deterministic=True)
+        .flat_map(_examples_in_order)
+        .map(plain(decode), num_parallel_calls=parallel.cpu_threads(), deterministic=True)
+        .batch(rows)
+        .prefetch(_PREFETCHED_BATCHES)
+    )
+
+
+@plain
+def _examples_in_order(contents: tf.Tensor, window: Window) -> Dataset:
+    examples = Dataset.from_tensor_slices((window["place"], window["position"], window["header"]))
+    return examples.map(plain(lambda place, *rest: (tf.gather(contents, place), *rest)))
+
+
+def read_spans(paths: tf.Tensor, spans: tf.Tensor, remote: bool) -> tf.Tensor:
+    """The records of several spans, end to end. It fails if any is missing."""
+    each = Dataset.from_tensor_slices((paths, spans))
+    if remote:  # A span is fetched whole, in one request, beside the window's other spans.
+        records = each.interleave(
+            plain(lambda path, span: read_span(path, span, span[1]).batch(span[2])),
+            cycle_length=_REQUESTS_PER_WINDOW,
+            num_parallel_calls=_REQUESTS_PER_WINDOW,
+            deterministic=True,
+        ).unbatch()
+    else:
+        records = each.flat_map(read_span)
+    return records.batch(tf.reduce_sum(spans[:, 2]), drop_remainder=True).get_single_element()
+
+
+@plain
+def read_span(path: tf.Tensor, span: tf.Tensor, buffer_bytes: Any = 0) -> Dataset:
+    """A span is a byte offset, a byte length and a count of records."""
+    # The public TFRecordDataset does not pass on this op's offsets.
+    variant = tf.raw_ops.TFRecordDatasetV2(
+        filenames=path, compression_type="", buffer_size=buffer_bytes, byte_offsets=span[0]
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string)).take(span[2])
+
+
+def read_files(window: Window) -> tuple[tf.Tensor, Window]:
+    paths = Dataset.from_tensor_slices(window["path"])
+    contents = paths.map(tf.io.read_file, _REQUESTS_PER_WINDOW, deterministic=True)
+    return contents.batch(tf.size(window["path"], tf.int64)).get_single_element(), window
+
+
+def hashes(records: tf.Tensor) -> tf.Tensor:
+    """They show whether a record is still the one that was indexed."""
+    return tf.strings.to_hash_bucket_fast(records, 2**63 - 1)
+
+
+def _from_python(windows: Iterator[Window]) -> Dataset:
+    first = next(windows)
+    signature = {
+        key: tf.TensorSpec([None, *array.shape[1:]], tf.as_dtype(array.dtype))
+        for key, array in first.items()
+    }
+    # TensorFlow keeps the function for good, so it must not keep the windows' source alive.
+    waiting = [itertools.chain([first], windows)]
+    return Dataset.from_generator(waiting.pop, output_signature=signature)
+
+
+def _iterate(dataset: Dataset) -> Generator[np.ndarray, None, None]:
+    """Closing the generator ends the pipeline's threads."""
+
+    def elements() -> Generator[np.ndarray, None, None]:
+        try:
+            yield from dataset.as_numpy_iterator()
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # They would keep the threads running.
+            raise
+
+    _running.add(generator := elements())
+    return generator
+
+
+_running: weakref.WeakSet[Generator] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """A pipeline that calls Python while the interpreter shuts down hangs the process."""
+    for generator in list(_running):
+        with contextlib.suppress(ValueError):  # Another thread is inside it, and will close it.
+            generator.close()
