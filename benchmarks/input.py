@@ -1,92 +1,39 @@
-"""Images a second from ImageNet-sized JPEG records, against TF-GAN's input pipeline.
+"""The input pipeline on records of ImageNet's weight, from a loopback bucket and from disk.
 
-    python -m benchmarks.input [--photos FOLDER]
+    python -m benchmarks.input [--photos FOLDER] [--only speed|requests|memory]
 
-Three pipelines take turns in one process, each delivering batches at 128 px: TF-GAN's, jaxgan's
-from the same records, and jaxgan's from their packed copy. Then two fresh processes read
-equally many images, one of them from ten times the records, and report their peak memory.
+The bucket is the tests' server. It runs on the cores that decode, and encrypts all that it sends.
+Each client is a process of its own, because TensorFlow reads its settings as it loads.
 """
 
 import argparse
-import concurrent.futures
-import io
 import itertools
-import multiprocessing
 import os
 import pathlib
-import resource
-import statistics
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
+from benchmarks import imagenet_records
+from benchmarks.imagenet_records import RECORDS_PER_FILE
+from jaxgan import environment
 from jaxgan.data import batches, parallel, sources
 from jaxgan.data.decoding import Preprocess
+from tests.fake_gcs import FakeGcs
 
-PREPROCESS = Preprocess(128, 3)
-PHOTO_SIZE = (500, 375)
-PHOTO_BYTES = 110_000
-DISTINCT_PHOTOS = 200
-TILE = 125
-SHARDS = 8
-WARM_UP_BATCHES = 24
-
-
-def make_jpegs(photos: str) -> list[bytes]:
-    """Mosaics of photos or of colour clouds, at the quality that gives ImageNet's file size."""
-    random = np.random.default_rng(0)
-    if photos:
-        source = sources.open_source(photos)
-        chosen = random.permutation(len(source))[:DISTINCT_PHOTOS]
-        tiles = np.stack(list(source.map(Preprocess(TILE, 3), [chosen])))
-    else:
-        tiles = np.stack([clouds(random) for _ in range(DISTINCT_PHOTOS)])
-    grid = (DISTINCT_PHOTOS, PHOTO_SIZE[1] // TILE, PHOTO_SIZE[0] // TILE)
-    mosaics = tiles[random.integers(len(tiles), size=grid)].swapaxes(2, 3)
-    scenes = mosaics.reshape(DISTINCT_PHOTOS, *PHOTO_SIZE[::-1], 3)
-
-    def encode(scene: np.ndarray, quality: int) -> bytes:
-        buffer = io.BytesIO()
-        Image.fromarray(scene).save(buffer, "JPEG", quality=quality, subsampling="4:4:4")
-        return buffer.getvalue()
-
-    def excess(quality: int) -> float:
-        return abs(statistics.mean(len(encode(each, quality)) for each in scenes[:8]) - PHOTO_BYTES)
-
-    quality = min(range(70, 101), key=excess)
-    return [encode(scene, quality) for scene in scenes]
+SIZE = 128
+BATCH = 64
+FILES = 12
+RESUMED_IMAGES = 10_000
+LATENCY = 0.05
+# SAGAN's batch, on one host and on one of the eight of a v5e-32.
+LAYOUTS = {"one host": {"hosts": 1}, "a host of a v5e-32": {"hosts": 8, "host": 3}}
 
 
-def clouds(random: np.random.Generator) -> np.ndarray:
-    """Noise whose amplitude falls with its frequency, as a photo's does."""
-    frequency = np.hypot(np.fft.fftfreq(TILE)[:, None], np.fft.rfftfreq(TILE)).clip(1 / TILE)
-    spectra = np.fft.rfft2(random.standard_normal((4, TILE, TILE))) / frequency**1.2
-    light, *tints = np.fft.irfft2(spectra, (TILE, TILE))
-    pixels = light[..., None] + 0.3 * np.stack(tints, axis=-1)
-    return (128 + 50 * pixels / pixels.std()).clip(0, 255).astype(np.uint8)
-
-
-def write_records(folder: pathlib.Path, jpegs: list[bytes], count: int) -> None:
-    import tensorflow as tf
-
-    folder.mkdir()
-    labels = np.random.default_rng(0).permutation(count) % 100
-    for shard, numbers in enumerate(np.array_split(np.arange(count), SHARDS)):
-        with tf.io.TFRecordWriter(f"{folder}/train-{shard:05}-of-{SHARDS:05}") as writer:
-            for number in numbers:
-                example = tf.train.Example()
-                features = example.features.feature
-                features["image"].bytes_list.value.append(jpegs[number % len(jpegs)])
-                features["label"].int64_list.value.append(labels[number])
-                writer.write(example.SerializeToString())
-
-
-def tfgan_batches(folder: pathlib.Path, batch_size: int, count: int) -> Iterator[Any]:
+def tfgan_batches(folder: str) -> Iterator[Any]:
     """A full decode, the central square, a bilinear resize and floats, all in parallel."""
     import tensorflow as tf
 
@@ -99,99 +46,164 @@ def tfgan_batches(folder: pathlib.Path, batch_size: int, count: int) -> Iterator
         side = tf.reduce_min(shape)
         corner = tf.math.ceil((shape - side) / 2)
         box = tf.concat([corner / (shape - 1), (corner + side - 1) / (shape - 1)], axis=0)
-        small = tf.image.crop_and_resize([image], [box], [0], PREPROCESS.shape[:2])
+        small = tf.image.crop_and_resize([image], [box], [0], (SIZE, SIZE))
         return small[0] * (2 / 255) - 1, example["label"]
 
     files = tf.data.Dataset.list_files(f"{folder}/*", seed=0)
     records = files.interleave(tf.data.TFRecordDataset, num_parallel_calls=tf.data.AUTOTUNE)
-    images = records.repeat().shuffle(min(count, 10_000)).map(prepare, tf.data.AUTOTUNE)
-    return iter(images.batch(batch_size, drop_remainder=True).prefetch(2))
+    images = records.repeat().shuffle(10_000).map(prepare, tf.data.AUTOTUNE)
+    return iter(images.batch(BATCH, drop_remainder=True).prefetch(2))
 
 
-def jaxgan_batches(folder: pathlib.Path, batch_size: int) -> Iterator[batches.Batch]:
-    source = sources.open_source(str(folder))
-    return batches.training_batches(source, PREPROCESS, batch_size=batch_size, seed=0)
+def tfgan_rate(folder: str) -> float:
+    return images_per_second(tfgan_batches(folder), 5000 // BATCH)
 
 
-def batch_rate(start: Callable[[], Iterator[Any]], seconds: float) -> float:
-    """Batches a second, after a warm-up. What was read ahead is thrown away."""
-    stream = start()
-    for _ in range(WARM_UP_BATCHES):
+def jaxgan_rate(folder: str, resize: str, windows: int) -> float:
+    """Over a whole number of windows, so that as much is read as is decoded."""
+    source = sources.open_source(folder)
+    stream = batches.training_batches(source, Preprocess(SIZE, 3, resize), batch_size=BATCH, seed=0)
+    return images_per_second(
+        stream, windows * source.shuffle.batches_per_window(len(source), BATCH)
+    )
+
+
+def images_per_second(stream: Iterator[Any], count: int) -> float:
+    next(stream)  # The first batch waits for TF-GAN's shuffle buffer, or for jaxgan's first window.
+    began = time.perf_counter()
+    for _ in range(count):
         next(stream)
-    began, count = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - began) < seconds:
-        next(stream)
-        count += 1
-    return count / elapsed
+    return count * BATCH / (time.perf_counter() - began)
 
 
-def compare_speed(records: pathlib.Path, packed: pathlib.Path, args: argparse.Namespace) -> None:
-    pipelines: dict[str, Callable[[], Iterator[Any]]] = {
-        "TF-GAN": lambda: tfgan_batches(records, args.batch_size, args.images),
-        "jaxgan, same records": lambda: jaxgan_batches(records, args.batch_size),
-        "jaxgan, packed": lambda: jaxgan_batches(packed, args.batch_size),
-    }
-    rounds = [
-        [batch_rate(start, args.seconds) for start in pipelines.values()]
-        for _ in range(args.rounds)
-    ]
-    rates = np.array(rounds) * args.batch_size
-    print("| Pipeline | Images a second | Against TF-GAN: median (range) |\n|---|---|---|")
-    for name, own in zip(pipelines, rates.T, strict=True):
-        ratios = own / rates[:, 0]  # Within a round, since a shared machine's speed drifts.
-        spread = f"{np.median(ratios):.2f}x ({ratios.min():.2f} to {ratios.max():.2f})"
-        print(f"| {name} | {np.median(own):,.0f} | {spread} |")
+def use_default_block_size() -> None:
+    """TF-GAN reads whole files, which is quickest with TensorFlow's own setting."""
+    del os.environ["GCS_READ_CACHE_BLOCK_SIZE_MB"]
 
 
-def peak_megabytes(folder: pathlib.Path, batch_size: int, count: int) -> float:
-    for _ in itertools.islice(jaxgan_batches(folder, batch_size), count // batch_size):
-        pass
-    if sys.platform == "darwin":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    # On Linux, getrusage would include the parent's peak.
+def compare_speed(gcs: FakeGcs, scratch: pathlib.Path, rounds: int) -> None:
+    records, disk = "gs://bucket/records", str(scratch / "records")
+    with gcs.client() as theirs, gcs.client() as ours:
+        theirs.submit(use_default_block_size).result()
+        cases = {
+            ("TF-GAN's input function", "bucket"): (theirs, tfgan_rate, records),
+            ("resize=tfgan", "bucket"): (ours, jaxgan_rate, records, "tfgan", 2),
+            ("resize=antialias", "bucket"): (ours, jaxgan_rate, records, "antialias", 2),
+            ("packed", "bucket"): (ours, jaxgan_rate, "gs://bucket/packed", "antialias", 4),
+            ("resize=tfgan", "slow bucket"): (ours, jaxgan_rate, records, "tfgan", 2),
+            ("resize=tfgan", "disk"): (ours, jaxgan_rate, disk, "tfgan", 2),
+            ("TF-GAN's input function", "disk"): (theirs, tfgan_rate, disk),
+            ("resize=antialias", "disk"): (ours, jaxgan_rate, disk, "antialias", 2),
+            ("packed", "disk"): (ours, jaxgan_rate, str(scratch / "packed"), "antialias", 4),
+        }
+        rates: dict[tuple[str, str], list[float]] = {case: [] for case in cases}
+        for _, (case, (client, *call)) in itertools.product(range(rounds), cases.items()):
+            gcs.latency = LATENCY * (case[1] == "slow bucket")
+            rates[case].append(client.submit(*call).result())
+    gcs.latency = 0
+
+    def ratio(case: tuple[str, str], other: tuple[str, str]) -> str:
+        ratios = np.divide(rates[case], rates[other])  # By round, since a machine's speed drifts.
+        return f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+
+    print(
+        "| Pipeline | From | Images a second | Times TF-GAN's: median (range) |\n|---|---|---|---|"
+    )
+    for (name, place), own in rates.items():
+        if place != "slow bucket":
+            against = ratio((name, place), ("TF-GAN's input function", place))
+            print(f"| {name} | {place} | {np.median(own):,.0f} | {against} |")
+    slow = ("resize=tfgan", "slow bucket")
+    print(
+        f"With {LATENCY * 1e3:.0f} ms added to each request, resize=tfgan has "
+        f"{ratio(slow, (slow[0], 'disk'))} of its rate from disk, and "
+        f"{ratio(slow, (slow[0], 'bucket'))} of its rate from the bucket without."
+    )
+
+
+def index(folder: str) -> None:
+    sources.open_source(folder)
+
+
+def resume(folder: str, start: int, layout: dict[str, int]) -> tuple[float, float]:
+    """The bytes used, and the process's peak memory in bytes."""
+    source = sources.open_source(folder)
+    preprocess = Preprocess(SIZE, 3, "tfgan")
+    stream = batches.training_batches(
+        source, preprocess, batch_size=1024, seed=0, start=start, **layout
+    )
+    images = 0
+    while images < RESUMED_IMAGES:
+        images += len(next(stream)["image"])
+    time.sleep(5)  # Whatever is being prefetched counts too.
+    # getrusage would include the parent's peak.
     status = pathlib.Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return images * source.reader.record_bytes, int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
-def compare_memory(scratch: pathlib.Path, jpegs: list[bytes], args: argparse.Namespace) -> None:
-    """Both processes index their records and read equally many images."""
-    most = 10 * args.images
-    write_records(scratch / "tenfold", jpegs, most)
-    for name, count in (("records", args.images), ("tenfold", most)):
-        os.environ["JAXGAN_CACHE"] = str(scratch / f"{name}-cache")
-        spawn = multiprocessing.get_context("spawn")
-        with concurrent.futures.ProcessPoolExecutor(1, spawn) as process:
-            peak = process.submit(peak_megabytes, scratch / name, args.batch_size, most).result()
-        print(f"Peak memory with {count:,} records: {peak:,.0f} MB")
+def count_requests(gcs: FakeGcs) -> None:
+    """From a new process's first request on, so opening the files counts too."""
+    print("| Reader | Resumed at step | Requests | MiB a request | Times the bytes used |")
+    print("|---|---|---|---|---|")
+    with gcs.client() as client:
+        client.submit(index, "gs://bucket/records").result()
+    for (name, layout), start in itertools.product(LAYOUTS.items(), (1000, 500_003, 999_999)):
+        gcs.requests, gcs.downloads = 0, []
+        with gcs.client() as client:
+            used, _ = client.submit(resume, "gs://bucket/records", start, layout).result()
+        sent = sum(size for _, size in gcs.downloads)
+        per_request = sent / gcs.requests / 2**20
+        print(f"| {name} | {start:,} | {gcs.requests} | {per_request:.1f} | {sent / used:.2f} |")
+
+
+def compare_memory(gcs: FakeGcs) -> None:
+    for folder, files in (("records", FILES), ("tenfold", 10 * FILES)):
+        with gcs.client() as client:
+            client.submit(index, f"gs://bucket/{folder}").result()
+        for name, layout in LAYOUTS.items():
+            with gcs.client() as client:
+                _, peak = client.submit(resume, f"gs://bucket/{folder}", 0, layout).result()
+            count = files * RECORDS_PER_FILE
+            print(f"Peak memory of {name} with {count:,} records: {peak / 1e9:.2f} GB")
+
+
+def prepare(gcs: FakeGcs, scratch: pathlib.Path, photos: str, packs: bool) -> None:
+    """One file of records, under many names."""
+    jpegs = imagenet_records.make_jpegs(photos)
+    imagenet_records.write_file(scratch / "file", jpegs)
+    content = (scratch / "file").read_bytes()
+    for folder, files in (("records", FILES), ("tenfold", 10 * FILES)):
+        (scratch / folder).mkdir()
+        for name in (f"{folder}/train-{n:05}-of-{files:05}" for n in range(files)):
+            (scratch / name).hardlink_to(scratch / "file")
+            gcs.put(f"gs://bucket/{name}", content)
+    if packs:
+        from jaxgan.data import packing
+
+        source = sources.open_source(str(scratch / "records"))
+        packing.pack(source, str(scratch / "packed"), Preprocess(SIZE, 3))
+        gcs.upload_folder(scratch / "packed", "gs://bucket/packed")
+    count, weight = FILES * RECORDS_PER_FILE, len(content) / RECORDS_PER_FILE / 1e3
+    print(f"{count:,} JPEGs of {weight:.0f} kB, to {SIZE} px, on {parallel.cpu_threads()} cores")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--photos", default="", help="a source of photos; by default synthetic")
-    parser.add_argument("--images", type=int, default=1500)
-    parser.add_argument("--batch_size", type=int, default=64)
-    parser.add_argument("--seconds", type=float, default=4, help="for each pipeline in each round")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--skip_memory", action="store_true")
+    parser.add_argument("--only", choices=("speed", "requests", "memory"))
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-
-    from jaxgan.data import packing
-
-    with tempfile.TemporaryDirectory() as folder:
+    environment.initialize()
+    with tempfile.TemporaryDirectory() as folder, FakeGcs(folder) as gcs:
         scratch = pathlib.Path(folder)
         os.environ["JAXGAN_CACHE"] = str(scratch / "cache")
-        jpegs = make_jpegs(args.photos)
-        records, packed = scratch / "records", scratch / "packed"
-        write_records(records, jpegs, args.images)
-        packing.pack(sources.open_source(str(records)), str(packed), PREPROCESS)
-        kilobytes = statistics.mean(map(len, jpegs)) / 1e3
-        print(
-            f"{args.images:,} JPEGs of {PHOTO_SIZE[0]}x{PHOTO_SIZE[1]} and {kilobytes:.0f} kB, to "
-            f"{PREPROCESS.size} px in batches of {args.batch_size}, {parallel.cpu_threads()} cores"
-        )
-        compare_speed(records, packed, args)
-        if not args.skip_memory:
-            compare_memory(scratch, jpegs, args)
+        prepare(gcs, scratch, args.photos, packs=args.only in (None, "speed"))
+        if args.only in (None, "speed"):
+            compare_speed(gcs, scratch, args.rounds)
+        if args.only in (None, "requests"):
+            count_requests(gcs)
+        if args.only in (None, "memory"):
+            compare_memory(gcs)
 
 
 if __name__ == "__main__":
