@@ -25,8 +25,7 @@ settle_project
 settle_zone
 
 if [[ ! $account ]]; then
-  account=$(cloud compute project-info describe --format='value(defaultServiceAccount)')
-  if [[ $dry_run ]]; then account=DEFAULT_ACCOUNT; fi
+  account=$(default_account)
   [[ $account ]] || refuse "$project has no default service account. Give --service_account=EMAIL."
 fi
 
@@ -43,5 +42,4 @@ cloud storage buckets add-iam-policy-binding "$bucket" \
   --member="serviceAccount:$account" --role=roles/storage.admin >/dev/null
 
 [[ $dry_run ]] || say "$bucket is ready. To let a forgotten slice delete itself, also run:" \
-  "gcloud projects add-iam-policy-binding $project --member=serviceAccount:$account" \
-  "--role=roles/tpu.admin"
+  "$(guard_grant "$account")"

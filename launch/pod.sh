@@ -7,6 +7,7 @@
 # Commands:
 #   run       check, create, setup, start and watch; then delete the slice, however the job ends
 #   check     look for mistakes in the job, renting nothing
+#   selftest  run `jaxgan selftest` on the slice; if there is none, rent one of --tpu meanwhile
 #   create    rent a slice
 #   setup     install Python and this checkout on every worker
 #   start     start the trainer on every worker, detached
@@ -22,10 +23,12 @@
 #   --name=NAME         the slice's name; default: jaxgan
 #   --dry_run           print the commands in place of running them
 #   --internal_ip       reach the workers by their internal addresses
-# For run, create and watch:
-#   --tpu=TYPE          such as v3-8, v4-32, v5e-32, v5p-8 or v6e-16
+# For run, create, watch and selftest:
+#   --tpu=TYPE          such as v5e-32, v5p-8 or v6e-16; also v2, v3 and v4
 #   --spot              cheaper, but may be preempted
 #   --queued            wait for capacity, where a plain request would fail
+#   --autocheckpoint    give the trainer five minutes to save before maintenance; needs gcloud alpha
+#   --price_per_hour=P  the whole slice's price, to show what is spent and what the rest will cost
 #   --queue_hours=N     how long a queued request may wait; default: 24
 #   --idle_minutes=N    the slice deletes itself when idle this long; default: 30; 0: never
 #   --runtime=NAME      the workers' image; default: the one for that generation
@@ -34,7 +37,8 @@
 #   --skip_checks       check nothing but the workdir and the config's path
 #   --skip_plan         do not compile for the slice first
 # For run and watch:
-#   --retries=N         the most restarts and new requests in all; default: 10
+#   --retries=N         the most restarts and new requests in all; an outage is one; default: 10
+#   --outage_minutes=N  how long to keep the slice while passing faults recur; default: 120
 #   --stall_minutes=N   restart a job whose logs are all quiet this long; default: 60; 0: never
 #   --poll_seconds=N    the time between looks at the job; default: 60
 #   --delete            make watch delete the slice at the end, as run does
@@ -43,7 +47,8 @@
 #   --worker=N          default: all
 #   --follow            keep printing
 #
-# Exit status: 0 done; 75 unfinished, run again to resume; 2 a mistake of yours; 1 another fault.
+# Exit status: 0 done; 75 unfinished, run again to resume; 2 a mistake of yours; 3 diverged;
+# 1 another fault.
 set -eo pipefail
 
 root=$(CDPATH='' cd "$(dirname "$0")/.." && pwd)
@@ -52,7 +57,9 @@ source "$root/launch/lib/common.sh"
 source "$root/launch/lib/options.sh"
 source "$root/launch/lib/checks.sh"
 source "$root/launch/lib/slice.sh"
+source "$root/launch/lib/code.sh"
 source "$root/launch/lib/job.sh"
+source "$root/launch/lib/money.sh"
 source "$root/launch/lib/watch.sh"
 
 must_delete=''
@@ -61,6 +68,8 @@ run_command() {
   require_free_name
   check_offer
   check_job
+  check_idle_guard
+  say_budget
   stay_awake
   must_delete=1
   rent
@@ -71,12 +80,32 @@ run_command() {
 check_command() {
   if [[ $tpu ]]; then settle_tpu && check_offer; fi
   check_job
+  check_idle_guard
+  say_budget
   say "Found no mistake."
+}
+
+selftest_command() {
+  if [[ $tpu ]]; then dry_state=ABSENT; fi
+  look_or_refuse
+  if [[ $state == ABSENT ]]; then
+    [[ $tpu ]] || refuse "$zone has no slice named $name. Give --tpu=TYPE to rent one for the test."
+    settle_tpu
+    check_offer
+    check_idle_guard
+    stay_awake
+    must_delete=1
+    rent
+  fi
+  set_up_workers && run_selftest && return 0
+  say "The self-test did not pass, for the reason above."
+  exit 1
 }
 
 create_command() {
   require_free_name
   check_offer
+  check_idle_guard
   must_delete=1 # A request that failed or was interrupted may have left something behind.
   rent
   must_delete=''
@@ -85,6 +114,8 @@ create_command() {
 
 start_command() {
   check_job
+  # `setup` may not have known of these files.
+  if ((${#own_folders[@]})); then set_up_workers; fi
   start_job
 }
 
@@ -95,9 +126,11 @@ watch_command() {
   # A replacement is of the same kind, even if the options were forgotten.
   queued=${queued:-$in_queue}
   if [[ $tier == spot ]]; then spot=1; fi
+  autocheckpoint=${autocheckpoint:-$warned}
   stay_awake
   must_delete=$delete_after
   if [[ $in_queue && $state != READY ]] && ! is_lost && ! is_gone; then wait_in_queue || true; fi
+  start_meter
   # No worker can report until the slice has been set up.
   if [[ $state == READY ]] && ! gather_reports 2>/dev/null && [[ ! $reports ]]; then
     begin_job || replace_slice
@@ -151,6 +184,7 @@ clean_up() {
       show_logs >&2
     fi
     delete_slice || status=1
+    say_bill
   fi
   rm -rf "$scratch"
   exit "$status"
@@ -159,7 +193,7 @@ clean_up() {
 main() {
   local command=$1
   case $command in
-    run | check | create | setup | start | watch | status | logs | stop | delete) shift ;;
+    run | check | selftest | create | setup | start | watch | status | logs | stop | delete) shift ;;
     -h | --help) usage && exit 0 ;;
     '') usage >&2 && exit 2 ;;
     *) refuse "There is no command '$command'. See $0 --help." ;;
@@ -175,10 +209,11 @@ main() {
   scratch=$(mktemp -d)
   trap clean_up EXIT
   trap 'exit $UNFINISHED' INT TERM HUP PIPE
-  case $command in run | check | setup | start | watch) snapshot_code ;; esac
+  case $command in run | check | selftest | setup | start | watch) snapshot_code ;; esac
   case $command in
     run) run_command ;;
     check) check_command ;;
+    selftest) selftest_command ;;
     create) create_command ;;
     setup) set_up_workers ;;
     start) start_command ;;

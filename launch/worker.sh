@@ -6,6 +6,7 @@ set -euo pipefail
 
 readonly UV_VERSION=0.13.15 PYTHON_VERSION=3.12
 readonly STOP_SECONDS=300 # Time to reach an agreed step and save there.
+readonly SELFTEST_SECONDS=1800 # A device that hangs must not be billed for ever.
 readonly base=$HOME/.jaxgan
 readonly job=$base/job
 readonly worker=${HOSTNAME##*-w-} # Workers are named like t1v-n-1a2b3c4d-w-0.
@@ -68,10 +69,28 @@ supervise() {
   rm -f "$job/pid"
   echo "The trainer ended with exit status $status."
   if [[ -f $job/stop && $status != 0 ]]; then status=stopped; fi
-  timeout 60 gcloud storage cp "$job/log" "$log_folder/$id/worker-$worker.log" --quiet \
-    >"$job/upload.log" 2>&1 9>&- || echo "Could not copy this log to $log_folder."
+  mkdir -p "$base/unsent"
+  cp "$job/log" "$base/unsent/$id" || true
+  send_logs "$log_folder" >"$job/upload.log" 2>&1 9>&- ||
+    echo "Could not copy this log to $log_folder. That is tried again after the next job."
   echo "$status" >"$job/status.partial"
   mv "$job/status.partial" "$job/status"
+}
+
+# Logs that an outage of the bucket held back go too.
+send_logs() {
+  local log
+  for log in "$base"/unsent/*; do
+    timeout 60 gcloud storage cp "$log" "$1/${log##*/}/worker-$worker.log" --quiet || return
+    rm "$log"
+  done
+}
+
+selftest() {
+  exec 9>"$base/job.lock"
+  flock --wait 1 9 || fail "A job is running, and is left alone."
+  cd "$base/code"
+  timeout --kill-after=10 $SELFTEST_SECONDS "$base/venv/bin/python" -m jaxgan selftest "$@"
 }
 
 stop() {
@@ -113,6 +132,6 @@ log() {
 }
 
 case ${1:-} in
-  setup | start | supervise | stop | report | log) "$@" ;;
+  setup | start | supervise | selftest | stop | report | log) "$@" ;;
   *) echo "This runs on a slice's workers. See launch/pod.sh --help." >&2 && exit 2 ;;
 esac

@@ -14,8 +14,9 @@ check_job() {
 
 check_offer() {
   [[ $skip_checks ]] && return 0
-  tpus tpu-vm accelerator-types describe "$accelerator" >/dev/null ||
-    refuse "Cannot confirm that $zone offers $accelerator; gcloud's reason is above. To see" \
+  tpus tpu-vm accelerator-types describe "$accelerator" >/dev/null 2>"$scratch/why" ||
+    refuse_unless_outage "$scratch/why" \
+      "Cannot confirm that $zone offers $accelerator; gcloud's reason is above. To see" \
       "what it offers: gcloud compute tpus tpu-vm accelerator-types list --zone=$zone"
 }
 
@@ -55,9 +56,10 @@ config_strings() {
 check_buckets() {
   local bucket location
   for bucket in $(printf '%s\n' "${trainer_flags[@]}" | grep -oE 'gs://[-_.a-z0-9]+' | sort -u); do
-    if ! location=$(bucket_location "$bucket"); then
+    if ! location=$(bucket_location "$bucket" 2>"$scratch/why"); then
       [[ $bucket != "$(bucket_of "$workdir")" ]] ||
-        refuse "Cannot open $bucket; gcloud's reason is above. launch/bucket.sh makes a bucket."
+        refuse_unless_outage "$scratch/why" \
+          "Cannot open $bucket; gcloud's reason is above. launch/bucket.sh makes a bucket."
       say "Cannot tell where $bucket is. Reading it from another region is billed."
     elif [[ ! $dry_run ]]; then
       require_nearby "$bucket" "$location"
@@ -73,12 +75,17 @@ local_jaxgan() (
 )
 
 check_trainer() {
-  local flag flags=()
+  local flag flags=() status=0
   for flag in "${trainer_flags[@]}"; do
     [[ $flag == --use_tpu* ]] || flags+=("$flag")
   done
   say "Checking the config, the data and the weights."
-  local_jaxgan train --check "${flags[@]}" || refuse "The job would fail, for the reason above."
+  local_jaxgan train --check "${flags[@]}" || status=$?
+  if ((status == UNFINISHED)); then
+    say "The job cannot be checked just now. Run the same command again later."
+    exit "$UNFINISHED"
+  fi
+  ((status == 0)) || refuse "The job would fail, for the reason above."
 }
 
 check_fit() {
@@ -89,7 +96,7 @@ check_fit() {
     return 0
   fi
   for flag in "${trainer_flags[@]}"; do
-    if [[ $flag == --config[=.]* ]]; then flags+=("$flag"); fi
+    if [[ $flag == --config[=.]* || $flag == --code=* ]]; then flags+=("$flag"); fi
   done
   say "Compiling for $tpu. At full size this takes minutes; --skip_plan leaves it out."
   local_jaxgan plan --tpu="$tpu" "${flags[@]}" ||

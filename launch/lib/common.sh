@@ -5,6 +5,7 @@
 project=${CLOUDSDK_CORE_PROJECT:-}
 zone=${CLOUDSDK_COMPUTE_ZONE:-}
 dry_run=
+readonly UNFINISHED=75 # The trainer's status for "run again to resume".
 
 # Copies of the outputs, for what must show even where a command's output is being captured.
 exec 3>&1 4>&2
@@ -16,6 +17,18 @@ refuse() {
   printf 'Error: %s\n' "$*" >&2
   exit 2
 }
+
+# Like `refuse`, unless gcloud's words, in the given file, tell of an outage.
+refuse_unless_outage() {
+  local outage='UNAVAILABLE|DEADLINE_EXCEEDED|(HTTPError|[Ss]tatus|[Cc]ode)[^[:alnum:]]+(429|50[0-4])'
+  outage+='|ConnectionError|ProxyError|timed out|[Nn]etwork (connect|is unreachable)'
+  cat "$1" >&2
+  grep -qE "$outage" "$1" || refuse "${@:2}"
+  printf 'Error: %s\n' "Google Cloud does not answer. Run the same command again later." >&2
+  exit $UNFINISHED
+}
+
+now() { date +%s; }
 
 # Prints the comment at the top of the running script.
 usage() { sed -n -e '2,/^[^#]/!d' -e 's/^# \{0,1\}//p' "$0"; }
@@ -60,6 +73,18 @@ settle_zone() {
   [[ $zone ]] || zone=$(gcloud config get compute/zone 2>/dev/null) || true
   [[ $zone ]] || refuse "Give --zone=ZONE, or run 'gcloud config set compute/zone ZONE'."
   [[ $zone == *-*-* ]] || refuse "$zone is not a zone. A zone looks like us-central1-a."
+}
+
+# The account that workers have unless they are given another.
+default_account() {
+  cloud compute project-info describe --format='value(defaultServiceAccount)' || return
+  if [[ $dry_run ]]; then echo DEFAULT_ACCOUNT; fi
+}
+
+# Prints the command that lets an account's slices delete themselves.
+guard_grant() {
+  quoted gcloud projects add-iam-policy-binding "$project" \
+    --member="serviceAccount:$1" --role=roles/tpu.admin
 }
 
 bucket_of() {

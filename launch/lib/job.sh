@@ -1,23 +1,8 @@
 # shellcheck shell=bash disable=SC2154
-# Shipping the checkout to the workers, and asking launch/worker.sh there to act.
+# Installing the code on the workers, and asking launch/worker.sh there to act.
 
 readonly WORKER_SCRIPT=.jaxgan/code/launch/worker.sh
 starts=0
-
-# One copy serves the whole job, so edits made meanwhile do not change a resumed run.
-snapshot_code() {
-  local files=(pyproject.toml constraints.txt README.md LICENSE jaxgan configs launch/worker.sh)
-  if [[ -f $config_file && ! $config_file -ef $root/$config_file ]] ||
-    [[ $config_file == /* || $config_file == *..* ]]; then
-    refuse "The workers get only this checkout. Put $config_file in $root/configs," \
-      "and give it as --config=configs/${config_file##*/}."
-  fi
-  if [[ -f $root/$config_file && $config_file != configs/* ]]; then files+=("$config_file"); fi
-  mkdir "$scratch/code"
-  # COPYFILE_DISABLE keeps macOS from adding a ._ file beside each real one.
-  COPYFILE_DISABLE=1 tar -czhf "$scratch/jaxgan.tar.gz" --exclude=__pycache__ -C "$root" "${files[@]}"
-  tar -xzf "$scratch/jaxgan.tar.gz" -C "$scratch/code"
-}
 
 # gcloud says a line or more about each worker, so its words are kept back unless it fails.
 reach() {
@@ -50,7 +35,13 @@ start_job() {
   starts=$((starts + 1))
   say "Starting the trainer on every worker."
   on_workers start "$(date -u +%Y%m%d-%H%M%S)-$$-$starts" "$(log_folder)" \
-    ${demand:+"$demand"} "${trainer_arguments[@]}"
+    ${demand:+"$demand"} ${price_per_hour:+"--price_per_hour=$price_per_hour"} \
+    "${trainer_arguments[@]}"
+}
+
+run_selftest() {
+  say "Running the self-test on every worker. Compiling takes some minutes."
+  on_workers selftest --use_tpu=true "${trainer_arguments[@]}"
 }
 
 stop_job() {

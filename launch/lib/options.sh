@@ -2,12 +2,13 @@
 # pod.sh's options, and what it needs to know of the trainer's.
 
 name=jaxgan
-tpu='' runtime='' spot='' queued='' internal_ip=''
+tpu='' runtime='' spot='' queued='' autocheckpoint='' internal_ip='' price_per_hour=''
 skip_checks='' skip_plan='' delete_after='' follow=''
-retries=10 idle_minutes=30 stall_minutes=60 poll_seconds=60 queue_hours=24 lines=40 worker=all
-workdir='' config_file=''
+retries=10 idle_minutes=30 stall_minutes=60 outage_minutes=120 poll_seconds=60 queue_hours=24
+lines=40 worker=all
+workdir='' config_file='' max_hours=''
 create_flags=()
-trainer_arguments=() # Exactly as given.
+trainer_arguments=() # As given, but for the paths of files that are shipped.
 trainer_flags=()     # The same, with each `--flag value` joined into `--flag=value`.
 
 parse_options() {
@@ -18,6 +19,7 @@ parse_options() {
       --runtime=*) runtime=${1#*=} ;;
       --spot) spot=1 ;;
       --queued) queued=1 ;;
+      --autocheckpoint) autocheckpoint=1 ;;
       --internal_ip) internal_ip=1 ;;
       --skip_checks) skip_checks=1 ;;
       --skip_plan) skip_plan=1 ;;
@@ -28,13 +30,18 @@ parse_options() {
       --retries=*) retries=$(whole_number "$1") ;;
       --idle_minutes=*) idle_minutes=$(whole_number "$1") ;;
       --stall_minutes=*) stall_minutes=$(whole_number "$1") ;;
+      --outage_minutes=*) outage_minutes=$(whole_number "$1") ;;
+      --price_per_hour=*) price_per_hour=$(amount "$1") ;;
       --poll_seconds=*) poll_seconds=$(whole_number "$1") ;;
       --queue_hours=*) queue_hours=$(whole_number "$1") ;;
       --create_flag=--labels* | --create_flag=--metadata-from-file* | --create_flag=--async)
         refuse "${1#*=} cannot be passed on: this script needs that flag to delete the slice."
         ;;
+      --create_flag=--autocheckpoint-enabled) autocheckpoint=1 ;;
       --create_flag=*) create_flags+=("${1#*=}") ;;
-      --config* | --workdir* | --mode*) refuse "$1 is for the trainer, so put it after '--'." ;;
+      --config* | --code* | --workdir* | --mode*)
+        refuse "$1 is for the trainer, so put it after '--'."
+        ;;
       --) shift && break ;;
       *) common_option "$1" ;;
     esac
@@ -54,12 +61,28 @@ whole_number() {
   echo $((10#${1#*=}))
 }
 
+is_amount() {
+  local decimal='^([0-9]{1,9}([.][0-9]*)?|[.][0-9]+)$'
+  [[ $1 =~ $decimal ]]
+}
+
+amount() {
+  is_amount "${1#*=}" || refuse "$1 needs a number such as 38.40, with no currency sign."
+  echo "${1#*=}"
+}
+
 # Sets `accelerator` and `runtime`. The API calls a v5e "v5litepod"; `jaxgan plan` does not.
 settle_tpu() {
   local valid_tpu='^(v2|v3|v4|v5e|v5p|v6e)-[1-9][0-9]*$' default_runtime
   tpu=${tpu/v5litepod/v5e}
+  case $tpu in
+    [Tt][Pp][Uu]7* | v7*)
+      refuse "The Cloud TPU API, which this script uses, does not offer TPU7x. Choose a v5e, v5p" \
+        "or v6e, or rent it through GKE or Compute Engine and run jaxgan train on each host."
+      ;;
+  esac
   [[ $tpu =~ $valid_tpu ]] ||
-    refuse "Give --tpu=GENERATION-SIZE, such as v5e-32. Generations: v2, v3, v4, v5e, v5p, v6e."
+    refuse "Give --tpu=GENERATION-SIZE, such as v5e-32. Generations: v5e, v5p, v6e, v4, v3, v2."
   case $tpu in
     v5e-*) default_runtime=v2-alpha-tpuv5-lite ;;
     v5p-*) default_runtime=v2-alpha-tpuv5 ;;
@@ -70,9 +93,13 @@ settle_tpu() {
   runtime=${runtime:-$default_runtime}
 }
 
-# Sets `trainer_flags`, `workdir` and `config_file`.
+# Prints the FILE of FILE[:VARIANT].
+without_variant() { if [[ $1 == *.py ]]; then echo "$1"; else echo "${1%:*}"; fi; }
+
+# Sets `trainer_flags`, and from them `workdir`, `config_file`, `max_hours` and any price.
 settle_job() {
   local flag
+  trainer_flags=()
   set -- "${trainer_arguments[@]}"
   while (($#)); do
     flag=$1
@@ -81,7 +108,9 @@ settle_job() {
     trainer_flags+=("$flag")
     case $flag in
       --workdir=*) workdir=${flag#*=} ;;
-      --config=*) flag=${flag#*=} && config_file=${flag%%:*} ;;
+      --config=*) config_file=$(without_variant "${flag#*=}") ;;
+      --config.max_hours=*) max_hours=${flag#*=} ;;
+      --price_per_hour=*) price_per_hour=$(amount "$flag") ;;
       --coordinator=* | --num_hosts=* | --host_id=*)
         refuse "Leave out ${flag%%=*}: the workers of a slice find each other by themselves."
         ;;
@@ -92,4 +121,6 @@ settle_job() {
   [[ $workdir == gs://[!/]*/?* ]] ||
     refuse "Give the trainer --workdir=gs://BUCKET/FOLDER${workdir:+, not $workdir}." \
       "A worker's disk is deleted with the slice, and every checkpoint on it."
+  [[ $(log_folder)/ != "${workdir%/}"/* ]] ||
+    refuse "The workers' logs go to $(log_folder), so choose a --workdir that does not hold it."
 }

@@ -8,25 +8,28 @@ readonly DELETE_TRIES=30
 
 dry_state=READY # What a dry run imagines.
 
-tpus() { cloud compute tpus "$@" --zone="$zone"; }
+# A caller sets `track` to alpha for a flag that only that track of gcloud has.
+track=''
+tpus() { cloud ${track:+"$track"} compute tpus "$@" --zone="$zone"; }
 
-# In the background, so that a signal is acted on at once.
+# Sleeps for one poll, or for the given seconds. In the background, so that a signal acts at once.
 pause() {
-  sleep "$poll_seconds" >/dev/null 2>&1 3>&- 4>&- &
+  sleep "${1:-$poll_seconds}" >/dev/null 2>&1 3>&- 4>&- &
   wait $!
 }
 
-# Sets `state`, `owner`, `tier` and `in_queue`. The state is the API's word, or else ABSENT,
-# UNANSWERED or WITHDRAWN (a queued slice that a person, not a preemption, has suspended).
+# Sets `state`, `owner`, `tier`, `warned` and `in_queue`. The state is the API's word, or else
+# ABSENT, UNANSWERED or WITHDRAWN (a queued slice that a person, not a preemption, has suspended).
 look() {
   state=$dry_state owner=$launch_id in_queue=$queued
   [[ $dry_run ]] && return 0
-  describe tpu-vm 'state, labels.jaxgan, labels.jaxgan_tier, queuedResource'
+  describe tpu-vm \
+    'state, labels.jaxgan, labels.jaxgan_tier, labels.jaxgan_autocheckpoint, queuedResource'
   # A queued slice has a node only while it is active.
   [[ $state == ABSENT || ($in_queue && $state != READY) ]] || return 0
-  local node_state=$state labels='tpu.nodeSpec[0].node.labels'
+  local node_state=$state labels='tpu.nodeSpec[0].node.labels.jaxgan'
   describe queued-resources \
-    "state.state, $labels.jaxgan, $labels.jaxgan_tier, name, state.stateInitiator"
+    "state.state, $labels, ${labels}_tier, ${labels}_autocheckpoint, name, state.stateInitiator"
   case $state:$initiator in
     ACTIVE:*) state=${node_state/ABSENT/PROVISIONING} ;;
     SUSPEND*:USER) state=WITHDRAWN ;;
@@ -36,7 +39,7 @@ look() {
 describe() {
   local fields
   if fields=$(tpus "$1" describe "$name" --format="value[separator='|']($2)" 2>"$scratch/why"); then
-    IFS='|' read -r state owner tier in_queue initiator <<<"$fields"
+    IFS='|' read -r state owner tier warned in_queue initiator <<<"$fields"
   else
     state=UNANSWERED owner='' in_queue=''
     if grep -q NOT_FOUND "$scratch/why"; then state=ABSENT; fi
@@ -45,7 +48,8 @@ describe() {
 
 look_or_refuse() {
   look
-  [[ $state != UNANSWERED ]] || refuse "Cannot look up $name in $zone. $(cat "$scratch/why")"
+  [[ $state != UNANSWERED ]] ||
+    refuse_unless_outage "$scratch/why" "Cannot look up $name in $zone; gcloud's reason is above."
 }
 
 require_free_name() {
@@ -84,19 +88,26 @@ is_gone() {
 
 create_slice() {
   local flags=("${create_flags[@]}" --accelerator-type="$accelerator" ${spot:+--spot})
-  flags+=(--labels="jaxgan=$launch_id${spot:+,jaxgan_tier=spot}")
+  local labels=jaxgan=$launch_id${spot:+,jaxgan_tier=spot} track=''
+  local scripts=shutdown-script=$scratch/shutdown.sh
+  { cat "$root/launch/shutdown.sh" && echo 'end_trainers /root /home/*'; } >"$scratch/shutdown.sh"
   if ((idle_minutes)); then
     write_idle_guard >"$scratch/startup.sh"
-    flags+=(--metadata-from-file=startup-script="$scratch/startup.sh")
+    scripts+=,startup-script=$scratch/startup.sh
   fi
+  if [[ $autocheckpoint ]]; then
+    track=alpha labels+=,jaxgan_autocheckpoint=on
+    flags+=(--autocheckpoint-enabled)
+  fi
+  flags+=(--labels="$labels" --metadata-from-file="$scripts")
   say "Requesting $name, a ${spot:+spot }$tpu in $zone."
   dry_state=READY
   if [[ $queued ]]; then
     tpus queued-resources create "$name" --node-id="$name" --runtime-version="$runtime" \
-      --valid-until-duration="${queue_hours}h" "${flags[@]}" && wait_in_queue
+      --valid-until-duration="${queue_hours}h" "${flags[@]}" && track='' wait_in_queue
   else
     tpus tpu-vm create "$name" --version="$runtime" "${flags[@]}"
-  fi
+  fi && start_meter
 }
 
 write_idle_guard() {

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.launch.laptop import STUBS, Laptop
+from tests.launch.laptop import JOB, RUN, STUBS, Laptop
 from tests.launch.mock_cloud import Cloud
 
 
@@ -40,6 +40,19 @@ def scripted_laptop(bare_laptop):
     """Has a stand-in for gcloud, whose calls cost nothing, for long or many-branched stories."""
     bare_laptop.environment["PATH"] = f"{STUBS}/scripted:{bare_laptop.environment['PATH']}"
     return bare_laptop
+
+
+@pytest.fixture
+def act_out(scripted_laptop, cloud):
+    """Runs a job through a story, which stubs/scripted/gcloud explains. No pause takes time."""
+    scripted_laptop.environment["PATH"] = f"{STUBS}/clock:{scripted_laptop.environment['PATH']}"
+
+    def act_out(story, *options, status, job=JOB):
+        (cloud.folder / "story").write_text("".join(f"{line}\n" for line in story))
+        output = scripted_laptop.run(*RUN, "--skip_checks", *options, "--", *job, status=status)
+        return scripted_laptop.deeds(), output
+
+    return act_out
 
 
 @pytest.fixture

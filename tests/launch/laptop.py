@@ -32,6 +32,7 @@ class Laptop:
         self.environment = os.environ | offline.cloud_variables(address)
         self.environment |= {
             "CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE": f"http://{address}/storage/v1/",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER": f"http://{address}/",
             "CLOUDSDK_CONFIG": f"{home}/gcloud",
             "CLOUDSDK_CORE_PROJECT": "some-project",
             "CLOUDSDK_COMPUTE_ZONE": ZONE,

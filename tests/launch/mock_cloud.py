@@ -1,4 +1,4 @@
-"""Enough of the TPU, Compute and Storage APIs for the real gcloud, served on loopback."""
+"""Enough of the TPU, Compute, Storage and project APIs for the real gcloud, on loopback."""
 
 import base64
 import contextlib
@@ -7,6 +7,7 @@ import hashlib
 import http.server
 import json
 import os
+import re
 import shutil
 import signal
 import urllib.parse
@@ -37,6 +38,9 @@ class Cloud(http.server.ThreadingHTTPServer):
         self.buckets = {"near": "EUROPE-WEST4", "far": "US-CENTRAL1"}
         self.changes = []  # (method, collection, body) of each creation and deletion.
         self.objects = {}
+        self.bindings = [{"role": "roles/editor", "members": [f"serviceAccount:{ACCOUNT}"]}]
+        self.storage_is_out = False
+        self.folders = []  # In every bucket.
         self.after_creation = lambda: None
 
     def home(self, worker):
@@ -72,11 +76,18 @@ class Cloud(http.server.ThreadingHTTPServer):
     def answer(self, method, path, body):
         if path.startswith("/compute/"):
             return 200, {"name": "some-project", "defaultServiceAccount": ACCOUNT}
+        if path == "/v1/projects/some-project:getIamPolicy":
+            readable = self.bindings is not None
+            return (
+                (200, {"bindings": self.bindings}) if readable else error(403, "PERMISSION_DENIED")
+            )
+        if "/storage/v1/b" in path and self.storage_is_out:
+            return error(503, "UNAVAILABLE")
         if path.startswith("/upload/storage/v1/b"):
             return self.upload(*body)
         if path.startswith("/storage/v1/b"):
             return self.storage(method, path.split("/")[4:], body)
-        match method, path.removeprefix(f"/v2/{PARENT}/").split("/"):
+        match method, path.partition(f"/{PARENT}/")[2].split("/"):
             case "GET", ["acceleratorTypes", "v5litepod-16"]:
                 return 200, {"type": "v5litepod-16"}
             case "GET", ["nodes", "jaxgan"] if self.node:
@@ -135,7 +146,9 @@ class Cloud(http.server.ThreadingHTTPServer):
             case "GET", [bucket] if bucket in self.buckets:
                 return 200, {"name": bucket, "location": self.buckets[bucket]}
             case "GET", [_, "o"]:
-                return 200, {}
+                pattern = re.escape(body.get("prefix", "")) + "[^/]*/"
+                matches = filter(None, (re.match(pattern, folder) for folder in self.folders))
+                return 200, {"prefixes": sorted({match[0] for match in matches})}
             case "GET", [_, "iam"]:
                 return 200, {"bindings": [], "etag": "CAE="}
             case "PUT", [_, "iam"]:
@@ -160,13 +173,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         return [part.get_payload(decode=True) for part in message.get_payload()]
 
     def respond(self):
-        path = urllib.parse.urlsplit(self.path).path
-        code, answer = self.server.answer(self.command, path, self.read_body())
+        url = urllib.parse.urlsplit(self.path)
+        query = dict(urllib.parse.parse_qsl(url.query))
+        body = query if self.command == "GET" else self.read_body()
+        code, answer = self.server.answer(self.command, url.path, body)
         content = json.dumps(answer).encode()
         with contextlib.suppress(ConnectionError):  # Some tests interrupt gcloud.
             self.send_response(code)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
+            self.send_header("Retry-After", "1")  # Or gcloud backs off for half a minute.
             self.end_headers()
             self.wfile.write(content)
 

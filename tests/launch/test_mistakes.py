@@ -34,6 +34,10 @@ ROOT = LAUNCH.parent
         (["--", *JOB, "--num_hosts=4"], "Leave out --num_hosts"),
         ([*JOB], "after '--'"),
         (["--tpu=v5-32", "--", *JOB], "GENERATION-SIZE"),
+        (["--tpu=tpu7x-8", "--", *JOB], "does not offer TPU7x"),
+        (["--price_per_hour=$12", "--", *JOB], "no currency sign"),
+        (["--", *JOB, "--code", "typo.py"], "typo.py, which is not a file"),
+        (["--", CONFIG, "--workdir=gs://near/jaxgan-logs"], "The workers' logs go to"),
         (["--name=My_Pod", "--", *JOB], "lower-case"),
         (["--retries=-1", "--", *JOB], "whole number"),
         (["--zone=europe-west4", "--", *JOB], "not a zone"),
@@ -56,6 +60,14 @@ def test_a_type_that_the_zone_lacks_is_refused(laptop):
 @pytest.mark.parametrize(("bucket", "words"), [("far", "in us-central1"), ("typo", "Cannot open")])
 def test_a_distant_or_missing_bucket_is_refused(laptop, bucket, words):
     assert words in laptop.run("check", "--", CONFIG, f"--workdir=gs://{bucket}/run", status=2)
+
+
+def test_an_outage_during_the_checks_is_not_taken_for_a_mistake(laptop, cloud):
+    cloud.storage_is_out = True
+    assert "again later" in laptop.run("check", "--", *JOB, status=75)
+    cloud.storage_is_out = False
+    laptop.environment |= {"FAILING_CHECK": "train", "CHECK_STATUS": "75"}
+    assert "again later" in laptop.run("check", "--", *JOB, status=75)
 
 
 @pytest.mark.parametrize("check", ["train", "plan"])

@@ -16,9 +16,9 @@ def test_a_job_starts_once_over_a_bad_connection_and_its_fault_is_not_retried(la
     assert not (cloud.folder / "drop-connection").exists()
     assert "worker 1: running\ttraining on" in laptop.run("status")
 
-    laptop.end_trainers(134, 1)
+    laptop.end_trainers(134, 3)
     watch = ("watch", "--tpu=v5e-16", "--poll_seconds=0")
-    assert "worker 1: exit status 1" in laptop.run(*watch, "--", *JOB, status=1)
+    assert "worker 1: exit status 3" in laptop.run(*watch, "--", *JOB, status=3)
     assert laptop.starts() == 2
     assert cloud.history() == []
 
@@ -61,3 +61,18 @@ def test_a_forgotten_slice_deletes_itself_once_it_has_been_idle_long_enough(lapt
     wait_until((cloud.folder / "ended").exists)
     assert cloud.history() == ["POST nodes", "DELETE nodes"]
     assert (cloud.folder / "minute").read_text() == "7\n"
+
+
+def test_selftest_rents_a_slice_runs_on_every_worker_and_deletes_it(laptop, cloud):
+    output = laptop.run("selftest", "--tpu=v5e-16", "--autocheckpoint", "--", "--json")
+    assert output.count("The self-test passed on") == 2
+    assert cloud.history() == ["POST nodes", "DELETE nodes"]
+    assert cloud.changes[0][2]["autocheckpointEnabled"]
+
+
+def test_selftest_keeps_a_slice_that_was_there_and_reports_a_failure(scripted_laptop, cloud):
+    assert "Give --tpu" in scripted_laptop.run("selftest", status=2)
+    for name, text in {"state": "READY", "owner": "a-launch", "story": "no selftest"}.items():
+        (cloud.folder / name).write_text(text + "\n")
+    assert "did not pass" in scripted_laptop.run("selftest", "--poll_seconds=0", status=1)
+    assert scripted_laptop.deeds() == "setup selftest"

@@ -1,26 +1,17 @@
 """What `run` does about each turn of events. stubs/scripted/gcloud explains the stories."""
 
+import re
 import subprocess
 
 import pytest
 
-from tests.launch.laptop import JOB, LAUNCH, RUN
+from tests.launch.laptop import LAUNCH
 
 BEGIN = "create setup start"
 REPLACE = f"delete {BEGIN}"
 DONE = "READY 0 0"
 PREEMPTED = "PREEMPTED - -"
 PATIENCE = 15
-
-
-@pytest.fixture
-def act_out(scripted_laptop, cloud):
-    def act_out(story, *options, status):
-        (cloud.folder / "story").write_text("".join(f"{line}\n" for line in story))
-        output = scripted_laptop.run(*RUN, "--skip_checks", *options, "--", *JOB, status=status)
-        return scripted_laptop.deeds(), output
-
-    return act_out
 
 
 @pytest.mark.parametrize(
@@ -35,6 +26,9 @@ def act_out(scripted_laptop, cloud):
         pytest.param(["READY running -"] * PATIENCE, REPLACE, id="silent worker"),
         pytest.param(["OFFLINE - -"] * (PATIENCE + 1), "", id="laptop offline"),
         pytest.param(["READY 75 75"], "start", id="maintenance"),
+        pytest.param(["READY 134 1"] * 2, "start start", id="two crashes"),
+        pytest.param(["READY 137 running"] * PATIENCE, "stop start", id="crash beside a hang"),
+        pytest.param(["READY 75 running"] * PATIENCE, "stop start", id="outage beside a hang"),
         pytest.param(["READY quiet quiet"], "stop start", id="stall"),
         pytest.param([PREEMPTED, "no create"], f"delete create {BEGIN}", id="zone full"),
         pytest.param(
@@ -48,11 +42,43 @@ def test_the_job_is_seen_through_and_the_slice_deleted(act_out, story, response)
     assert "The job finished" in output
 
 
-@pytest.mark.parametrize(("states", "status"), [("134 1", 1), ("2 2", 2), ("137 running", 1)])
-def test_a_job_that_fails_by_its_own_fault_is_not_retried(act_out, states, status):
+@pytest.mark.parametrize(("states", "status"), [("2 2", 2), ("3 134", 3), ("3 running", 3)])
+def test_a_mistake_or_a_divergence_is_not_retried(act_out, states, status):
     deeds, output = act_out([f"READY {states}", DONE], status=status)
     assert deeds == f"{BEGIN} delete"
     assert "not retried" in output
+
+
+def test_a_job_that_keeps_crashing_is_given_up_unless_it_saves_in_between(act_out):
+    crashes = ["READY 1 134"] * 2
+    deeds, output = act_out([*crashes, "saved 100", *crashes, "READY 137 1", DONE], status=1)
+    assert deeds == f"{BEGIN}{' start' * 4} delete"
+    assert "not retried again" in output
+
+
+def test_the_slice_is_kept_through_an_outage_which_uses_one_retry(act_out, cloud):
+    story = ["saved 100", "outage", "READY 1 running", *["READY 75 75", "READY 1 75"] * 4, DONE]
+    deeds, output = act_out(story, "--retries=1", "--poll_seconds=60", status=0)
+    assert deeds == f"{BEGIN}{' start' * 8} delete"
+    assert re.findall(r"next try in (\d+) s", output) == ["60", "120", "240", "480", *["600"] * 3]
+
+
+def test_an_endless_outage_ends_the_bill_and_no_pause_wakes_the_idle_guard(act_out, cloud):
+    options = ("--poll_seconds=60", "--outage_minutes=30", "--idle_minutes=6")
+    deeds, output = act_out(["READY running running", "READY 75 75"] * 50, *options, status=75)
+    pauses = list(map(int, (cloud.folder / "pauses").read_text().split()))
+    assert 30 * 60 <= sum(pauses) <= 40 * 60
+    assert max(pauses) == 120
+    assert deeds.count("create") == 1
+    assert deeds.endswith("delete")
+    assert "saved nothing in 30 minutes" in output
+
+
+def test_a_checkpoint_ends_an_outage_so_the_next_has_its_full_time(act_out):
+    outage, healthy = ["outage", *["READY 75 75"] * 3], ["READY running running"] * 12
+    story = [*outage, "saved 100", *healthy, *outage, DONE]
+    _, output = act_out(story, "--poll_seconds=60", "--outage_minutes=10", status=0)
+    assert "Retry 2 of 10" in output
 
 
 def test_restarts_and_requests_share_one_bound(act_out):
@@ -103,10 +129,12 @@ def test_a_slice_that_cannot_be_deleted_is_an_error_even_after_a_good_job(act_ou
         ("quiet quiet", "stalled"),
         ("0 quiet", "ending"),
         ("134 running", "ending"),
-        ("134 1 134", "failed"),
+        ("134 1 134", "crashed"),
+        ("1 running", "ending"),
+        ("3 134", "failed"),
         ("running 2", "failed"),
         ("75 2", "failed"),
-        ("75 1", "interrupted"),
+        ("75 1", "unavailable"),
         ("vanished 1 134", "interrupted"),
         ("0 134", "interrupted"),
         ("stopped 1", "stopped"),

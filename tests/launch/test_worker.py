@@ -77,3 +77,17 @@ def test_a_job_lost_to_a_reboot_is_reported_and_can_start_again(busy_worker, clo
     busy_worker("start", "second", "gs://near/logs")
     wait_until(lambda: len((cloud.folder / "starts").read_text().split()) == 2)
     assert state(busy_worker) == "running"
+
+
+def test_a_shutdown_waits_for_the_save_and_is_not_taken_for_a_persons_stop(busy_worker, cloud):
+    script = 'source "$0"; end_trainers "$@"'
+    homes = cloud.home(1), cloud.home(0)
+    subprocess.run(["bash", "-c", script, LAUNCH / "shutdown.sh", *homes], check=True)
+    assert state(busy_worker) == "75"
+
+
+def test_the_selftest_runs_in_the_installed_python_but_not_beside_a_job(busy_worker, cloud):
+    assert "A job is running" in busy_worker("selftest", status=1)
+    busy_worker("stop")
+    assert "passed" in busy_worker("selftest", "--json")
+    assert (cloud.home(0) / "arguments").read_text() == "-m\0jaxgan\0selftest\0--json\0"
