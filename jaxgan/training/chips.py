@@ -33,10 +33,27 @@ TPUS = {
     "v5e": Chip(("TPU v5 lite", "TPU v5e"), 197, 16),
     "v5p": Chip(("TPU v5", "TPU v5p"), 459, 96, counted_as=2, axes=3, most_chips=4096),
     "v6e": Chip(("TPU v6 lite", "TPU v6e"), 920, 32),
+    "tpu7x": Chip(("TPU7x",), 2307, 192, devices=2, counted_as=2, axes=3, most_chips=8192),
+}
+# Dense bfloat16 teraflops, by a pattern of the device's name. The first match counts.
+_GPUS = {
+    "A100": 312,
+    "A10": 125,
+    "L4": 121,
+    "L40S": 362,
+    "H100 PCIe": 756,
+    "H[12]00 NVL": 835,
+    "G?H[12]00": 989,
+    "B200": 2250,
 }
 
 
 def peak_flops(device_kind: str) -> float | None:
+    """The published peak of one device, in bfloat16."""
+    for pattern, teraflops in _GPUS.items():
+        # A MIG instance has only a part of its card.
+        if re.match(rf"NVIDIA {pattern}\b(?!.*MIG)", device_kind):
+            return teraflops * 1e12
     return next((c.flops_per_device for c in TPUS.values() if device_kind in c.kinds), None)
 
 

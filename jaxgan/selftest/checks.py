@@ -1,0 +1,51 @@
+"""One comparison of two results that should agree, and its outcome."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+
+import jax
+import numpy as np
+
+from jaxgan.devices import Tree
+from jaxgan.training import hosts
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    name: str
+    status: str  # "passed", "failed" or "skipped".
+    error: float | None = None  # None if nothing finite was measured.
+    bound: float | None = None
+    detail: str = ""  # Where the error was largest, or why there is none.
+
+
+def skip(name: str, reason: str) -> Check:
+    return Check(name, "skipped", detail=reason)
+
+
+def judge(name: str, bound: float, measure: Callable[[], Mapping[str, float]]) -> Check:
+    """Holds the largest of the named errors, on any host, to `bound`. Every host must call it."""
+    try:
+        errors = measure()
+    except jax.errors.JaxRuntimeError as fault:  # The device or its compiler gave up.
+        errors = {str(fault).strip().partition("\n")[0][:300]: math.inf}
+    everywhere = [pair for theirs in hosts.gather(errors) for pair in theirs.items()]
+    where, error = max(everywhere, key=lambda pair: pair[1])
+    status = "passed" if error <= bound else "failed"
+    return Check(name, status, error if math.isfinite(error) else None, bound, where * (error > 0))
+
+
+def relative_errors(found: Mapping[str, Tree], wanted: Mapping[str, Tree]) -> dict[str, float]:
+    """By name, the norm of the difference over the norm of what is wanted. NaN counts as inf."""
+    return {name: _relative_error(found[name], wanted[name]) for name in wanted}
+
+
+def _relative_error(found: Tree, wanted: Tree) -> float:
+    difference = size = 0.0
+    for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(wanted), strict=True):
+        theirs = np.asarray(theirs, np.float64)
+        difference += np.square(np.asarray(ours, np.float64) - theirs).sum()
+        size += np.square(theirs).sum()
+    finite = size > 0 and math.isfinite(size + difference)
+    return math.sqrt(difference / size) if finite else math.inf

@@ -1,0 +1,125 @@
+"""The trainer's own SAGAN updates, run on made-up weights and images."""
+
+import concurrent.futures
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable
+
+import jax
+import numpy as np
+import optax
+
+from jaxgan.devices import Devices, Tree
+from jaxgan.selftest.compiling import compiler_options, precision_of_products
+from jaxgan.settings import gan
+from jaxgan.tasks.base import Batch, Metrics, State, Update
+from jaxgan.tasks.gan.task import GanTask
+from jaxgan.training import arrays
+from jaxgan.training.program import Program
+
+
+@dataclasses.dataclass(frozen=True)
+class Size:
+    image_size: int
+    width: int
+    classes: int
+    batch_size: int
+    quick: bool  # One joint update and no spectral norm, as in sagan.py:quick: less to compile.
+
+    @classmethod
+    def small(cls, devices: Devices) -> "Size":
+        """Its whole batch fits on one device."""
+        return cls(32, 16, 10, devices.round_up(16), quick=True)
+
+    @classmethod
+    def real(cls, devices: Devices) -> "Size":
+        """configs/sagan.py, with as many images on each device as it has on a v5e-32."""
+        return cls(128, 64, 1000, 32 * devices.count, quick=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """SAGAN's step at one size, in one form and dtype, on some devices."""
+
+    size: Size
+    devices: Devices
+    form: str
+    dtype: str
+    timed: bool = False  # If so, it is compiled exactly as for training.
+
+    @functools.cached_property
+    def program(self) -> Program:
+        config, size = gan.defaults(), self.size
+        config.data.image_size, config.data.num_classes = size.image_size, size.classes
+        config.model.width, config.batch_size = size.width, size.batch_size
+        config.folding, config.precision = self.form, self.dtype
+        if size.quick:
+            config.reuse_fakes = True
+            config.model.spectral_norm = config.model.critic_spectral_norm = "none"
+        # The hinge's corner and Adam's first step would both amplify rounding errors.
+        config.loss = "non_saturating"
+        config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-7
+        return Program(GanTask(config, GanTask.assumed_facts(config), self.devices))
+
+    def start_compiling(self, pool: concurrent.futures.Executor) -> None:
+        with precision_of_products(None if self.timed else self.dtype):
+            traced = self.program.traced
+        options = None if self.timed else compiler_options()
+        for update in traced.keys() - self._compiling.keys():
+            self._compiling[update] = pool.submit(traced[update].lower().compile, options)
+
+    @functools.cached_property
+    def _compiling(self) -> dict[Update, concurrent.futures.Future]:
+        return {}
+
+    def initial_state(self) -> State:
+        shapes, rng = arrays.by_name(self.program.task.state_shapes), np.random.default_rng(0)
+        return self.program.place({name: _made_up(name, shapes[name], rng) for name in shapes})
+
+    @functools.cached_property
+    def _batch(self) -> Batch:
+        rng, limits = np.random.default_rng(0), {"image": 256, "label": self.size.classes}
+        shapes = self.program.task.batch_shapes().items()
+        return self.devices.scatter(
+            {name: rng.integers(limits[name], size=x.shape, dtype=x.dtype) for name, x in shapes}
+        )
+
+    def step(self, state: State) -> tuple[State, Metrics]:
+        """Raises the compiler's error, if it had one."""
+        metrics: Metrics = {}
+        for position, update in enumerate(self.program.schedule):
+            seeds = np.array([0, 0, 1, position], np.uint32)
+            state, found = self._compiling[update].result()(state, self._batch, seeds)
+            metrics |= found
+        return state, metrics
+
+    @functools.cached_property
+    def results(self) -> dict[str, Tree]:
+        """Of the first step. With beta1 at zero, Adam's first moment is the gradient."""
+        state, metrics = self.step(self.initial_state())
+        results = {}
+        for name in ("critic", "generator"):
+            results[f"the {name}'s loss"] = metrics[f"loss/{name}"]
+            results[f"the {name}'s gradient norm"] = metrics[f"gradient_norm/{name}"]
+            results[f"the {name}'s gradient"] = optax.tree.get(state[name].optimizer_state, "mu")
+        return self.devices.fetch(results)
+
+
+def start_compiling(trials: Iterable[Trial]) -> None:
+    """Side by side, in the background."""
+    pool = concurrent.futures.ThreadPoolExecutor()
+    for trial in trials:
+        trial.start_compiling(pool)
+    pool.shutdown(wait=False)
+
+
+def _made_up(name: str, shape: jax.ShapeDtypeStruct, rng: np.random.Generator) -> np.ndarray:
+    """A new model would not do: its attention is switched off, and its classes are all alike."""
+    if ".optimizer_state." in name:
+        return np.zeros(shape.shape, shape.dtype)
+    noise = rng.standard_normal(shape.shape, np.float32)
+    if name.endswith(".kernel"):
+        return noise / math.sqrt(2 * math.prod(shape.shape[:-1]))
+    centre = 1 if name.endswith((".gamma", ".variance", ".gate")) else 0
+    return np.asarray(centre + noise / 10, shape.dtype)

@@ -1,0 +1,128 @@
+"""The self-test passes on a sound machine, and fails where something is made wrong."""
+
+import json
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from jaxgan.devices import Devices
+from jaxgan.selftest import checks, layers, run, saving, trials
+from jaxgan.training import chips
+from jaxgan.training.checkpoints import Checkpoints
+
+pytestmark = pytest.mark.lengthy
+
+WITHOUT_EXTRAS = """
+import sys
+sys.modules.update(dict.fromkeys(["tensorflow", "tensorflow_datasets", "tensorboard", "clu"]))
+"""
+# The taps of the dilated form's upsampling convolution are mirrored.
+WRONG_LAYER = """
+from jaxgan.models import folding
+spread = folding._spread
+folding._spread = lambda x, k, form: spread(x, k[::-1] if form == "dilated" else k, form)
+"""
+
+
+def selftest(*arguments, prelude="", status):
+    code = f"{WITHOUT_EXTRAS}{prelude}from jaxgan.cli import commands; commands.main()"
+    result = subprocess.run(
+        [sys.executable, "-c", code, "selftest", *arguments],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout
+
+
+def small_trial(device_count):
+    devices = Devices.of(jax.devices()[:device_count])
+    return trials.Trial(trials.Size.small(devices), devices, "literal", "float32")
+
+
+def test_a_sound_machine_passes_without_tensorflow_or_clu(tmp_path):
+    report = json.loads(selftest("--json", f"--scratch={tmp_path}", status=0))
+    assert (report["passed"], report["device_count"]) == (True, 2)
+    assert [check["status"] for check in report["checks"]] == ["passed"] * 11
+    seconds = {timing["form"]: timing["seconds_per_step"] for timing in report["timings"]}
+    assert tuple(seconds) == layers.FORMS
+    assert report["quickest_form"] == min(seconds, key=seconds.get)
+    assert report["peak"]["source"] == "measured"
+    assert report["versions"]["jax"] == jax.__version__
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_wrong_layer_fails_and_its_form_is_not_recommended():
+    lines = selftest(prelude=WRONG_LAYER, status=1).splitlines()
+    layer, step, verdict = [line for line in lines if "FAILED" in line]
+    assert layer.startswith("layers: dilated against literal")
+    assert "upsample_and_convolve 3x3" in layer
+    assert step.startswith("step: dilated against literal")
+    assert "2 failed" in verdict
+    timed = [line.split()[0] for line in lines if line.startswith(layers.FORMS)]
+    assert timed == ["literal", "phases", "products"]
+
+
+def test_a_fault_that_every_form_shares_fails_against_numpy(monkeypatch):
+    convolve = jax.lax.conv_general_dilated
+    monkeypatch.setattr(jax.lax, "conv_general_dilated", lambda *a, **k: 1.01 * convolve(*a, **k))
+    check = next(layers.check_layers("literal"))
+    assert (check.status, check.error) == ("failed", pytest.approx(0.01, rel=0.01))
+
+
+def test_gradients_that_are_summed_over_devices_fail(monkeypatch):
+    def summed(devices, gradients):
+        return jax.tree.map(lambda x: x * devices.count, gradients)
+
+    monkeypatch.setattr(Devices, "whole", summed)
+    pair = small_trial(2), small_trial(1)
+    trials.start_compiling(pair)
+    check = run._compare("sharding", *pair)
+    assert (check.status, check.error) == ("failed", pytest.approx(1, rel=0.01))
+
+
+def test_a_restore_that_changes_one_value_fails(monkeypatch, tmp_path):
+    restore, name = Checkpoints.restore, "critic.params.attention.gate"
+
+    def careless(*arguments):
+        found = restore(*arguments)
+        return found | {name: np.nextafter(found[name], np.float32(9))}
+
+    monkeypatch.setattr(Checkpoints, "restore", careless)
+    check = saving.check_saving(small_trial(2), str(tmp_path))
+    assert (check.status, check.detail) == ("failed", name)
+
+
+@pytest.mark.parametrize(("found", "wanted"), [(np.nan, 1), (1, np.inf), (0, 0)])
+def test_nan_infinity_and_nothing_at_all_never_pass(found, wanted):
+    errors = checks.relative_errors({"a": 1, "b": found}, {"a": 1, "b": wanted})
+    assert checks.judge("it", 1, lambda: errors) == checks.Check("it", "failed", None, 1, "b")
+
+
+def test_a_compilers_error_is_a_failed_check():
+    def compile_too_much():
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: no room\nand details")
+
+    check = checks.judge("it", 1, compile_too_much)
+    assert (check.status, check.detail) == ("failed", "RESOURCE_EXHAUSTED: no room")
+
+
+@pytest.mark.parametrize(
+    ("kind", "teraflops"),
+    [
+        ("NVIDIA A100-SXM4-80GB", 312),
+        ("NVIDIA H100 80GB HBM3", 989),
+        ("NVIDIA H100 PCIe", 756),
+        ("NVIDIA L40S", 362),
+        ("TPU7x", 2307 / 2),
+        ("NVIDIA L40", None),
+        ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", None),
+    ],
+)
+def test_a_published_peak_is_for_that_very_device(kind, teraflops):
+    assert chips.peak_flops(kind) == (teraflops and teraflops * 1e12)
