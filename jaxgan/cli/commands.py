@@ -27,6 +27,7 @@ _COMMANDS = (
     "export",
     "import-tfgan",
     "plan",
+    "selftest",
 )
 FAILED, MISTAKE, DIVERGED, TRY_AGAIN, INTERRUPTED = 1, 2, 3, 75, 130
 
