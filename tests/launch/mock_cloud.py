@@ -182,7 +182,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.send_response(code)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
-            self.send_header("Retry-After", "1")  # Or gcloud backs off for half a minute.
+            if code == 503:  # Without this header, gcloud backs off for half a minute.
+                self.send_header("Retry-After", "1")
             self.end_headers()
             self.wfile.write(content)
 
