@@ -93,7 +93,7 @@ def _absent_devices(tpu: Slice) -> Devices:
     os.environ.setdefault("ALLOW_MULTIPLE_LIBTPU_LOAD", "1")  # It opens no chip.
     os.environ.setdefault("TPU_LOG_DIR", "disabled")
     # On v4 and v5p a real slice shows a chip's two cores as one device.
-    options: dict = {"chip_config_name": "megacore"} if tpu.chip.axes == 3 else {}
+    options: dict = {"chip_config_name": "megacore"} if tpu.generation in ("v4", "v5p") else {}
     if tpu.chips == 1:
         options["chips_per_host_bounds"] = (1, 1, 1)
     name = f"{tpu.generation}:{'x'.join(map(str, tpu.shape))}"
