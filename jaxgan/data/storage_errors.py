@@ -41,6 +41,7 @@ _NO_BUCKET = re.compile(r"bucket does not exist|bucket \S+ was not found|NoSuchB
 _UNAVAILABLE = re.compile(
     r"All \d+ retry attempts failed"  # TensorFlow and TensorStore.
     r"|Could(n't| not) resolve (host|proxy)"  # TensorFlow gives up on these at once.
+    r"|libcurl code 23"  # Also on an error page that is longer than the bytes it asked for.
     r"|response code (408|429|5\d\d)"
     r"|HttpError\(.*, (408|429|5\d\d)\b|aiohttp\.client_exceptions|TimeoutError"  # gcsfs.
 )

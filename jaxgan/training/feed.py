@@ -1,12 +1,13 @@
 """Reads batches and moves them to the devices ahead of the loop."""
 
 import concurrent.futures
+import contextlib
 import functools
 import itertools
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, Self
 
 import jax
@@ -28,11 +29,14 @@ class Feed:
         self._ready: queue.Queue[Batch | Exception] = queue.Queue(depth)
         self._closed = threading.Event()
         self._watcher = concurrent.futures.ThreadPoolExecutor(1)
-        self._thread = threading.Thread(
-            target=self._fill, args=(_endless(batches, start), devices), daemon=True
-        )
+        # It is no daemon, since Python hangs if it shuts down while a tf.data pipeline is open.
+        self._thread = threading.Thread(target=self._fill, args=(_endless(batches, start), devices))
         self._thread.start()
-        self._first = [self._take()]  # Bad input shows now, before anything is compiled.
+        try:
+            self._first = [self._take()]  # Bad input shows now, before anything is compiled.
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -62,12 +66,13 @@ class Feed:
             raise item
         return item
 
-    def _fill(self, batches: Iterator[Batch], devices: Devices) -> None:
+    def _fill(self, batches: Generator[Batch, None, None], devices: Devices) -> None:
         try:
-            for batch in batches:
-                self._ready.put(devices.put(batch))
-                if self._closed.is_set():
-                    return
+            with contextlib.closing(batches):
+                for batch in batches:
+                    self._ready.put(devices.put(batch))
+                    if self._closed.is_set():
+                        return
         except Exception as error:
             self._ready.put(error)
 
@@ -77,7 +82,7 @@ def _time_when_ready(results: Mapping[str, Any]) -> float:
     return time.perf_counter()
 
 
-def _endless(batches: Callable[[int], Iterator[Batch]], start: int) -> Iterator[Batch]:
+def _endless(batches: Callable[[int], Iterator[Batch]], start: int) -> Generator[Batch, None, None]:
     """After an outage, opens the data again at the batch that failed."""
     opened: list[Iterator[Batch]] = []
 
@@ -91,5 +96,9 @@ def _endless(batches: Callable[[int], Iterator[Batch]], start: int) -> Iterator[
         opened.append(stream)
         return batch
 
-    for number in itertools.count(start):
-        yield storage_errors.retried(functools.partial(read, number))
+    try:
+        for number in itertools.count(start):
+            yield storage_errors.retried(functools.partial(read, number))
+    finally:
+        if opened and isinstance(opened[0], Generator):
+            opened[0].close()

@@ -13,7 +13,7 @@ from jaxgan.data import storage_errors
 from jaxgan.errors import Diverged, Stopped
 from jaxgan.progress import progress_bar
 from jaxgan.tasks.base import Metrics, State
-from jaxgan.training import arrays, hosts
+from jaxgan.training import arrays, hosts, workdirs
 from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.evaluation import Evaluation
 from jaxgan.training.feed import Feed
@@ -82,7 +82,7 @@ class Loop:
                     self._attend(step, state, should_stop, last)
                 if last:
                     break
-        self.checkpoints.wait()
+        self._finish_saving()
 
     def catch_up(self, step: int, state: State) -> None:
         """Does what a kill or a signal cut off after this step was saved."""
@@ -137,8 +137,12 @@ class Loop:
                 self.evaluation.best.wait()
             self._save(step, state, healthy=False, stopped=True)
         self.reporter.flush()
-        self.checkpoints.wait()
+        self._finish_saving()
         raise Stopped(f"Stopped after saving step {step}. The same command resumes.")
+
+    def _finish_saving(self) -> None:
+        self.checkpoints.wait()
+        hosts.decide(lambda: workdirs.note_saved(self.workdir))
 
     def _save(self, step: int, state: State, **notes: bool) -> None:
         seconds = {"seconds": self.budget.seconds}

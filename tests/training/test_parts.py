@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import queue
 import threading
 
 import jax
@@ -53,6 +54,18 @@ def test_the_feed_goes_on_after_an_outage_and_gives_up_on_a_lasting_one():
     failures = itertools.repeat(True)
     with pytest.raises(Unavailable, match="gs://bucket"), storage_errors.explained():
         take(batches, 5)
+
+
+def test_the_feed_closes_the_data_in_its_own_thread():
+    def batches():
+        try:
+            yield from itertools.repeat({"number": np.array([1])})
+        finally:
+            closed_by.put(threading.current_thread())
+
+    closed_by, stream = queue.Queue(), batches()
+    take(lambda start: stream, 2)
+    assert closed_by.get(timeout=60) is not threading.current_thread()
 
 
 def test_an_outage_under_another_error_is_still_an_outage():
