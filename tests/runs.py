@@ -15,6 +15,8 @@ from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.manifest import Manifest
 
 ROOT = pathlib.Path(__file__).parents[1]
+# A process with a limit on its files' sizes would leave these caches cut short for all others.
+NO_CACHES = {"PYTHONDONTWRITEBYTECODE": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 TINY_GAN = {
     "steps": 4,

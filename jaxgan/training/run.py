@@ -88,7 +88,6 @@ def check(
 
 def _accept(workdir: epath.Path, config: ConfigDict) -> None:
     loading.check(config)
-    storage_errors.retried(workdir.exists)  # Each host waits out an outage before they confer.
     workdirs.accept(workdir, config)
 
 

@@ -6,7 +6,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from jaxgan import files
-from jaxgan.data import download, inputs, storage, text_files
+from jaxgan.data import download, inputs, storage, storage_errors, text_files
 from jaxgan.errors import UserError
 from jaxgan.training import hosts, resuming
 from jaxgan.training.journal import Journal
@@ -21,6 +21,8 @@ _PROBES = ("config.json", "samples/samples_0000001.png", "samples/sample_0000001
 
 def accept(workdir: epath.Path, config: ConfigDict) -> None:
     """Refuses a folder in which a job would do harm, and writes nothing. Every host calls it."""
+    check_name(workdir)
+    storage_errors.retried(workdir.exists)  # Each host waits out an outage before they confer.
     hosts.decide(lambda: _check_folder(workdir, config))
     # The steps are listed again, since a trainer beside this job may just have saved its first.
     if (
@@ -78,7 +80,6 @@ def _urls(config: ConfigDict) -> list[str]:
 
 
 def _check_folder(workdir: epath.Path, config: ConfigDict) -> None:
-    check_name(workdir)
     if workdir.exists() and not workdir.stat().is_directory:
         raise UserError(f"{workdir} is a file. Give --workdir a new or empty folder.")
     before = resuming.read_workdir(workdir)

@@ -159,7 +159,7 @@ export("saved_model")
 def test_a_full_disk_or_a_kill_never_blocks_the_next_export(project, tmp_path, capsys):
     out = tmp_path / "out"
     command = [sys.executable, "-c", FAULTY_EXPORT, project / "lstm", out]
-    environment = os.environ | {"XLA_FLAGS": ""}
+    environment = os.environ | runs.NO_CACHES | {"XLA_FLAGS": ""}
     ended = subprocess.run(command, cwd=runs.ROOT, env=environment, capture_output=True, text=True)
     assert ended.stdout == "2 False\n2 False\n" and "Traceback" not in ended.stderr, ended.stderr
     assert ended.stderr.count("Error: ") == 2

@@ -1,5 +1,6 @@
 """Signals, kills and full disks, on disk and in a bucket. The result is the unbroken run's."""
 
+import os
 import resource
 import signal
 
@@ -90,7 +91,7 @@ def test_a_failed_write_is_explained_and_costs_no_checkpoint(train, text, tmp_pa
     train(tmp_path, big, "train")
 
     arguments = [*lstm_arguments(text, tmp_path, big | {"steps": 12}), "--mode=train"]
-    with Trainer(arguments) as trainer:
+    with Trainer(arguments, environment=os.environ | runs.NO_CACHES) as trainer:
         # As on a disk that is nearly full: logs still fit, but a checkpoint does not.
         resource.prlimit(trainer.process.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
         log = trainer.ends_with(2)
