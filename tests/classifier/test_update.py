@@ -5,9 +5,11 @@ import pytest
 
 from configs.classifier import get_config
 from jaxgan.devices import Devices
+from jaxgan.models.stages import Backbone, Stem
 from jaxgan.tasks.classifier.augmentation import Augmentation
 from jaxgan.tasks.classifier.optimizer import RampThenDecay, next_rate
 from jaxgan.tasks.classifier.task import ClassifierTask
+from jaxgan.training.program import Program
 from tests.classifier.samples import tiny_config
 
 PARAMS = {"backbone": {"stages_0": jnp.ones((1, 1))}, "head": jnp.ones((1, 1))}
@@ -76,7 +78,7 @@ def test_jitter_varies_brightness_within_its_range(ramps):
     assert 0.9 <= brightness.min() < 0.95 < 1.05 < brightness.max() <= 1.1
 
 
-def test_eight_devices_share_the_work_of_an_update_and_agree_with_one():
+def test_eight_devices_agree_with_one():
     config = tiny_config("", **{"model.freeze": "stage3", "augment.jitter": 0.2})
     random = np.random.default_rng(0)
     batch = {
@@ -93,18 +95,33 @@ def test_eight_devices_share_the_work_of_an_update_and_agree_with_one():
         player = start.replace(optimizer_state=jax.jit(task.optimizer.init)(start.params))
         state = task.devices.replicate({"classifier": player})
         inputs = state, task.devices.scatter(batch), jax.random.key(1)
-        update = jax.jit(task.schedule()[0].apply).lower(*inputs).compile()
-        state, metrics = update(*inputs)
-        return state["classifier"].stats, metrics, update.cost_analysis()["flops"]
+        state, metrics = jax.jit(task.schedule()[0].apply)(*inputs)
+        return state["classifier"].stats, metrics
 
     start = shapes.replace(params=drawn(shapes.params, -1, 1), stats=drawn(shapes.stats, 1, 2))
-    *alone, all_flops = stepped(1)
-    *shared, own_flops = stepped(8)
+    alone, shared = stepped(1), stepped(8)
     # With one image a device, batch statistics agree only if they are global.
     for one, eight in zip(*map(jax.tree.leaves, (alone, shared)), strict=True):
         one, eight = np.asarray(one, np.float64), np.asarray(eight, np.float64)
         assert np.linalg.norm(one - eight) <= 1e-3 * np.linalg.norm(one) < np.inf
-    assert own_flops < 0.5 * all_flops
+
+
+def test_each_of_eight_devices_does_an_eighth_of_the_work():
+    # The batch is large, so that the optimiser's work, which every device repeats, is small.
+    config = tiny_config("", batch_size=512, **{"model.freeze": "stage3", "augment.jitter": 0.2})
+    (one,), (eight,) = (Program(planned(config, count)).compile().values() for count in (1, 8))
+    assert eight.cost_analysis()["flops"] < one.cost_analysis()["flops"] / 7
+
+
+def test_a_frozen_backbone_passes_gradients_to_its_images_alone():
+    network, images = Backbone([Stem("conv", "norm")], frozen=1), jnp.ones((1, 8, 8, 3))
+    variables = jax.jit(lambda key: network.init(key, images, False))(jax.random.key(0))
+
+    def total(params, images):
+        return network.apply(variables | {"params": params}, images, True).sum()
+
+    of_params, of_images = jax.jit(jax.grad(total, (0, 1)))(variables["params"], images)
+    assert of_images.any() and not any(each.any() for each in jax.tree.leaves(of_params))
 
 
 def test_a_warm_start_keeps_the_head_only_for_the_same_classes():

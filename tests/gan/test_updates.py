@@ -112,40 +112,64 @@ def test_eight_devices_take_the_same_step_with_an_eighth_of_the_work_each(alone)
 
 
 def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
+    batch, state = alone.task.devices.put(BATCH), alone.place(initial())
+    for step in range(20):
+        for position, update in enumerate(alone.schedule):
+            state, _ = alone.update(update, state, batch, 0, step, position)
+    trained = arrays.by_name(jax.device_get(state))
+
+    def after(program, position):
+        inputs = program.place(trained), program.task.devices.put(BATCH)
+        state, metrics = program.update(program.schedule[position], *inputs, 0, 20, position)
+        return arrays.by_name(jax.device_get(state)), jax.device_get(metrics)
+
     narrow = program(2, precision="bfloat16", remat=True)
-    ((_, state), metrics), ((_, wanted), wanted_metrics) = one_step(narrow), one_step(alone)
-    assert {array.dtype.name for array in state.values()} == {"float32", "int32"}
-    assert metrics["loss/critic"] == pytest.approx(wanted_metrics["loss/critic"], rel=0.02)
-    assert 1e-4 < distance(state, wanted, "critic.optimizer_state.0.mu") < 0.1
-    assert distance(state, wanted, "generator.optimizer_state.0.mu") < 0.5
+    for position, (player, bound) in enumerate([("critic", 0.1), ("generator", 0.2)]):
+        (state, metrics), (wanted, wanted_metrics) = after(narrow, position), after(alone, position)
+        assert {array.dtype.name for array in state.values()} == {"float32", "int32"}
+        loss = f"loss/{player}"
+        assert metrics[loss] == pytest.approx(wanted_metrics[loss], rel=0.02, abs=0.01)
+        # Biases are left out: in front of a batch norm their true gradient is zero.
+        gradients = rf"{player}\.optimizer_state\.0\.mu.*\.(kernel|gamma|beta)"
+        errors = [distance(state, wanted, n) for n in wanted if re.fullmatch(gradients, n)]
+        print(player, np.sort(errors)[-5:])
+        assert len(errors) > 15 and 1e-4 < max(errors) < bound
 
 
-def test_reusing_fakes_trains_both_players_for_less_work():
-    joint = program(reuse_fakes=True, **LEAN)
-    (state,), metrics = one_step(joint)
-    assert (metrics["updates/critic"], metrics["updates/generator"]) == (1, 1)
-    assert all(distance(initial(), state, f"{name}.params") > 0 for name in ("critic", "generator"))
-    assert joint.flops_per_step < 0.92 * program(**LEAN).flops_per_step
+def test_reusing_fakes_equals_two_updates_on_the_same_noise_for_less_work():
+    joint, apart = program(reuse_fakes=True, **LEAN), program(**LEAN)
+    game = joint.task.game
+
+    def two_updates(state, batch, key):  # With one key, both draw the same noise.
+        return game.generator_update(game.critic_update(state, batch, key)[0], batch, key)
+
+    inputs = arrays.fill(joint.task.state_shapes, initial()), BATCH, jax.random.key(0)
+    found, wanted = (
+        arrays.by_name(jax.jit(update)(*inputs)[0])
+        for update in (joint.schedule[0].apply, two_updates)
+    )
+    for player in ("critic", "generator"):
+        assert distance(found, wanted, f"{player}.optimizer_state.0.mu") < 1e-4
+        assert found[f"{player}.optimizer_state.0.count"] == 1
+    assert joint.flops_per_step < 0.92 * apart.flops_per_step
 
 
-def test_accumulation_averages_the_gradients_of_the_parts():
+@pytest.mark.parametrize("player", ["critic", "generator"])
+def test_accumulation_averages_the_gradients_of_the_parts(player):
     whole, part = (program(accumulate=count, **LEAN).task for count in (2, 1))
     state, key = jax.device_put(arrays.fill(whole.state_shapes, initial())), jax.random.key(0)
 
-    def gradient(update, batch, key):
-        return (
-            update(state, batch, key)[0]["critic"]
-            .optimizer_state[0]
-            .mu["block2"]["conv1"]["kernel"]
-        )
+    def gradient(task, batch, key):
+        after, _ = getattr(task.game, f"{player}_update")(state, batch, key)
+        return arrays.by_name(after[player].optimizer_state[0].mu)
 
-    of_part = jax.jit(functools.partial(gradient, part.game.critic_update))
+    of_part = jax.jit(functools.partial(gradient, part))
     parts = [
         of_part({name: rows[index::2] for name, rows in BATCH.items()}, part_key)
         for index, part_key in enumerate(jax.random.split(key))
     ]
-    found = jax.jit(functools.partial(gradient, whole.game.critic_update))(BATCH, key)
-    np.testing.assert_allclose(found, sum(parts) / 2, atol=1e-5)
+    found = jax.jit(functools.partial(gradient, whole))(BATCH, key)
+    assert distance(found, jax.tree.map(lambda a, b: (a + b) / 2, *parts), "") < 1e-4
 
 
 def test_clipping_bounds_every_weight_of_the_critic():
