@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None, *, command: Sequence[str] = ()) -> N
 
 def _run(argv: Sequence[str]) -> None:
     """All imports that take time are in here, where a signal is heard."""
-    from jaxgan import environment
+    from jaxgan import environment, user_code
     from jaxgan.cli import console
 
     environment.initialize()
@@ -72,6 +72,8 @@ def _run(argv: Sequence[str]) -> None:
         # JAX would take most of a GPU at once, and a trainer may be using it.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     with console.logging_to_stderr(), console.escaping_stdout(verbatim=args.command == "sample"):
+        for file in args.code:
+            user_code.import_code(file)
         try:
             _module(args.command).run(args)
         except Stopped as stop:
@@ -102,8 +104,16 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for name in _COMMANDS:
         module = _module(name)
         summary = (module.__doc__ or "").partition("\n")[0]
-        module.add_arguments(
-            choices.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
+        command = choices.add_parser(
+            name, help=summary, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.add_argument(
+            "--code",
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="import a file that registers your own networks, losses or tasks",
         )
     args, rest = parser.parse_known_args(argv)
     if "overrides" in args:

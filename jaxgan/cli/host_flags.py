@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 
 from jaxgan.cli.config_flags import boolean
 from jaxgan.errors import UserError
@@ -39,4 +38,6 @@ def join_hosts(args: argparse.Namespace) -> None:
 
 def stay_on_cpu() -> None:
     """For work that needs no accelerator, and must not wait for the other hosts of a slice."""
-    os.environ["JAX_PLATFORMS"] = "cpu"
+    import jax  # A user's file may have imported it, and JAX_PLATFORMS is then read no more.
+
+    jax.config.update("jax_platforms", "cpu")

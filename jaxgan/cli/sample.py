@@ -1,4 +1,4 @@
-"""Draw images from a GAN, or text from a character LSTM."""
+"""Draw images from a GAN, text from a character LSTM, or either from a task of your own."""
 
 import argparse
 import logging
@@ -52,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
     from jaxgan.shipping.loading import load
+    from jaxgan.shipping.own_samples import write_own_samples
     from jaxgan.training.program import keep_compilations
 
     keep_compilations()
@@ -65,10 +66,7 @@ def run(args: argparse.Namespace) -> None:
     elif model.task.config.task == "classifier":
         raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")
     else:
-        raise UserError(
-            f"{args.model} is a model of the task {model.task.config.task!r}, which this command "
-            "does not know how to sample. Open it in Python, with jaxgan.load."
-        )
+        write_own_samples(model, args.out, _given(args, ("seed", *_IMAGE_FLAGS, *_TEXT_FLAGS)))
 
 
 def _draw_images(model: "GanModel", args: argparse.Namespace) -> None:

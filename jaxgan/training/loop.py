@@ -145,8 +145,8 @@ class Loop:
         hosts.decide(lambda: workdirs.note_saved(self.workdir))
 
     def _save(self, step: int, state: State, **notes: bool) -> None:
-        seconds = {"seconds": self.budget.seconds}
-        self.checkpoints.save(step, arrays.by_name(state), notes | seconds)
+        run = {"seconds": self.budget.seconds, "config": self.program.task.config.to_dict()}
+        self.checkpoints.save(step, arrays.by_name(state), notes | run)
 
     def _preview(self, step: int, state: State, *, may_repeat: bool = False) -> None:
         task = self.program.task

@@ -15,7 +15,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxgan import files
 from jaxgan.errors import UserError
 from jaxgan.progress import wait_with_bar
-from jaxgan.tasks.base import Batch, Metrics, State, Task, Update
+from jaxgan.tasks.base import Batch, Metrics, Rates, State, Task, Update
 from jaxgan.tasks.player import Player
 from jaxgan.training import arrays
 from jaxgan.training.flops import count_flops
@@ -39,6 +39,7 @@ class Program:
         self.shardings = _state_shardings(task)
         variants = [each for update in self.schedule for each in (update, update.lazy) if each]
         self._updates = list(dict.fromkeys(variants))
+        self._rates = {name: np.float32(rate) for name, rate in task.rates().items()}
         self._compiled: dict[Update, jax.stages.Compiled] = {}
         settle, served = task.settling(), self.shardings[task.served]
         self._settling = settle and jax.jit(settle, in_shardings=(served,), out_shardings=served)
@@ -92,7 +93,7 @@ class Program:
     ) -> tuple[State, Metrics]:
         """Consumes `state`. All randomness follows from the seed and three counters."""
         seeds = np.array([self.task.config.seed, *counters], np.uint32)
-        return self.compile()[update](state, batch, seeds)
+        return self.compile()[update](state, batch, seeds, self._rates)
 
     def initial_state(self, given: arrays.Table) -> State:
         """With the arrays in `given` in place of their initial values."""
@@ -115,20 +116,22 @@ class Program:
         return state | {self.task.served: self._settle(state[self.task.served])}
 
     def _trace(self, update: Update) -> jax.stages.Traced:
-        def apply(state: State, batch: Batch, seeds: jax.Array) -> tuple[State, Metrics]:
+        def apply(
+            state: State, batch: Batch, seeds: jax.Array, rates: Rates
+        ) -> tuple[State, Metrics]:
             key = functools.reduce(jax.random.fold_in, seeds[1:], jax.random.key(seeds[0]))
-            return update.apply(state, batch, key)
+            return update.apply(state, batch, key, **{"rates": rates} if update.takes_rates else {})
 
         apply.__name__ = update.name.replace(" ", "_")  # As profiles show it.
         task, devices = self.task, self.task.devices
         jitted = jax.jit(
             apply,
-            in_shardings=(self.shardings, devices.by_rows, devices.replicated),
+            in_shardings=(self.shardings, devices.by_rows, devices.replicated, devices.replicated),
             out_shardings=(self.shardings, devices.replicated),
             donate_argnums=0,
         )
         seeds = jax.ShapeDtypeStruct((4,), np.uint32)
-        return jitted.trace(task.state_shapes, task.batch_shapes(), seeds)
+        return jitted.trace(task.state_shapes, task.batch_shapes(), seeds, self._rates)
 
 
 def keep_compilations(workdir: epath.Path | None = None) -> None:

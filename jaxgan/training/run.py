@@ -11,7 +11,7 @@ import jax
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan import environment, files
+from jaxgan import environment, files, user_code
 from jaxgan.data import storage_errors
 from jaxgan.devices import Devices
 from jaxgan.errors import Diverged, UserError
@@ -97,6 +97,7 @@ def _open(
     config = with_input_version(config, workdir)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
+    versions["your code"] = user_code.digest()
     hosts.require_agreement(settings | versions | {"mode": mode})
     data = storage_errors.retried(lambda: TASKS[config.task].open_data(config))
     hosts.require_agreement({f"the data's {key}": value for key, value in data.facts.items()})
@@ -135,7 +136,7 @@ def _train(
         budget = Budget(config.max_hours, price_per_hour, spent)
         loop = Loop(program, workdir, checkpoints, reporter, evaluation, budget)
         try:
-            while not _attempt(loop, data, manifest, given):
+            while not _attempt(loop, data, manifest, given, (before or manifest).config):
                 manifest = _roll_back(loop, manifest)
         except Diverged as error:
             checkpoints.wait()
@@ -166,9 +167,16 @@ def _lock(workdir: epath.Path, stack: contextlib.ExitStack) -> Callable[[], None
 
 
 def _attempt(
-    loop: Loop, data: TrainingData, manifest: Manifest, given: arrays.Table | None
+    loop: Loop,
+    data: TrainingData,
+    manifest: Manifest,
+    given: arrays.Table | None,
+    earlier: ConfigDict,
 ) -> bool:
-    """Trains from the newest checkpoint to the end, or returns false after an alarm."""
+    """Trains from the newest checkpoint to the end, or returns false after an alarm.
+
+    `earlier` stands for the config of a checkpoint that is too old to hold its own.
+    """
     program, task = loop.program, loop.program.task
     saved = max(loop.checkpoints.steps(), default=None)
     start = saved or 0
@@ -176,6 +184,7 @@ def _attempt(
         return True
     if saved is not None:
         state = program.place(loop.checkpoints.restore(start, arrays.by_name(task.state_shapes)))
+        state = task.resumed(state, loop.checkpoints.notes(start).get("config", earlier.to_dict()))
     elif given is None:
         given = starting_weights(task)
     opening.announce_weights(task, saved, given)

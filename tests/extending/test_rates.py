@@ -55,6 +55,7 @@ def test_a_gans_state_has_the_same_arrays_under_any_schedule():
 
 def test_both_players_follow_the_schedule_by_step_not_by_update():
     settings = {"optimizer.schedule": "linear", "optimizer.warmup_steps": 1, "critic_steps": 2}
+    settings |= {"optimizer.critic_lr": 4e-4, "optimizer.generator_lr": 1e-4}
     game = task_for("optimizer.critic_lr", settings | {"steps": 5}).game
     for name, peak, updates in (("critic", 4e-4, 2), ("generator", 1e-4, 1)):
         optimizer = optax.adam(0.0)

@@ -132,7 +132,6 @@ def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
         # Biases are left out: in front of a batch norm their true gradient is zero.
         gradients = rf"{player}\.optimizer_state\.0\.mu.*\.(kernel|gamma|beta)"
         errors = [distance(state, wanted, n) for n in wanted if re.fullmatch(gradients, n)]
-        print(player, np.sort(errors)[-5:])
         assert len(errors) > 15 and 1e-4 < max(errors) < bound
 
 
