@@ -2,7 +2,7 @@
 
     python -m benchmarks.soak [--rounds 100]
 
-The data and the workdir are in a bucket on loopback. Each round ends by SIGKILL, by SIGTERM, or by
+A small GAN's records and workdir are in a bucket on loopback. Each round ends by SIGKILL, by SIGTERM, or by
 an outage in which every request fails. Most land while it trains, saves or evaluates; some while
 it starts and restores.
 """
@@ -14,44 +14,29 @@ import pathlib
 import random
 import signal
 import tempfile
-import time
 
-from benchmarks import commands
+from examples import own_network  # noqa: F401  (It registers the networks.)
 from tests import runs
 from tests.fake_gcs import FakeGcs
 from tests.training import forked
 from tests.training.processes import download
 
 RUN = "gs://bucket/run"
-SETTINGS = {
-    "data.source": "gs://bucket/text.txt",
-    "batch_size": 8,
-    "data.window": 32,
-    "model.units": 64,
-    "model.dropout": 0.1,
-    "log_every": 10,
-    "checkpoint_every": 20,
-    "eval_every": 30,
-    "sample_every": 10**6,
-    "eval.batch_size": 8,
-    "keep_checkpoints": 2,
-}
+SETTINGS = {"log_every": 2, "checkpoint_every": 4, "eval_every": 6, "keep_checkpoints": 2}
 STATUSES = {"SIGKILL": -signal.SIGKILL, "SIGTERM": 75, "outage": 75}
 
 
 def arguments(workdir: str, steps: int) -> list[str]:
-    return [
-        "--config=char_lstm.py",
-        f"--workdir={workdir}",
-        *runs.flags(SETTINGS | {"steps": steps}),
-    ]
+    return forked.gan_arguments(workdir, SETTINGS | {"steps": steps})
 
 
 def interrupt(gcs: FakeGcs, ending: str, chance: random.Random) -> None:
-    cue, delay = ("Training on", 1) if chance.random() < 0.25 else ("steps/s", 2.5)
+    cue, most = ("Training on", 300) if chance.random() < 0.25 else ("steps/s", 600)
     with forked.Trainer(arguments(RUN, 10**6)) as trainer:
         trainer.wait_until(lambda: cue in trainer.log)
-        time.sleep(chance.uniform(0, delay))
+        # Counting requests, and not seconds, spreads the moments alike on a busy machine.
+        moment = gcs.requests + chance.randrange(most)
+        trainer.wait_until(lambda: gcs.requests >= moment)
         if ending == "outage":
             gcs.fail(503)
         else:
@@ -77,8 +62,10 @@ def main() -> None:
     chance = random.Random(args.seed)
     endings = chance.choices(list(STATUSES), weights=(2, 1, 2), k=args.rounds)
     with tempfile.TemporaryDirectory() as scratch, FakeGcs(scratch) as gcs:
-        gcs.put(str(SETTINGS["data.source"]), (commands.ROOT / "LICENSE").read_bytes())
-        forked.prepare(gcs.environment() | {"JAXGAN_CACHE": scratch})
+        forked.put_records(gcs, pathlib.Path(scratch, "records"))
+        caches = {"JAXGAN_CACHE": scratch, "JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
+        caches["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+        forked.prepare(gcs.environment() | caches)
         newest = 0
         for number, ending in enumerate(endings, 1):
             interrupt(gcs, ending, chance)
@@ -86,16 +73,16 @@ def main() -> None:
             print(f"{number}: {ending}{', in mid-save' * partial}; saved {newest}", flush=True)
             assert newest >= before, "A checkpoint was lost."
 
-        steps = (newest // 60 + 2) * 60
+        steps = (newest // 12 + 2) * 12
         broken, unbroken = pathlib.Path(scratch, "broken"), pathlib.Path(scratch, "unbroken")
         for workdir in (RUN, str(unbroken)):
             with forked.Trainer(arguments(workdir, steps)) as trainer:
                 trainer.ends_with(0)
         download(gcs, RUN, broken)
         runs.assert_identical(runs.saved_state(broken), runs.saved_state(unbroken))
-        assert runs.logged(broken, "eval/loss") == runs.logged(unbroken, "eval/loss")
-        assert runs.logged(broken, "loss").items() >= runs.logged(unbroken, "loss").items()
-        runs.saved_state(broken / "best")  # It is whole, by its checksums.
+        runs.assert_identical(*(runs.saved_state(each / "best") for each in (broken, unbroken)))
+        for key in ("loss/critic", "eval/swd"):
+            assert runs.logged(broken, key).items() >= runs.logged(unbroken, key).items(), key
     counts = ", ".join(f"{count} x {name}" for name, count in collections.Counter(endings).items())
     print(f"After {counts}, step {steps} is bit-identical to an unbroken run's.")
 
