@@ -19,7 +19,7 @@ from examples import own_network  # noqa: F401  (It registers the networks.)
 from tests import runs
 from tests.fake_gcs import FakeGcs
 from tests.training import forked
-from tests.training.processes import download
+from tests.training.processes import PATIENCE, download
 
 RUN = "gs://bucket/run"
 SETTINGS = {"log_every": 2, "checkpoint_every": 4, "eval_every": 6, "keep_checkpoints": 2}
@@ -30,7 +30,8 @@ def arguments(workdir: str, steps: int) -> list[str]:
     return forked.gan_arguments(workdir, SETTINGS | {"steps": steps})
 
 
-def interrupt(gcs: FakeGcs, ending: str, chance: random.Random) -> None:
+def interrupt(gcs: FakeGcs, ending: str, chance: random.Random) -> str:
+    """Returns the log of a trainer that ends wrongly."""
     cue, most = ("Training on", 300) if chance.random() < 0.25 else ("steps/s", 600)
     with forked.Trainer(arguments(RUN, 10**6)) as trainer:
         trainer.wait_until(lambda: cue in trainer.log)
@@ -41,9 +42,9 @@ def interrupt(gcs: FakeGcs, ending: str, chance: random.Random) -> None:
             gcs.fail(503)
         else:
             os.kill(trainer.process.pid, signal.Signals[ending])
-        log = trainer.ends_with(STATUSES[ending])
-        assert "Traceback" not in log, log
+        status, log = trainer.status(PATIENCE), trainer.log
     gcs.recover()
+    return f"Status {status}:\n{log}" if status != STATUSES[ending] or "Traceback" in log else ""
 
 
 def saved_steps(gcs: FakeGcs) -> tuple[int, bool]:
@@ -66,9 +67,11 @@ def main() -> None:
         caches = {"JAXGAN_CACHE": scratch, "JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
         caches["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
         forked.prepare(gcs.environment() | caches)
-        newest = 0
+        newest = wrong = 0
         for number, ending in enumerate(endings, 1):
-            interrupt(gcs, ending, chance)
+            if log := interrupt(gcs, ending, chance):
+                wrong += 1
+                print(log)
             before, (newest, partial) = newest, saved_steps(gcs)
             print(f"{number}: {ending}{', in mid-save' * partial}; saved {newest}", flush=True)
             assert newest >= before, "A checkpoint was lost."
@@ -85,6 +88,7 @@ def main() -> None:
             assert runs.logged(broken, key).items() >= runs.logged(unbroken, key).items(), key
     counts = ", ".join(f"{count} x {name}" for name, count in collections.Counter(endings).items())
     print(f"After {counts}, step {steps} is bit-identical to an unbroken run's.")
+    assert not wrong, f"{wrong} rounds ended with a traceback or the wrong status."
 
 
 if __name__ == "__main__":

@@ -64,6 +64,8 @@ def explain(error: BaseException) -> UserError | None:
         )
     if match := _SAID_TO_BE_MISSING.search(str(error)):
         return _ask_again(match[1] or match[2])
+    if "could not fully delete dir" in text:  # TensorFlow drops the cause, and says "denied".
+        return unavailable("a bucket")
     return _from_bucket(text)
 
 

@@ -1,5 +1,6 @@
 """Sizes past the limits are refused at once, with little memory."""
 
+import importlib.util
 import json
 import subprocess
 import sys
@@ -58,7 +59,8 @@ def test_each_command_refuses_under_a_cap_on_memory(text, tmp_path):
         (sagan, {"batch_size": 2**17, "critic_steps": 1000}, "The input of one step would take"),
     ]
     workdir = f"--workdir={tmp_path}/run"
-    commands = [["train", workdir], ["train", workdir, "--check"], ["plan", "--tpu=v5e-32"]]
+    commands = [["train", workdir], ["train", workdir, "--check"]]
+    commands += [["plan", "--tpu=v5e-32"]] if importlib.util.find_spec("libtpu") else []
     cases = [
         ([*command, *config, *runs.flags(changes)], words)
         for config, changes, words in slips

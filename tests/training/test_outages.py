@@ -2,32 +2,36 @@
 
 import pytest
 
+import jaxgan
 from tests import runs
+from tests.extending.conftest import registries_as_they_were  # noqa: F401
 from tests.fake_gcs import FakeGcs
 from tests.training import forked
-from tests.training.processes import download, lstm_arguments
+from tests.training.processes import download
 
 pytestmark = pytest.mark.lengthy
 
-SETTINGS = {"steps": 24, "log_every": 4, "checkpoint_every": 8, "eval_every": 8}
+SETTINGS = {"steps": 32, "log_every": 4, "checkpoint_every": 8, "eval_every": 8}
+ENDLESS = dict.fromkeys(["steps", "checkpoint_every", "eval_every"], 10**6)
 RUN = "gs://bucket/run"
 
 
 @pytest.fixture(scope="module")
-def gcs(tmp_path_factory, text):
+def gcs(tmp_path_factory):
     with FakeGcs(tmp_path_factory.mktemp("gcs")) as gcs:
-        gcs.put("gs://bucket/words.txt", text.read_bytes())
+        forked.put_records(gcs, tmp_path_factory.mktemp("records"))
         forked.prepare(gcs.environment() | {"JAX_NUM_CPU_DEVICES": "2"})
         yield gcs
 
 
-def test_each_outage_exits_75_and_the_run_ends_as_an_unbroken_one(gcs, train, tmp_path):
-    arguments = lstm_arguments("gs://bucket/words.txt", RUN, SETTINGS)
+def test_each_outage_exits_75_and_the_run_ends_as_an_unbroken_one(gcs, tmp_path):
+    def trainer_in(workdir, changes=None):
+        return forked.Trainer(forked.gan_arguments(workdir, SETTINGS | (changes or {})))
 
-    def outage(cue="", **requests):
+    def outage(cue="", changes=None, **requests):
         if not cue:
             gcs.fail(503, **requests)
-        with forked.Trainer(arguments) as trainer:
+        with trainer_in(RUN, changes) as trainer:
             if cue:
                 trainer.wait_until(lambda: cue in trainer.log)
                 gcs.fail(503, **requests)
@@ -38,20 +42,24 @@ def test_each_outage_exits_75_and_the_run_ends_as_an_unbroken_one(gcs, train, tm
         return log
 
     outage()
-    outage("step 16/")
+    outage("step 20/")
     # Now only the requests of one stage fail, so that the outage begins just there.
-    outage(path="words.txt")
+    outage(path="records")
+    outage("steps/s", ENDLESS, path="records", permission="media")
     outage(path=r"\.claim")
     assert "afresh" not in outage(path="run/checkpoints/?$", permission="objects.list")
     outage(path="_CHECKPOINT_METADATA", permission="media")
     outage(path="/d/", permission="media")
     outage(path="/d/", permission="objects.create")
-    with forked.Trainer(arguments) as trainer:
+    outage(changes={"keep_checkpoints": 1}, path="run/checkpoints/.*/d/", permission="delete")
+    with trainer_in(RUN) as trainer:
         assert "Resuming at step" in trainer.ends_with(0)
 
     broken, unbroken = download(gcs, RUN, tmp_path / "broken"), tmp_path / "unbroken"
-    train(unbroken, SETTINGS)
+    with trainer_in(unbroken) as trainer:
+        trainer.ends_with(0)
+    jaxgan.import_code(runs.ROOT / "examples/own_network.py")
     for folder in ("", "best"):
         runs.assert_identical(*(runs.saved_state(each / folder) for each in (broken, unbroken)))
-    for key in ("loss", "eval/loss"):
+    for key in ("loss/critic", "eval/swd"):
         assert runs.logged(broken, key) == runs.logged(unbroken, key)
