@@ -2,9 +2,9 @@
 
     python -m benchmarks.soak [--rounds 100]
 
-A small GAN's records and workdir are in a bucket on loopback. Each round ends by SIGKILL, by SIGTERM, or by
-an outage in which every request fails. Most land while it trains, saves or evaluates; some while
-it starts and restores.
+A small GAN's records and workdir are in a bucket on loopback. Each round ends by SIGKILL, by
+SIGTERM, or by an outage in which every request fails. Most land while it trains, saves or
+evaluates; some while it starts and restores.
 """
 
 import argparse
