@@ -21,8 +21,8 @@ for argument in "$@"; do
   esac
 done
 [[ $bucket == gs://?* && $bucket != gs://*/* ]] || refuse "Name a bucket, with no folder: $0 gs://NAME"
-settle_project
-settle_zone
+resolve_project
+resolve_zone
 
 if [[ ! $account ]]; then
   account=$(default_account)
@@ -30,7 +30,7 @@ if [[ ! $account ]]; then
 fi
 
 if location=$(bucket_location "$bucket" 2>/dev/null) && [[ $location ]]; then
-  require_nearby "$bucket" "$location"
+  require_same_region "$bucket" "$location"
 else
   # Soft deletion would keep billing every checkpoint for a week after it is replaced.
   cloud storage buckets create "$bucket" --location="${zone%-*}" \
@@ -42,4 +42,4 @@ cloud storage buckets add-iam-policy-binding "$bucket" \
   --member="serviceAccount:$account" --role=roles/storage.admin >/dev/null
 
 [[ $dry_run ]] || say "$bucket is ready. To let a forgotten slice delete itself, also run:" \
-  "$(guard_grant "$account")"
+  "$(guard_grant_command "$account")"

@@ -18,5 +18,5 @@ guard() {
   done
 }
 
-# In the background, so that the worker finishes booting.
+# The guard runs in the background, so that the worker finishes booting.
 start_guard() { (guard "$@" 2>&1 | logger -t jaxgan-idle-guard) </dev/null >/dev/null 2>&1 & }

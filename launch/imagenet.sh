@@ -36,16 +36,16 @@ for archive in "$folder"/ILSVRC2012_img_{train,val}.tar; do
   [[ -f $archive ]] || refuse "$archive is missing. Register at image-net.org and download it."
   tar -tf "$archive" >/dev/null 2>&1 || refuse "$archive is damaged or incomplete. Download it again."
 done
-settle_project
+resolve_project
 bucket_location "$(bucket_of "$target")" >/dev/null ||
   refuse "Cannot open $(bucket_of "$target"). launch/bucket.sh makes a bucket."
 [[ $dry_run ]] || command -v jaxgan >/dev/null ||
   refuse "jaxgan is not on the PATH. Activate the virtual environment where it is installed."
 
-perform python3 -c "$PREPARE" "$folder" "$scratch"
+run_or_print python3 -c "$PREPARE" "$folder" "$scratch"
 cloud storage rsync --recursive --exclude='.*incomplete.*' "$scratch/imagenet2012" "$target/imagenet2012"
 # The index is left beside the records, so that no later check or slice has to scan them.
 for split in train validation; do
-  perform jaxgan inspect tfds:imagenet2012 --data_dir="$target" --split=$split
+  run_or_print jaxgan inspect tfds:imagenet2012 --data_dir="$target" --split=$split
 done
 [[ $dry_run ]] || say "Done. Train with --config.data.data_dir=$target. $scratch can now be removed."

@@ -38,9 +38,9 @@
 #   --skip_plan         do not compile for the slice first
 # For run and watch:
 #   --retries=N         the most restarts and new requests in all; an outage is one; default: 10
-#   --outage_minutes=N  how long to keep the slice while passing faults recur; default: 120
+#   --outage_minutes=N  how long to keep the slice during an outage; default: 120
 #   --stall_minutes=N   restart a job whose logs are all quiet this long; default: 60; 0: never
-#   --poll_seconds=N    the time between looks at the job; default: 60
+#   --poll_seconds=N    the time between polls of the job; default: 60
 #   --delete            make watch delete the slice at the end, as run does
 # For logs:
 #   --lines=N           default: 40
@@ -59,26 +59,26 @@ source "$root/launch/lib/checks.sh"
 source "$root/launch/lib/slice.sh"
 source "$root/launch/lib/code.sh"
 source "$root/launch/lib/job.sh"
-source "$root/launch/lib/money.sh"
+source "$root/launch/lib/cost.sh"
 source "$root/launch/lib/watch.sh"
 
 must_delete=''
 
 run_command() {
   require_free_name
-  check_offer
+  check_tpu_type
   check_job
   check_idle_guard
   say_budget
-  stay_awake
+  prevent_sleep
   must_delete=1
-  rent
-  begin_job || replace_slice
+  rent_slice
+  set_up_and_start || replace_slice
   watch_job
 }
 
 check_command() {
-  if [[ $tpu ]]; then settle_tpu && check_offer; fi
+  if [[ $tpu ]]; then resolve_tpu && check_tpu_type; fi
   check_job
   check_idle_guard
   say_budget
@@ -86,16 +86,16 @@ check_command() {
 }
 
 selftest_command() {
-  if [[ $tpu ]]; then dry_state=ABSENT; fi
-  look_or_refuse
+  if [[ $tpu ]]; then dry_run_state=ABSENT; fi
+  require_state
   if [[ $state == ABSENT ]]; then
     [[ $tpu ]] || refuse "$zone has no slice named $name. Give --tpu=TYPE to rent one for the test."
-    settle_tpu
-    check_offer
+    resolve_tpu
+    check_tpu_type
     check_idle_guard
-    stay_awake
+    prevent_sleep
     must_delete=1
-    rent
+    rent_slice
   fi
   set_up_workers && run_selftest && return 0
   say "The self-test did not pass, for the reason above."
@@ -104,10 +104,10 @@ selftest_command() {
 
 create_command() {
   require_free_name
-  check_offer
+  check_tpu_type
   check_idle_guard
   must_delete=1 # A request that failed or was interrupted may have left something behind.
-  rent
+  rent_slice
   must_delete=''
   say "$name is ready, and is billed until it is deleted."
 }
@@ -120,26 +120,26 @@ start_command() {
 }
 
 watch_command() {
-  look_or_refuse
+  require_state
   [[ $state != ABSENT ]] || refuse "$zone has no slice named $name. Use 'run' to make one."
   adopt_slice
   # A replacement is of the same kind, even if the options were forgotten.
   queued=${queued:-$in_queue}
   if [[ $tier == spot ]]; then spot=1; fi
-  autocheckpoint=${autocheckpoint:-$warned}
-  stay_awake
+  autocheckpoint=${autocheckpoint:-$has_autocheckpoint}
+  prevent_sleep
   must_delete=$delete_after
   if [[ $in_queue && $state != READY ]] && ! is_lost && ! is_gone; then wait_in_queue || true; fi
-  start_meter
+  start_billing
   # No worker can report until the slice has been set up.
   if [[ $state == READY ]] && ! gather_reports 2>/dev/null && [[ ! $reports ]]; then
-    begin_job || replace_slice
+    set_up_and_start || replace_slice
   fi
   watch_job
 }
 
 status_command() {
-  look_or_refuse
+  require_state
   echo "$name: $state"
   [[ $state == READY ]] || return 0
   local status=0
@@ -152,7 +152,7 @@ status_command() {
 logs_command() { if [[ $follow ]]; then follow_log; else show_logs; fi; }
 
 delete_command() {
-  look_or_refuse
+  require_state
   if [[ $state == ABSENT ]]; then
     say "$zone has no slice named $name."
     return 0
@@ -161,18 +161,18 @@ delete_command() {
   request_deletion || delete_slice
 }
 
-rent() {
+rent_slice() {
   create_slice && return 0
   say "No slice was granted; gcloud's reason is above. If the zone is full, --queued waits."
   exit 1
 }
 
-stay_awake() {
+prevent_sleep() {
   if command -v caffeinate >/dev/null; then caffeinate -i -w $$ >/dev/null 2>&1 3>&- 4>&- & fi
 }
 
-# Runs however the script ends. Nothing may cut it short: not a second Ctrl-C, a failing command
-# or a closed terminal.
+# This runs however the script ends. A second Ctrl-C, a failing command or a closed terminal must
+# not cut it short.
 clean_up() {
   local status=$?
   set +e
@@ -184,7 +184,7 @@ clean_up() {
       show_logs >&2
     fi
     delete_slice || status=1
-    say_bill
+    say_total_cost
   fi
   rm -rf "$scratch"
   exit "$status"
@@ -199,16 +199,16 @@ main() {
     *) refuse "There is no command '$command'. See $0 --help." ;;
   esac
   parse_options "$@"
-  case $command in run | create | watch) settle_tpu ;; esac
-  case $command in run | check | start | watch) settle_job ;; esac
-  if [[ $command == setup && ${#trainer_arguments[@]} -gt 0 ]]; then settle_job; fi
-  settle_project
-  settle_zone
+  case $command in run | create | watch) resolve_tpu ;; esac
+  case $command in run | check | start | watch) resolve_job ;; esac
+  if [[ $command == setup && ${#trainer_arguments[@]} -gt 0 ]]; then resolve_job; fi
+  resolve_project
+  resolve_zone
   [[ $command == delete ]] || check_ssh_key
 
   scratch=$(mktemp -d)
   trap clean_up EXIT
-  trap 'exit $UNFINISHED' INT TERM HUP PIPE
+  trap 'exit $EXIT_RESUMABLE' INT TERM HUP PIPE
   case $command in run | check | selftest | setup | start | watch) snapshot_code ;; esac
   case $command in
     run) run_command ;;

@@ -5,7 +5,7 @@
 set -euo pipefail
 
 readonly UV_VERSION=0.13.15 PYTHON_VERSION=3.12
-readonly STOP_SECONDS=300 # Time to reach an agreed step and save there.
+readonly STOP_SECONDS=300 # The trainer has this long to save.
 readonly SELFTEST_SECONDS=1800 # A device that hangs must not be billed for ever.
 readonly base=$HOME/.jaxgan
 readonly job=$base/job
@@ -27,10 +27,10 @@ setup() {
   mkdir "$base/code"
   tar -xzf "$HOME/jaxgan.tar.gz" -C "$base/code" --warning=no-unknown-keyword
   cd "$base/code"
-  # A slice's workers all download at once, so one hiccough is likely.
+  # A slice's workers all download at once, so a failed installation is tried once more.
   install >"$base/setup.log" 2>&1 || install >"$base/setup.log" 2>&1 && return
   tail -n 15 "$base/setup.log" | sed "s/^/worker $worker: /"
-  rm -rf "$base/code" # So that a half-installed worker does not pass for a ready one.
+  rm -rf "$base/code" # A half-installed worker must not pass for a ready one.
   fail "Installation failed."
 }
 
@@ -77,7 +77,7 @@ supervise() {
   mv "$job/status.partial" "$job/status"
 }
 
-# Logs that an outage of the bucket held back go too.
+# Uploads the logs, including any that an earlier outage of the bucket held back.
 send_logs() {
   local log
   for log in "$base"/unsent/*; do

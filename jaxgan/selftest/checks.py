@@ -24,11 +24,11 @@ def skip(name: str, reason: str) -> Check:
     return Check(name, "skipped", detail=reason)
 
 
-def judge(name: str, bound: float, measure: Callable[[], Mapping[str, float]]) -> Check:
-    """Holds the largest of the named errors, on any host, to `bound`. Every host must call it."""
+def run_check(name: str, bound: float, measure: Callable[[], Mapping[str, float]]) -> Check:
+    """Passes if no named error, on any host, exceeds `bound`. Every host must call it."""
     try:
         errors = measure()
-    except jax.errors.JaxRuntimeError as fault:  # The device or its compiler gave up.
+    except jax.errors.JaxRuntimeError as fault:  # The device or its compiler failed.
         errors = {str(fault).strip().partition("\n")[0][:300]: math.inf}
     everywhere = [pair for theirs in hosts.gather(errors) for pair in theirs.items()]
     where, error = max(everywhere, key=lambda pair: pair[1])
@@ -37,7 +37,7 @@ def judge(name: str, bound: float, measure: Callable[[], Mapping[str, float]]) -
 
 
 def relative_errors(found: Mapping[str, Tree], wanted: Mapping[str, Tree]) -> dict[str, float]:
-    """By name, the norm of the difference over the norm of what is wanted. NaN counts as inf."""
+    """Returns each name's relative error in the L2 norm. NaN counts as infinite."""
     return {name: _relative_error(found[name], wanted[name]) for name in wanted}
 
 

@@ -1,4 +1,4 @@
-"""How the programs that are checked, but not timed, are compiled."""
+"""Compiler settings for the programs that are checked but not timed."""
 
 import contextlib
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 
-def precision_of_products(dtype: str | None) -> contextlib.AbstractContextManager:
+def matmul_precision(dtype: str | None) -> contextlib.AbstractContextManager:
     """By default, TPUs and GPUs round the factors of a float32 product to fewer bits."""
     if dtype == "float32":
         return jax.default_matmul_precision("highest")

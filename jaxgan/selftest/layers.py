@@ -1,4 +1,4 @@
-"""SAGAN's convolutions, one at a time, in every folding form."""
+"""Checks of SAGAN's convolutions, one layer at a time, in every folding form."""
 
 import functools
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgan.models import folding
-from jaxgan.selftest.checks import Check, judge, relative_errors
-from jaxgan.selftest.compiling import compiler_options, precision_of_products
+from jaxgan.selftest.checks import Check, relative_errors, run_check
+from jaxgan.selftest.compiling import compiler_options, matmul_precision
 
 FORMS = ("literal", "dilated", "phases", "products")
 
@@ -37,7 +37,7 @@ class _Layer(NamedTuple):
         return draw((2, 8, 8, self.inputs)), kernel, draw((2, side, side, self.outputs))
 
 
-# Each form treats images, shortcuts, shallow maps and deep maps in a way of its own.
+# Each form has separate code for images, shortcuts, shallow maps and deep maps.
 _LAYERS = [
     _Layer("convolve", 3, 3, 32),
     _Layer("convolve", 3, 32, 3),
@@ -51,7 +51,7 @@ _LAYERS = [
 
 
 def check_layers(default_form: str) -> Iterator[Check]:
-    """Values and both gradients, on each host's first device."""
+    """Compares values and both gradients, on each host's first device."""
     results = functools.cache(_results)
 
     def against_numpy() -> dict[str, float]:
@@ -61,12 +61,12 @@ def check_layers(default_form: str) -> Iterator[Check]:
     def against_literal(form: str, dtype: str) -> dict[str, float]:
         return relative_errors(results(form, dtype), results("literal", "float32"))
 
-    yield judge("layers: literal against NumPy", _FLOAT32_BOUND, against_numpy)
+    yield run_check("layers: literal against NumPy", _FLOAT32_BOUND, against_numpy)
     for form in FORMS[1:]:
         measure = functools.partial(against_literal, form, "float32")
-        yield judge(f"layers: {form} against literal", _FLOAT32_BOUND, measure)
+        yield run_check(f"layers: {form} against literal", _FLOAT32_BOUND, measure)
     measure = functools.partial(against_literal, default_form, "bfloat16")
-    yield judge("layers: bfloat16 against float32", _BFLOAT16_BOUND, measure)
+    yield run_check("layers: bfloat16 against float32", _BFLOAT16_BOUND, measure)
 
 
 def _results(form: str, dtype: str) -> dict[str, np.ndarray]:
@@ -81,13 +81,13 @@ def _results(form: str, dtype: str) -> dict[str, np.ndarray]:
             results[f"kernel gradient of {layer}"] = of_kernel
         return results
 
-    with precision_of_products(dtype):
+    with matmul_precision(dtype):
         jitted = jax.jit(compute, compiler_options=compiler_options())
         return jax.device_get(jitted([layer.arguments() for layer in _LAYERS]))
 
 
 def _by_numpy(layer: _Layer) -> np.ndarray:
-    """The layer by its definition, which owes nothing to the device or to `folding`."""
+    """Computes the layer from its definition, using neither the device nor `folding`."""
     x, kernel, _ = layer.arguments()
     if layer.operation == "upsample_and_convolve":
         x = x.repeat(2, axis=1).repeat(2, axis=2)

@@ -12,10 +12,10 @@ import jax
 
 from jaxgan.devices import Devices
 from jaxgan.models import folding
-from jaxgan.selftest import speed
-from jaxgan.selftest.checks import Check, judge, relative_errors, skip
+from jaxgan.selftest import timing
+from jaxgan.selftest.checkpoint import check_checkpoint
+from jaxgan.selftest.checks import Check, relative_errors, run_check, skip
 from jaxgan.selftest.layers import FORMS, check_layers
-from jaxgan.selftest.saving import check_saving
 from jaxgan.selftest.trials import Size, Trial, start_compiling
 from jaxgan.training.program import compilation_cache
 from jaxgan.version import __version__
@@ -41,8 +41,8 @@ class Report:
     checks: list[Check]
     timed_size: Size
     timed_dtype: str
-    peak: speed.Peak
-    timings: list[speed.Timing]  # Of the forms whose step passed its check.
+    peak: timing.Peak
+    timings: list[timing.Timing]  # Only forms that passed their check are timed.
     quickest_form: str | None
     default_form: str
     seconds: float
@@ -62,9 +62,9 @@ def selftest(scratch: str | None = None) -> Report:
     unsharded = Trial(small, Devices.of(jax.local_devices()[:1]), default_form, "float32")
 
     _log.info("Checking a checkpoint and the layers on %d x %s.", devices.count, devices.kind)
-    saving = check_saving(exact, scratch)  # First, so that a mistake in `scratch` shows at once.
+    checkpoint = check_checkpoint(exact, scratch)  # A bad `scratch` fails at once.
     start_compiling([*timed.values(), exact, rounded, *[unsharded] * (devices.count > 1)])
-    checks = [saving, *check_layers(default_form)]
+    checks = [checkpoint, *check_layers(default_form)]
 
     _log.info("Checking whole steps. Compiling them takes a minute or more.")
     of_forms = {
@@ -81,8 +81,8 @@ def selftest(scratch: str | None = None) -> Report:
     right = [form for form, check in of_forms.items() if check.status == "passed"]
     # The literal form has passed only if another agrees with it.
     candidates = {form: timed[form] for form in ["literal", *right] if right}
-    peak = speed.find_peak(devices, dtype)
-    timings = speed.time_forms(candidates, peak) if candidates else []
+    peak = timing.find_peak(devices, dtype)
+    timings = timing.time_forms(candidates, peak) if candidates else []
     return Report(
         passed=all(check.status != "failed" for check in checks),
         device_count=devices.count,
@@ -110,7 +110,7 @@ def _compare(name: str, found: Trial, wanted: Trial) -> Check:
             return {what: errors[what] for what in errors if not what.endswith("gradient")}
         return errors
 
-    return judge(name, _BOUNDS[found.dtype], measure)
+    return run_check(name, _BOUNDS[found.dtype], measure)
 
 
 def _versions() -> dict[str, str]:

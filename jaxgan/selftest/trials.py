@@ -1,4 +1,4 @@
-"""The trainer's own SAGAN updates, run on made-up weights and images."""
+"""The trainer's own SAGAN updates, run on random weights and images."""
 
 import concurrent.futures
 import dataclasses
@@ -11,7 +11,7 @@ import numpy as np
 import optax
 
 from jaxgan.devices import Devices, Tree
-from jaxgan.selftest.compiling import compiler_options, precision_of_products
+from jaxgan.selftest.compiling import compiler_options, matmul_precision
 from jaxgan.settings import gan
 from jaxgan.tasks.base import Batch, Metrics, State, Update
 from jaxgan.tasks.gan.task import GanTask
@@ -29,7 +29,7 @@ class Size:
 
     @classmethod
     def small(cls, devices: Devices) -> "Size":
-        """Its whole batch fits on one device."""
+        """A model whose whole batch fits on one device."""
         return cls(32, 16, 10, devices.round_up(16), quick=True)
 
     @classmethod
@@ -63,7 +63,7 @@ class Trial:
         return Program(GanTask(config, GanTask.assumed_facts(config), self.devices))
 
     def start_compiling(self, pool: concurrent.futures.Executor) -> None:
-        with precision_of_products(None if self.timed else self.dtype):
+        with matmul_precision(None if self.timed else self.dtype):
             traced = self.program.traced
         options = None if self.timed else compiler_options()
         for update in traced.keys() - self._compiling.keys():
@@ -75,7 +75,7 @@ class Trial:
 
     def initial_state(self) -> State:
         shapes, rng = arrays.by_name(self.program.task.state_shapes), np.random.default_rng(0)
-        return self.program.place({name: _made_up(name, shapes[name], rng) for name in shapes})
+        return self.program.place({name: _random_value(name, shapes[name], rng) for name in shapes})
 
     @functools.cached_property
     def _batch(self) -> Batch:
@@ -96,7 +96,7 @@ class Trial:
 
     @functools.cached_property
     def results(self) -> dict[str, Tree]:
-        """Of the first step. With beta1 at zero, Adam's first moment is the gradient."""
+        """The first step's losses and gradients. With beta1=0, Adam's `mu` is the gradient."""
         state, metrics = self.step(self.initial_state())
         results = {}
         for name in ("critic", "generator"):
@@ -107,15 +107,15 @@ class Trial:
 
 
 def start_compiling(trials: Iterable[Trial]) -> None:
-    """Side by side, in the background."""
+    """Compiles the trials in parallel, in the background."""
     pool = concurrent.futures.ThreadPoolExecutor()
     for trial in trials:
         trial.start_compiling(pool)
     pool.shutdown(wait=False)
 
 
-def _made_up(name: str, shape: jax.ShapeDtypeStruct, rng: np.random.Generator) -> np.ndarray:
-    """A new model would not do: its attention is switched off, and its classes are all alike."""
+def _random_value(name: str, shape: jax.ShapeDtypeStruct, rng: np.random.Generator) -> np.ndarray:
+    """The real initialiser would hide errors: its attention gate is zero, and classes are equal."""
     if ".optimizer_state." in name:
         return np.zeros(shape.shape, shape.dtype)
     noise = rng.standard_normal(shape.shape, np.float32)

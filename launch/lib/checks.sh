@@ -12,10 +12,10 @@ check_job() {
   if [[ $tpu ]]; then check_fit; fi
 }
 
-check_offer() {
+check_tpu_type() {
   [[ $skip_checks ]] && return 0
-  tpus tpu-vm accelerator-types describe "$accelerator" >/dev/null 2>"$scratch/why" ||
-    refuse_unless_outage "$scratch/why" \
+  tpus tpu-vm accelerator-types describe "$accelerator" >/dev/null 2>"$scratch/stderr" ||
+    refuse_unless_outage "$scratch/stderr" \
       "Cannot confirm that $zone offers $accelerator; gcloud's reason is above. To see" \
       "what it offers: gcloud compute tpus tpu-vm accelerator-types list --zone=$zone"
 }
@@ -56,13 +56,13 @@ config_strings() {
 check_buckets() {
   local bucket location
   for bucket in $(printf '%s\n' "${trainer_flags[@]}" | grep -oE 'gs://[-_.a-z0-9]+' | sort -u); do
-    if ! location=$(bucket_location "$bucket" 2>"$scratch/why"); then
+    if ! location=$(bucket_location "$bucket" 2>"$scratch/stderr"); then
       [[ $bucket != "$(bucket_of "$workdir")" ]] ||
-        refuse_unless_outage "$scratch/why" \
+        refuse_unless_outage "$scratch/stderr" \
           "Cannot open $bucket; gcloud's reason is above. launch/bucket.sh makes a bucket."
       say "Cannot tell where $bucket is. Reading it from another region is billed."
     elif [[ ! $dry_run ]]; then
-      require_nearby "$bucket" "$location"
+      require_same_region "$bucket" "$location"
     fi
   done
 }
@@ -71,7 +71,7 @@ check_buckets() {
 local_jaxgan() (
   cd "$scratch/code" || exit
   export PYTHONPATH=$PWD TFDS_DATA_DIR=$scratch/no-data-on-the-workers
-  perform jaxgan "$@"
+  run_or_print jaxgan "$@"
 )
 
 check_trainer() {
@@ -81,9 +81,9 @@ check_trainer() {
   done
   say "Checking the config, the data and the weights."
   local_jaxgan train --check "${flags[@]}" || status=$?
-  if ((status == UNFINISHED)); then
+  if ((status == EXIT_RESUMABLE)); then
     say "The job cannot be checked just now. Run the same command again later."
-    exit "$UNFINISHED"
+    exit "$EXIT_RESUMABLE"
   fi
   ((status == 0)) || refuse "The job would fail, for the reason above."
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # The copy of the checkout, and of the user's own Python files, that the workers get.
 
-own_folders=() # Where those files come from. Folder N becomes own/N in the copy.
+own_folders=() # The folders of the user's files. Folder N becomes own/N in the copy.
 
 # One copy serves the whole job, so edits made meanwhile do not change a resumed run.
 snapshot_code() {
@@ -33,7 +33,7 @@ ship_named_files() {
     fi
     option=$word
   done
-  settle_job
+  resolve_job
 }
 
 # Sets `shipped` to the path by which the workers find a file.

@@ -5,12 +5,13 @@
 project=${CLOUDSDK_CORE_PROJECT:-}
 zone=${CLOUDSDK_COMPUTE_ZONE:-}
 dry_run=
-readonly UNFINISHED=75 # The trainer's status for "run again to resume".
+readonly EXIT_RESUMABLE=75 # The trainer's status for "run again to resume".
 
-# Copies of the outputs, for what must show even where a command's output is being captured.
+# Descriptors 3 and 4 reach the terminal even while a command's output is being captured.
 exec 3>&1 4>&2
 
-say() { printf '%s %s\n' "$(date +%H:%M:%S)" "$*" >&2 || true; }
+# Prints a message. A dry run marks each one, since the actions that they report do not happen.
+say() { printf '%s %s\n' "$(date +%H:%M:%S)" "${dry_run:+(dry run) }$*" >&2 || true; }
 
 # Ends the script over a user's mistake, with the trainer's status for one.
 refuse() {
@@ -18,14 +19,14 @@ refuse() {
   exit 2
 }
 
-# Like `refuse`, unless gcloud's words, in the given file, tell of an outage.
+# Like `refuse`, but exits with 75 if gcloud's stderr, in the given file, shows an outage.
 refuse_unless_outage() {
   local outage='UNAVAILABLE|DEADLINE_EXCEEDED|(HTTPError|[Ss]tatus|[Cc]ode)[^[:alnum:]]+(429|50[0-4])'
   outage+='|ConnectionError|ProxyError|timed out|[Nn]etwork (connect|is unreachable)'
   cat "$1" >&2
   grep -qE "$outage" "$1" || refuse "${@:2}"
   printf 'Error: %s\n' "Google Cloud does not answer. Run the same command again later." >&2
-  exit $UNFINISHED
+  exit $EXIT_RESUMABLE
 }
 
 now() { date +%s; }
@@ -45,11 +46,11 @@ quoted() {
   printf '%s\n' "${line# }"
 }
 
-perform() {
+run_or_print() {
   if [[ $dry_run ]]; then quoted "$@" >&3; else "$@" 3>&- 4>&-; fi
 }
 
-cloud() { perform gcloud "$@" --project="$project" --quiet </dev/null; }
+cloud() { run_or_print gcloud "$@" --project="$project" --quiet </dev/null; }
 
 common_option() {
   case $1 in
@@ -61,28 +62,28 @@ common_option() {
   esac
 }
 
-# Read once, so that a later `gcloud config set` cannot point a running job elsewhere.
-settle_project() {
+# The project is read once, so that a later `gcloud config set` cannot redirect a running job.
+resolve_project() {
   [[ $dry_run ]] || command -v gcloud >/dev/null ||
     refuse "gcloud is not on the PATH. Install the Google Cloud CLI and run 'gcloud auth login'."
   [[ $project ]] || project=$(gcloud config get project 2>/dev/null) || true
   [[ $project ]] || refuse "Give --project=ID, or run 'gcloud config set project ID'."
 }
 
-settle_zone() {
+resolve_zone() {
   [[ $zone ]] || zone=$(gcloud config get compute/zone 2>/dev/null) || true
   [[ $zone ]] || refuse "Give --zone=ZONE, or run 'gcloud config set compute/zone ZONE'."
   [[ $zone == *-*-* ]] || refuse "$zone is not a zone. A zone looks like us-central1-a."
 }
 
-# The account that workers have unless they are given another.
+# Prints the service account that workers have unless they are given another.
 default_account() {
   cloud compute project-info describe --format='value(defaultServiceAccount)' || return
   if [[ $dry_run ]]; then echo DEFAULT_ACCOUNT; fi
 }
 
 # Prints the command that lets an account's slices delete themselves.
-guard_grant() {
+guard_grant_command() {
   quoted gcloud projects add-iam-policy-binding "$project" \
     --member="serviceAccount:$1" --role=roles/tpu.admin
 }
@@ -98,7 +99,7 @@ bucket_location() {
 }
 
 # Every batch read from a bucket in another region is slower, and is billed as a transfer.
-require_nearby() {
+require_same_region() {
   local bucket=$1 location=$2 region=${zone%-*}
   case $location:$region in
     "$region:$region") ;;

@@ -4,38 +4,38 @@
 readonly WORKER_SCRIPT=.jaxgan/code/launch/worker.sh
 starts=0
 
-# gcloud says a line or more about each worker, so its words are kept back unless it fails.
-reach() {
+# Runs gcloud's ssh or scp. It logs several lines for each worker, which show only if it fails.
+remote() {
   local verb=$1 status=0
   shift
   tpus tpu-vm "$verb" "$@" ${internal_ip:+--internal-ip} \
     "--$verb-flag=-oConnectTimeout=20" "--$verb-flag=-oServerAliveInterval=30" \
-    2>"$scratch/chatter" || status=$?
-  if ((status)); then grep -v 'Attempting to' "$scratch/chatter" | tail -n 20 >&2 || true; fi
+    2>"$scratch/ssh.stderr" || status=$?
+  if ((status)); then grep -v 'Attempting to' "$scratch/ssh.stderr" | tail -n 20 >&2 || true; fi
   return $status
 }
 
-on_workers() { reach ssh "$name" --worker=all --command="$(quoted bash $WORKER_SCRIPT "$@")"; }
+on_workers() { remote ssh "$name" --worker=all --command="$(quoted bash $WORKER_SCRIPT "$@")"; }
 
 set_up_workers() {
   # shellcheck disable=SC2016
-  local script='"$(tar -xzOf jaxgan.tar.gz launch/worker.sh)"' # Not unpacked yet.
+  local script='"$(tar -xzOf jaxgan.tar.gz launch/worker.sh)"' # It is not unpacked yet.
   say "Installing Python and this checkout on every worker."
-  reach scp "$scratch/jaxgan.tar.gz" "$name:jaxgan.tar.gz" --worker=all &&
-    reach ssh "$name" --worker=all --command="bash -c $script worker.sh setup"
+  remote scp "$scratch/jaxgan.tar.gz" "$name:jaxgan.tar.gz" --worker=all &&
+    remote ssh "$name" --worker=all --command="bash -c $script worker.sh setup"
 }
 
 log_folder() { echo "$(bucket_of "$workdir")/jaxgan-logs/$name"; }
 
 start_job() {
-  local demand=--use_tpu=true flag
+  local use_tpu=--use_tpu=true flag
   for flag in "${trainer_flags[@]}"; do
-    if [[ $flag == --use_tpu* ]]; then demand=; fi
+    if [[ $flag == --use_tpu* ]]; then use_tpu=; fi
   done
   starts=$((starts + 1))
   say "Starting the trainer on every worker."
   on_workers start "$(date -u +%Y%m%d-%H%M%S)-$$-$starts" "$(log_folder)" \
-    ${demand:+"$demand"} ${price_per_hour:+"--price_per_hour=$price_per_hour"} \
+    ${use_tpu:+"$use_tpu"} ${price_per_hour:+"--price_per_hour=$price_per_hour"} \
     "${trainer_arguments[@]}"
 }
 
@@ -70,7 +70,7 @@ show_reports() {
 latest_progress() { LC_ALL=C sort -t '|' -k 3,3n <<<"$reports" | tail -n 1 | cut -d '|' -f 4-; }
 
 show_logs() {
-  reach ssh "$name" --worker="$worker" --command="bash $WORKER_SCRIPT log $lines" |
+  remote ssh "$name" --worker="$worker" --command="bash $WORKER_SCRIPT log $lines" |
     LC_ALL=C sort -s -k 2,2n
 }
 

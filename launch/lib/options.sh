@@ -72,7 +72,7 @@ amount() {
 }
 
 # Sets `accelerator` and `runtime`. The API calls a v5e "v5litepod"; `jaxgan plan` does not.
-settle_tpu() {
+resolve_tpu() {
   local valid_tpu='^(v2|v3|v4|v5e|v5p|v6e)-[1-9][0-9]*$' default_runtime
   tpu=${tpu/v5litepod/v5e}
   case $tpu in
@@ -97,7 +97,7 @@ settle_tpu() {
 without_variant() { if [[ $1 == *.py ]]; then echo "$1"; else echo "${1%:*}"; fi; }
 
 # Sets `trainer_flags`, and from them `workdir`, `config_file`, `max_hours` and any price.
-settle_job() {
+resolve_job() {
   local flag
   trainer_flags=()
   set -- "${trainer_arguments[@]}"

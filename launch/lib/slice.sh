@@ -2,26 +2,27 @@
 # Creating, inspecting and deleting a slice.
 
 # Each slice is labelled with the launch that made it, and is deleted only if the label matches.
-# A name is not enough: someone else may take it between a look and a request.
+# A name is not enough: someone else may take it between a lookup and a request.
 launch_id=$(date -u +%Y%m%d-%H%M%S)-$(od -An -N4 -tx1 /dev/urandom | tr -d ' \n')
 readonly DELETE_TRIES=30
 
-dry_state=READY # What a dry run imagines.
+dry_run_state=READY # The state that a dry run assumes.
 
 # A caller sets `track` to alpha for a flag that only that track of gcloud has.
 track=''
 tpus() { cloud ${track:+"$track"} compute tpus "$@" --zone="$zone"; }
 
-# Sleeps for one poll, or for the given seconds. In the background, so that a signal acts at once.
+# Sleeps for one poll, or for the given seconds. The sleep runs in the background, so that a signal
+# acts at once.
 pause() {
   sleep "${1:-$poll_seconds}" >/dev/null 2>&1 3>&- 4>&- &
   wait $!
 }
 
-# Sets `state`, `owner`, `tier`, `warned` and `in_queue`. The state is the API's word, or else
+# Sets `state`, `owner`, `tier`, `has_autocheckpoint` and `in_queue`. The state is the API's, or
 # ABSENT, UNANSWERED or WITHDRAWN (a queued slice that a person, not a preemption, has suspended).
-look() {
-  state=$dry_state owner=$launch_id in_queue=$queued
+read_state() {
+  state=$dry_run_state owner=$launch_id in_queue=$queued
   [[ $dry_run ]] && return 0
   describe tpu-vm \
     'state, labels.jaxgan, labels.jaxgan_tier, labels.jaxgan_autocheckpoint, queuedResource'
@@ -38,23 +39,23 @@ look() {
 
 describe() {
   local fields
-  if fields=$(tpus "$1" describe "$name" --format="value[separator='|']($2)" 2>"$scratch/why"); then
-    IFS='|' read -r state owner tier warned in_queue initiator <<<"$fields"
+  if fields=$(tpus "$1" describe "$name" --format="value[separator='|']($2)" 2>"$scratch/stderr"); then
+    IFS='|' read -r state owner tier has_autocheckpoint in_queue initiator <<<"$fields"
   else
     state=UNANSWERED owner='' in_queue=''
-    if grep -q NOT_FOUND "$scratch/why"; then state=ABSENT; fi
+    if grep -q NOT_FOUND "$scratch/stderr"; then state=ABSENT; fi
   fi
 }
 
-look_or_refuse() {
-  look
+require_state() {
+  read_state
   [[ $state != UNANSWERED ]] ||
-    refuse_unless_outage "$scratch/why" "Cannot look up $name in $zone; gcloud's reason is above."
+    refuse_unless_outage "$scratch/stderr" "Cannot look up $name in $zone; gcloud's reason is above."
 }
 
 require_free_name() {
-  dry_state=ABSENT
-  look_or_refuse
+  dry_run_state=ABSENT
+  require_state
   [[ $state == ABSENT ]] ||
     refuse "$zone already has a slice named $name ($state), which is left alone." \
       "Choose another --name, or use 'watch' or 'delete' if it is yours."
@@ -101,13 +102,13 @@ create_slice() {
   fi
   flags+=(--labels="$labels" --metadata-from-file="$scripts")
   say "Requesting $name, a ${spot:+spot }$tpu in $zone."
-  dry_state=READY
+  dry_run_state=READY
   if [[ $queued ]]; then
     tpus queued-resources create "$name" --node-id="$name" --runtime-version="$runtime" \
       --valid-until-duration="${queue_hours}h" "${flags[@]}" && track='' wait_in_queue
   else
     tpus tpu-vm create "$name" --version="$runtime" "${flags[@]}"
-  fi && start_meter
+  fi && start_billing
 }
 
 write_idle_guard() {
@@ -120,7 +121,7 @@ write_idle_guard() {
 
 wait_in_queue() {
   local shown=''
-  while look && [[ $state != READY ]]; do
+  while read_state && [[ $state != READY ]]; do
     [[ $state == "$shown" ]] || say "$name is $state."
     shown=$state
     if is_lost || is_gone; then
@@ -131,11 +132,11 @@ wait_in_queue() {
   done
 }
 
-# Tries repeatedly: the network may be down, and a slice that is being made may refuse deletion.
+# Deletion is retried: the network may be down, and a slice that is being created may refuse it.
 delete_slice() {
   local try
   for ((try = 1; try <= DELETE_TRIES; try++)); do
-    look
+    read_state
     [[ $state == ABSENT ]] && return 0
     if [[ $state != UNANSWERED ]]; then
       if [[ $owner != "$launch_id" ]]; then
@@ -144,7 +145,7 @@ delete_slice() {
       fi
       request_deletion && return 0
     fi
-    say "$name is not deleted yet. $(tail -n 3 "$scratch/why")"
+    say "$name is not deleted yet. $(tail -n 3 "$scratch/stderr")"
     pause
   done
   say "COULD NOT DELETE $name, WHICH MAY STILL BE BILLED." \
@@ -157,5 +158,5 @@ request_deletion() {
   local removal=(tpu-vm delete "$name")
   if [[ $in_queue ]]; then removal=(queued-resources delete "$name" --force); fi
   say "Deleting $name."
-  tpus "${removal[@]}" >"$scratch/why" 2>&1 && say "Deleted $name."
+  tpus "${removal[@]}" >"$scratch/stderr" 2>&1 && say "Deleted $name."
 }

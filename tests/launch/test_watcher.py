@@ -11,7 +11,7 @@ BEGIN = "create setup start"
 REPLACE = f"delete {BEGIN}"
 DONE = "READY 0 0"
 PREEMPTED = "PREEMPTED - -"
-PATIENCE = 15
+MAX_BAD_POLLS = 15
 
 
 @pytest.mark.parametrize(
@@ -22,13 +22,13 @@ PATIENCE = 15
         pytest.param(["PREEMPTED 1 134"], REPLACE, id="preemption that looks like a fault"),
         pytest.param(["READY 1 -", PREEMPTED], REPLACE, id="preemption that is told late"),
         pytest.param(["UNKNOWN - -"], REPLACE, id="failed repair"),
-        pytest.param(["REPAIRING - -"] * PATIENCE, REPLACE, id="endless repair"),
-        pytest.param(["READY running -"] * PATIENCE, REPLACE, id="silent worker"),
-        pytest.param(["OFFLINE - -"] * (PATIENCE + 1), "", id="laptop offline"),
+        pytest.param(["REPAIRING - -"] * MAX_BAD_POLLS, REPLACE, id="endless repair"),
+        pytest.param(["READY running -"] * MAX_BAD_POLLS, REPLACE, id="silent worker"),
+        pytest.param(["OFFLINE - -"] * (MAX_BAD_POLLS + 1), "", id="laptop offline"),
         pytest.param(["READY 75 75"], "start", id="maintenance"),
         pytest.param(["READY 134 1"] * 2, "start start", id="two crashes"),
-        pytest.param(["READY 137 running"] * PATIENCE, "stop start", id="crash beside a hang"),
-        pytest.param(["READY 75 running"] * PATIENCE, "stop start", id="outage beside a hang"),
+        pytest.param(["READY 137 running"] * MAX_BAD_POLLS, "stop start", id="crash beside a hang"),
+        pytest.param(["READY 75 running"] * MAX_BAD_POLLS, "stop start", id="outage beside a hang"),
         pytest.param(["READY quiet quiet"], "stop start", id="stall"),
         pytest.param([PREEMPTED, "no create"], f"delete create {BEGIN}", id="zone full"),
         pytest.param(
@@ -94,7 +94,7 @@ def test_restarts_and_requests_share_one_bound(act_out):
     ("story", "last_deeds"),
     [
         (["READY stopped 75"], " delete"),
-        (["DELETING - -"] * (PATIENCE + 1) + ["ABSENT - -"], ""),
+        (["DELETING - -"] * (MAX_BAD_POLLS + 1) + ["ABSENT - -"], ""),
         (["STOPPED - -"], " delete"),
     ],
 )
@@ -142,5 +142,5 @@ def test_a_slice_that_cannot_be_deleted_is_an_error_even_after_a_good_job(act_ou
     ],
 )
 def test_the_workers_states_tell_a_fault_from_an_interruption(states, verdict):
-    command = ["bash", "-c", f'source "$0"; verdict {states}', LAUNCH / "lib/watch.sh"]
+    command = ["bash", "-c", f'source "$0"; job_state {states}', LAUNCH / "lib/watch.sh"]
     assert subprocess.check_output(command, text=True).strip() == verdict

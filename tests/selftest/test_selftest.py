@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from jaxgan.devices import Devices
-from jaxgan.selftest import checks, layers, run, saving, trials
+from jaxgan.selftest import checkpoint, checks, layers, run, trials
 from jaxgan.training import chips
 from jaxgan.training.checkpoints import Checkpoints
 
@@ -94,21 +94,21 @@ def test_a_restore_that_changes_one_value_fails(monkeypatch, tmp_path):
         return found | {name: np.nextafter(found[name], np.float32(9))}
 
     monkeypatch.setattr(Checkpoints, "restore", careless)
-    check = saving.check_saving(small_trial(2), str(tmp_path))
+    check = checkpoint.check_checkpoint(small_trial(2), str(tmp_path))
     assert (check.status, check.detail) == ("failed", name)
 
 
 @pytest.mark.parametrize(("found", "wanted"), [(np.nan, 1), (1, np.inf), (0, 0)])
 def test_nan_infinity_and_nothing_at_all_never_pass(found, wanted):
     errors = checks.relative_errors({"a": 1, "b": found}, {"a": 1, "b": wanted})
-    assert checks.judge("it", 1, lambda: errors) == checks.Check("it", "failed", None, 1, "b")
+    assert checks.run_check("it", 1, lambda: errors) == checks.Check("it", "failed", None, 1, "b")
 
 
 def test_a_compilers_error_is_a_failed_check():
     def compile_too_much():
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: no room\nand details")
 
-    check = checks.judge("it", 1, compile_too_much)
+    check = checks.run_check("it", 1, compile_too_much)
     assert (check.status, check.detail) == ("failed", "RESOURCE_EXHAUSTED: no room")
 
 

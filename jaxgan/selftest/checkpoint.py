@@ -1,4 +1,4 @@
-"""A checkpoint's way from the devices to storage and back."""
+"""The check that a checkpoint restores exactly what was saved."""
 
 import tempfile
 import uuid
@@ -6,7 +6,7 @@ import uuid
 import numpy as np
 
 from jaxgan import files
-from jaxgan.selftest.checks import Check, judge, skip
+from jaxgan.selftest.checks import Check, run_check, skip
 from jaxgan.selftest.trials import Trial
 from jaxgan.training import arrays, hosts
 from jaxgan.training.checkpoints import Checkpoints, Damaged
@@ -14,12 +14,12 @@ from jaxgan.training.checkpoints import Checkpoints, Damaged
 _NAME = "checkpoint: restored against saved"
 
 
-def check_saving(trial: Trial, scratch: str | None) -> Check:
+def check_checkpoint(trial: Trial, scratch: str | None) -> Check:
     """Works in a new folder inside `scratch`, and removes it afterwards."""
     parent = files.absolute(scratch or tempfile.gettempdir())
     folder = parent / hosts.decide(lambda: f"jaxgan-selftest-{uuid.uuid4().hex}")
 
-    def changed_shares() -> dict[str, float]:
+    def changed_fractions() -> dict[str, float]:
         state = arrays.by_name(trial.initial_state())
         try:
             with Checkpoints(folder, keep=1) as checkpoints:
@@ -35,7 +35,7 @@ def check_saving(trial: Trial, scratch: str | None) -> Check:
     try:
         if not all(hosts.gather((folder / "probe").exists())):
             return skip(_NAME, "the hosts share no folder; give --scratch=gs://BUCKET/FOLDER")
-        return judge(_NAME, 0, changed_shares)
+        return run_check(_NAME, 0, changed_fractions)
     finally:
         if hosts.is_first():
             folder.rmtree()

@@ -1,18 +1,18 @@
 # shellcheck shell=bash disable=SC2154
-# What the slice costs, and whether anything ends the bill if this machine cannot.
+# The slice's cost, and the check that the idle guard has the right to delete it.
 
 billed_seconds=0 billed_since=''
 
-start_meter() { billed_since=$(now); }
+start_billing() { billed_since=$(now); }
 
-stop_meter() {
+stop_billing() {
   billed_seconds=$(seconds_billed)
   billed_since=''
 }
 
 seconds_billed() { echo $((billed_seconds + (${billed_since:-0} ? $(now) - billed_since : 0))); }
 
-# Takes hours, or a product or quotient of numbers that gives them.
+# Prints the cost of a number of hours, which may be an arithmetic expression.
 cost_of() { LC_ALL=C awk "BEGIN { printf \"%.2f\", $price_per_hour * $1 }"; }
 
 spent() { cost_of "$(seconds_billed) / 3600"; }
@@ -20,7 +20,7 @@ spent() { cost_of "$(seconds_billed) / 3600"; }
 say_budget() {
   [[ $price_per_hour ]] || return 0
   if is_amount "$max_hours" && [[ $max_hours == *[1-9]* ]]; then
-    say "At $price_per_hour an hour, max_hours=$max_hours limits the rest of the training to" \
+    say "At $price_per_hour an hour, max_hours=$max_hours limits the cost of training to" \
       "$(cost_of "$max_hours"). Set-up and restarts are billed besides."
   else
     say "At $price_per_hour an hour, a day costs $(cost_of 24). The progress lines will give the" \
@@ -33,12 +33,12 @@ say_progress() {
   if [[ $price_per_hour ]]; then say "$1 ($(spent) spent)"; else say "$1"; fi
 }
 
-say_bill() {
+say_total_cost() {
   [[ $price_per_hour && $(seconds_billed) != 0 ]] || return 0
   say "At $price_per_hour an hour, the slice cost about $(spent) while this script held it."
 }
 
-# Only a warning: a group, a custom role or the organisation may grant the right unseen.
+# This only warns, because a group, a custom role or the organisation may grant the right unseen.
 check_idle_guard() {
   ((idle_minutes)) || return 0
   local flag account='' roles
@@ -49,16 +49,16 @@ check_idle_guard() {
       --scopes=*) say "WARNING: the idle guard needs the cloud-platform scope to delete $name." ;;
     esac
   done
-  [[ $account ]] || account=$(default_account 2>"$scratch/why") || true
-  if [[ ! $account ]] || ! roles=$(project_roles "$account" 2>"$scratch/why"); then
-    say "WARNING: cannot tell whether the idle guard may delete $name. $(tail -n 3 "$scratch/why")"
+  [[ $account ]] || account=$(default_account 2>"$scratch/stderr") || true
+  if [[ ! $account ]] || ! roles=$(project_roles "$account" 2>"$scratch/stderr"); then
+    say "WARNING: cannot tell whether the idle guard may delete $name. $(tail -n 3 "$scratch/stderr")"
   elif [[ $dry_run ]] || grep -qxE 'roles/(tpu.admin|editor|owner)' <<<"$roles"; then
     return 0
   else
     say "WARNING: the idle guard may not delete $name, because $account has no role on $project" \
       "that allows it. If this machine sleeps, the slice is billed until you delete it."
   fi
-  say "This grants the right: $(guard_grant "${account:-ACCOUNT}")"
+  say "This grants the right: $(guard_grant_command "${account:-ACCOUNT}")"
 }
 
 # Prints the roles that an account holds on the whole project, without a condition.
