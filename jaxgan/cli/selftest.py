@@ -68,7 +68,7 @@ def _speeds(report: "Report") -> list[str]:
     source = "as published" if peak.source == "published" else "measured on a matrix product"
     lines = [
         f"SAGAN at {size.image_size} px, width {size.width}, batch {size.batch_size}, "
-        f"in {report.timed_dtype}{', with reuse_fakes and no spectral norm' * size.quick}.",
+        f"in {report.timed_dtype}{', simplified to compile quickly' * size.quick}.",
         f"A device's peak is {peak.flops_per_device / 1e12:,.4g} TFLOP/s, {source}.",
         f"{'Form':10}{'ms a step (range)':28}{'Images/s':>10}{'GFLOP a step':>14}{'Of peak':>9}",
     ]

@@ -1,4 +1,4 @@
-"""Compiler settings for the programs that are checked but not timed."""
+"""Compiler settings that keep the self-test exact and quick."""
 
 import contextlib
 from typing import Any
@@ -13,8 +13,10 @@ def matmul_precision(dtype: str | None) -> contextlib.AbstractContextManager:
     return contextlib.nullcontext()
 
 
-def compiler_options() -> dict[str, Any]:
+def compiler_options(*, optimise: bool = False) -> dict[str, Any]:
     """On a CPU, optimising a program takes far longer than running it once."""
     if jax.default_backend() != "cpu":
         return {}
-    return {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+    # The programs already compile in parallel, so splitting each of them only adds work.
+    options = {"xla_cpu_parallel_codegen_split_count": 1}
+    return options if optimise else options | {"xla_backend_optimization_level": 0}

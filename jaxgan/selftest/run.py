@@ -58,12 +58,14 @@ def selftest(scratch: str | None = None) -> Report:
     timed = {form: Trial(size, devices, form, dtype.name, timed=True) for form in FORMS}
     # A CPU's float32 products are exact as they are, which saves compiling one more program.
     exact = timed[default_form] if on_cpu else Trial(small, devices, default_form, "float32")
-    rounded = Trial(small, devices, default_form, "bfloat16")
+    # A CPU trains in float32, so its bfloat16 step is checked in the form that compiles quickest.
+    rounded = Trial(small, devices, "literal" if on_cpu else default_form, "bfloat16")
     unsharded = Trial(small, Devices.of(jax.local_devices()[:1]), default_form, "float32")
 
     _log.info("Checking a checkpoint and the layers on %d x %s.", devices.count, devices.kind)
     checkpoint = check_checkpoint(exact, scratch)  # A bad `scratch` fails at once.
-    start_compiling([*timed.values(), exact, rounded, *[unsharded] * (devices.count > 1)])
+    # The last forms take the longest to compile, so they start first.
+    start_compiling([*reversed(timed.values()), exact, rounded, *[unsharded] * (devices.count > 1)])
     checks = [checkpoint, *check_layers(default_form)]
 
     _log.info("Checking whole steps. Compiling them takes a minute or more.")

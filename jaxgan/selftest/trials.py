@@ -4,6 +4,7 @@ import concurrent.futures
 import dataclasses
 import functools
 import math
+import os
 from collections.abc import Iterable
 
 import jax
@@ -25,7 +26,7 @@ class Size:
     width: int
     classes: int
     batch_size: int
-    quick: bool  # One joint update and no spectral norm, as in sagan.py:quick: less to compile.
+    quick: bool  # To compile less: one joint update, one attention layer, no spectral norm.
 
     @classmethod
     def small(cls, devices: Devices) -> "Size":
@@ -46,7 +47,7 @@ class Trial:
     devices: Devices
     form: str
     dtype: str
-    timed: bool = False  # If so, it is compiled exactly as for training.
+    timed: bool = False  # If so, it is optimised as for training.
 
     @functools.cached_property
     def program(self) -> Program:
@@ -57,6 +58,7 @@ class Trial:
         if size.quick:
             config.reuse_fakes = True
             config.model.spectral_norm = config.model.critic_spectral_norm = "none"
+            config.model.attention_size = 4  # Only the critic has a map of that size.
         # The hinge's corner and Adam's first step would both amplify rounding errors.
         config.loss = "non_saturating"
         config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-7
@@ -65,7 +67,7 @@ class Trial:
     def start_compiling(self, pool: concurrent.futures.Executor) -> None:
         with matmul_precision(None if self.timed else self.dtype):
             traced = self.program.traced
-        options = None if self.timed else compiler_options()
+        options = compiler_options(optimise=self.timed)
         for update in traced.keys() - self._compiling.keys():
             self._compiling[update] = pool.submit(traced[update].lower().compile, options)
 
@@ -108,7 +110,7 @@ class Trial:
 
 def start_compiling(trials: Iterable[Trial]) -> None:
     """Compiles the trials in parallel, in the background."""
-    pool = concurrent.futures.ThreadPoolExecutor()
+    pool = concurrent.futures.ThreadPoolExecutor(os.cpu_count())
     for trial in trials:
         trial.start_compiling(pool)
     pool.shutdown(wait=False)

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.lengthy
 WITHOUT_EXTRAS = """
 import sys
 sys.modules.update(dict.fromkeys(["tensorflow", "tensorflow_datasets", "tensorboard", "clu"]))
+sys.modules.update(dict.fromkeys(["array_record", "simplejpeg", "cv2", "huggingface_hub"]))
 """
 # The taps of the dilated form's upsampling convolution are mirrored.
 WRONG_LAYER = """
