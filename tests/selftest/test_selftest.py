@@ -1,9 +1,6 @@
 """The self-test passes on a sound machine, and fails where something is made wrong."""
 
 import json
-import os
-import subprocess
-import sys
 
 import jax
 import numpy as np
@@ -13,32 +10,11 @@ from jaxgan.devices import Devices
 from jaxgan.selftest import checkpoint, checks, layers, run, trials
 from jaxgan.training import chips
 from jaxgan.training.checkpoints import Checkpoints
+from tests.training.processes import Trainer, two_hosts
 
 pytestmark = pytest.mark.lengthy
 
-WITHOUT_EXTRAS = """
-import sys
-sys.modules.update(dict.fromkeys(["tensorflow", "tensorflow_datasets", "tensorboard", "clu"]))
-sys.modules.update(dict.fromkeys(["array_record", "simplejpeg", "cv2", "huggingface_hub"]))
-"""
-# The taps of the dilated form's upsampling convolution are mirrored.
-WRONG_LAYER = """
-from jaxgan.models import folding
-spread = folding._spread
-folding._spread = lambda x, k, form: spread(x, k[::-1] if form == "dilated" else k, form)
-"""
-
-
-def selftest(*arguments, prelude="", status):
-    code = f"{WITHOUT_EXTRAS}{prelude}from jaxgan.cli import commands; commands.main()"
-    result = subprocess.run(
-        [sys.executable, "-c", code, "selftest", *arguments],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"},
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == status, result.stdout + result.stderr
-    return result.stdout
+DEADLINE = 900  # Seconds. Only a hang comes near it.
 
 
 def small_trial(device_count):
@@ -46,9 +22,13 @@ def small_trial(device_count):
     return trials.Trial(trials.Size.small(devices), devices, "literal", "float32")
 
 
-def test_a_sound_machine_passes_without_tensorflow_or_clu(tmp_path):
-    report = json.loads(selftest("--json", f"--scratch={tmp_path}", status=0))
-    assert (report["passed"], report["device_count"]) == (True, 2)
+def test_two_sound_hosts_pass_without_tensorflow_or_clu(tmp_path):
+    arguments = ["selftest", "--json", f"--scratch={tmp_path}"]
+    with two_hosts(arguments, devices=4, module="tests.selftest.without_extras") as pair:
+        assert [host.status(DEADLINE) for host in pair] == [0, 0], [host.log for host in pair]
+        lines = "".join(host.log for host in pair).splitlines()
+    (report,) = [json.loads(line) for line in lines if line.startswith("{")]
+    assert (report["passed"], report["device_count"], report["host_count"]) == (True, 8, 2)
     assert [check["status"] for check in report["checks"]] == ["passed"] * 11
     seconds = {timing["form"]: timing["seconds_per_step"] for timing in report["timings"]}
     assert tuple(seconds) == layers.FORMS
@@ -59,12 +39,14 @@ def test_a_sound_machine_passes_without_tensorflow_or_clu(tmp_path):
 
 
 def test_a_wrong_layer_fails_and_its_form_is_not_recommended():
-    lines = selftest(prelude=WRONG_LAYER, status=1).splitlines()
+    with Trainer(["selftest"], devices=1, module="tests.selftest.wrong_layer") as process:
+        assert process.status(DEADLINE) == 1, process.log
+        lines = process.log.splitlines()
     layer, step, verdict = [line for line in lines if "FAILED" in line]
     assert layer.startswith("layers: dilated against literal")
     assert "upsample_and_convolve 3x3" in layer
     assert step.startswith("step: dilated against literal")
-    assert "2 failed" in verdict
+    assert "8 passed, 2 failed, 1 skipped" in verdict
     timed = [line.split()[0] for line in lines if line.startswith(layers.FORMS)]
     assert timed == ["literal", "phases", "products"]
 
