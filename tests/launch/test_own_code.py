@@ -1,6 +1,11 @@
 """The user's own Python files reach the workers, wherever they lie."""
 
-from tests.launch.laptop import JOB, LAUNCH
+import os
+import shutil
+import sysconfig
+
+from tests.fake_gcs import FakeGcs
+from tests.launch.laptop import JOB, LAUNCH, STUBS
 
 
 def test_code_and_a_config_from_outside_the_checkout_are_shipped(laptop, cloud, tmp_path):
@@ -29,3 +34,16 @@ def test_the_checks_are_given_the_shipped_code(bare_laptop, tmp_path):
     checks = [line for line in output.splitlines() if line.startswith("jaxgan ")]
     assert checks
     assert all(line.endswith(" --code=own/0/net.py") for line in checks)
+
+
+def test_the_real_trainer_finds_what_a_shipped_config_registers(bare_laptop, tmp_path):
+    (tmp_path / "ideas").mkdir()
+    shutil.copy(LAUNCH.parent / "examples/own_network.py", tmp_path / "ideas/layers.py")
+    (tmp_path / "ideas/config.py").write_text("from layers import get_config\n")
+    job = ("check", "--", "--config=ideas/config.py", "--workdir=gs://bucket/run")
+    with FakeGcs(tmp_path) as gcs:
+        gcs.put("gs://bucket/note", b"")
+        path = f"{STUBS}/scripted:{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
+        bare_laptop.environment |= gcs.environment() | {"PATH": path}
+        assert "No module named 'layers'" in bare_laptop.run(*job, status=2)
+        assert "Found no mistake" in bare_laptop.run(*job, "--code=ideas/layers.py")
