@@ -32,9 +32,10 @@ class _Layer(NamedTuple):
     def arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An input, a kernel, and a gradient of the output."""
         side = {"upsample_and_convolve": 16, "convolve_and_downsample": 4}.get(self.operation, 8)
-        draw = functools.partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
-        kernel = draw((self.size, self.size, self.inputs, self.outputs))
-        return draw((2, 8, 8, self.inputs)), kernel, draw((2, side, side, self.outputs))
+        rng = np.random.default_rng(0)
+        kernel = rng.standard_normal((self.size, self.size, self.inputs, self.outputs), np.float32)
+        x = rng.standard_normal((2, 8, 8, self.inputs), np.float32)
+        return x, kernel, rng.standard_normal((2, side, side, self.outputs), np.float32)
 
 
 # Each form has separate code for images, shortcuts, shallow maps and deep maps.
