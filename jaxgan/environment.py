@@ -1,8 +1,11 @@
 """The process-wide settings that jaxgan needs. Importing jaxgan changes none of them."""
 
+import contextlib
+import logging
 import os
 import sys
 import warnings
+from collections.abc import Iterator
 
 import certifi
 
@@ -28,3 +31,13 @@ def initialize() -> None:
         os.environ.setdefault("CURL_CA_BUNDLE", certifi.where())
     # The decoder has a limit of its own, with an error that names the file.
     warnings.filterwarnings("ignore", message=".*could be decompression bomb", module="PIL")
+
+
+@contextlib.contextmanager
+def root_logger_kept() -> Iterator[None]:
+    """absl gives a bare root logger a handler, after which a user's `basicConfig` does nothing."""
+    with contextlib.ExitStack() as stack:
+        if not logging.root.handlers and logging.lastResort:
+            logging.root.addHandler(logging.lastResort)  # What Python uses when there is none.
+            stack.callback(logging.root.removeHandler, logging.lastResort)
+        yield

@@ -15,3 +15,7 @@ class Unavailable(UserError):
 
 class Stopped(Exception):
     """A signal ended the job early, after it had saved. The same call resumes it."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows in place of the traceback."""
+        return [str(self)]

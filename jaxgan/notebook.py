@@ -1,12 +1,8 @@
-"""The HTML with which a model shows itself in a notebook."""
+"""The HTML with which a model or a result shows itself in a notebook."""
 
 import base64
 import html
 from collections.abc import Mapping, Sequence
-
-import numpy as np
-
-from jaxgan.pictures import encode_png
 
 MOST_IMAGES = 256
 _MOST_CLASSES = 20
@@ -15,7 +11,7 @@ _MOST_CLASSES = 20
 def card(
     title: str,
     class_names: Sequence[str],
-    pictures: Mapping[str, np.ndarray],
+    pictures: Mapping[str, bytes],  # PNG files.
     texts: Mapping[str, str],
 ) -> str:
     parts = [f"<p><b>{html.escape(title)}</b></p>"]
@@ -25,7 +21,7 @@ def card(
         )
         parts.append(f"<p>{len(class_names):,} classes: {html.escape(listed)}</p>")
     for name, picture in pictures.items():
-        content = base64.b64encode(encode_png(picture)).decode()
+        content = base64.b64encode(picture).decode()
         parts.append(f'<img alt="{html.escape(name)}" src="data:image/png;base64,{content}">')
     parts += [f"<pre>{html.escape(text)}</pre>" for text in texts.values()]
     # The classes keep MathJax from reading dollar signs in a user's text as formulas.

@@ -1,10 +1,11 @@
-"""Progress bars on standard error."""
+"""Notices and progress bars on standard error, in a terminal, a notebook or a log file."""
 
 import concurrent.futures
+import contextlib
 import io
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tqdm
@@ -14,7 +15,37 @@ from jaxgan import printable
 _FIRST_LINE_SECONDS = 30
 
 
-class _Lines(tqdm.tqdm):
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.tqdm.write(printable.text(self.format(record)), file=sys.stderr)
+        sys.stderr.flush()
+
+
+@contextlib.contextmanager
+def shown() -> Iterator[None]:
+    """Turns jaxgan's notices and bars on for the block. The program's log files still get them."""
+    logger = logging.getLogger("jaxgan")
+    if any(isinstance(handler, _AboveBars) for handler in logger.handlers):
+        yield
+        return
+    handlers, level, propagate = logger.handlers, logger.level, logger.propagate
+    # A root handler that writes to the screen would repeat each line.
+    screen = (sys.stdout, sys.stderr, sys.__stderr__)
+    others = [each for each in logging.root.handlers if getattr(each, "stream", each) not in screen]
+    logger.handlers, logger.propagate = [*handlers, *others, _AboveBars()], False
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = handlers, propagate
+        logger.setLevel(level)
+
+
+class _Bar(tqdm.tqdm):
+    monitor_interval = 0  # Its thread would outlive the bar.
+
+
+class _Lines(_Bar):
     """For a log file: plain lines, each after twice as long a wait as the one before."""
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
@@ -30,14 +61,15 @@ def progress_bar(description: str, total: int | None, unit: str, **options: Any)
     """A bar with rate and time left. It is silent whenever jaxgan's notices are."""
     options |= {"desc": printable.name(description), "total": total, "unit": unit, "leave": False}
     options["disable"] = not logging.getLogger("jaxgan").isEnabledFor(logging.INFO)
-    if sys.stderr.isatty():
-        return tqdm.tqdm(delay=1, mininterval=0.2, maxinterval=60, dynamic_ncols=True, **options)
+    options["miniters"] = 0
+    if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"):
+        return _Bar(delay=1, mininterval=0.2, dynamic_ncols=True, **options)
     wait = _FIRST_LINE_SECONDS
-    return _Lines(delay=wait, mininterval=wait, file=io.StringIO(), **options | {"miniters": 0})
+    return _Lines(delay=wait, mininterval=wait, file=io.StringIO(), **options)
 
 
 def wait_with_bar(description: str, jobs: Sequence[concurrent.futures.Future], unit: str) -> None:
     """Keeps the bar's clock running while no job finishes."""
-    with progress_bar(description, len(jobs), unit, miniters=0) as bar:
+    with progress_bar(description, len(jobs), unit) as bar:
         while pending := concurrent.futures.wait(jobs, timeout=1).not_done:
             bar.update(len(jobs) - len(pending) - bar.n)

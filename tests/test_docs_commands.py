@@ -14,16 +14,18 @@ from tests import runs
 from tests.classifier.samples import COLOURS, swatch, write_swatches
 from tests.classifier.timm_files import timm_tensors
 from tests.data.samples import encode, write_records
+from tests.extending.conftest import registries_as_they_were  # noqa: F401
 from tests.gan import golden
 
 pytestmark = pytest.mark.lengthy
 
 PAGES = ["README", "training", "data", "gan", "text", "classifier", "sampling", "metrics"]
-PAGES += ["migration"]
+PAGES += ["migration", "api", "extending"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
 STAND_INS = {
     "gs://BUCKET/model_dir": str(golden.FOLDER / "sagan_small_ckpt"),
     "gs://BUCKET": "bucket",
+    "examples/own": f"{runs.ROOT}/examples/own",
     "MODEL": "runs/first",
     "--features resnet18": "--features resnet18 --weights resnet.safetensors --image_size 32 "
     "--config.eval.resnet_size=32 --config.eval.batch_size=8",
@@ -32,6 +34,7 @@ SMALL = {
     "gan": runs.TINY_GAN
     | {"steps": 2, "data.image_size": 32, "eval.features": "swd", "reuse_fakes": True}
     | {"model.spectral_norm": "none", "model.critic_spectral_norm": "none"},
+    "flow": {"steps": 2, "batch_size": 8, "model.width": 2},
     "language": runs.TINY_LSTM | {"steps": 2},
     "classifier": {"steps": 2, "batch_size": 8, "data.image_size": 32}
     | {"model.backbone": "resnet18", "model.weights": "resnet.safetensors"}

@@ -9,15 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
-import tqdm
-
-from jaxgan import printable
-
-
-class _AboveBars(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        tqdm.tqdm.write(printable.text(self.format(record)), file=sys.stderr)
-        sys.stderr.flush()
+from jaxgan import printable, progress
 
 
 class _Escaping:
@@ -51,17 +43,8 @@ def logging_to_stderr() -> Iterator[None]:
             logging.getLogger(library).disabled = True
         warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # After a failed save.
         sys.unraisablehook = functools.partial(_unless_straggler, sys.unraisablehook)
-    logger, handler = logging.getLogger("jaxgan"), _AboveBars()
-    level, propagate = logger.level, logger.propagate
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    logger.propagate = False  # absl gives the root logger a handler, which would repeat each line.
-    try:
+    with progress.shown():
         yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-        logger.propagate = propagate
 
 
 def _unless_straggler(hook: Callable[[Any], object], event: "sys.UnraisableHookArgs") -> None:

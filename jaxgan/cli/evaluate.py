@@ -2,18 +2,12 @@
 
 import argparse
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from jaxgan import files
 from jaxgan.cli import config_flags, host_flags
-from jaxgan.errors import UserError
 from jaxgan.settings import scoring
 
-if TYPE_CHECKING:
-    from jaxgan.tasks.base import Report
-
-_KEYS = {"source": "data.eval_source", "features": "eval.features", "weights": "eval.weights"}
-_KEYS |= {"samples": "eval.samples", "image_size": "data.image_size"}
+_FLAGS = ("features", "weights", "samples", "step", "image_size", "overrides")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,32 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
-    from jaxgan.shipping import scores
+    from jaxgan.api.models import evaluate
     from jaxgan.training import hosts
-    from jaxgan.training.program import keep_compilations
 
-    keep_compilations()
-    given = {key: getattr(args, flag) for flag, key in _KEYS.items()}
-    overrides = {key: value for key, value in given.items() if value is not None} | args.overrides
-    subject = files.absolute(args.subject)
-    if (subject / "config.json").exists():
-        if args.image_size is not None:
-            raise UserError("A model is scored at its own size. Drop --image_size.")
-        step, report = scores.score_model(subject, args.step, overrides)
-        results = {"step": step} | _results(report)
-    elif args.source:
-        results = _results(scores.compare_sources(args.subject, overrides))
-    else:
-        raise UserError(
-            f"{args.subject} is not a workdir or an export. If it holds images, name the real "
-            "ones to compare them with: --source SOURCE."
-        )
+    flags = {flag: getattr(args, flag) for flag in _FLAGS}
+    results = evaluate(args.subject, args.source, **flags)
     if hosts.is_first():
         print(json.dumps(results) if args.json else _table(results))
-
-
-def _results(report: "Report") -> dict[str, Any]:
-    return {**report.scalars, **report.details, **report.method}
 
 
 def _table(results: dict[str, Any]) -> str:

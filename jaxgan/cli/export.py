@@ -1,11 +1,8 @@
 """Write a trained model, without its optimiser, for use elsewhere."""
 
 import argparse
-import logging
 
 from jaxgan.cli import host_flags
-
-_log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.stay_on_cpu()
-    from jaxgan.shipping.exporting import export
+    from jaxgan.api.models import export
 
-    step = export(args.model, args.out, args.format, args.step)
-    _log.info("Exported step %d to %s.", step, args.out)
+    export(args.model, args.out, args.format, step=args.step)

@@ -9,7 +9,6 @@ from jaxgan.cli import source_flags
 from jaxgan.errors import UserError
 
 _LINES_SHOWN = 20
-_PREVIEW_SIZE = 96
 _SPEED = (
     "{images_per_second:,.0f} images a second at {image_size} px with the {resize} resize, "
     "on {threads} threads"
@@ -32,29 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxgan import pictures
-    from jaxgan.data import inputs, inspection, outputs, sources, speed, splits
+    from jaxgan.api.sources import inspect
 
-    if args.out and not args.out.lower().endswith(".png"):
-        raise UserError(f"--out is {args.out}, but the preview must be a .png file.")
-    if args.limit < 0:
-        raise UserError(f"--limit is {args.limit}, but must be at least 0.")
-    usual_size = speed.USUAL_SIZE if args.speed else _PREVIEW_SIZE
-    data = source_flags.data_config(
-        args, usual_size if args.image_size is None else args.image_size
-    )
-    if args.out:
-        outputs.check_file(args.out, inputs.of_data(data))
-    request = splits.Request(data.split, most_bytes=speed.SAMPLE_BYTES * args.speed)
-    source = sources.find_source(args.source, data, request)
-    limit = args.limit or (speed.IMAGES_CHECKED if args.speed else len(source))
-    report, good = inspection.inspect(source, limit)
-    if args.speed and (data.skip_bad_images or not report["problems"]):
-        report["speed"] = speed.measure(source, data, args.image_size)
+    flags = {flag: getattr(args, flag) for flag in ("out", "image_size", "limit", "speed")}
+    report = inspect(args.source, **flags, **source_flags.data_keys(args))
     print(json.dumps(report, indent=2) if args.json else _in_words(report))
-    if args.out and len(good):
-        outputs.write_file(args.out, pictures.encode_png(inspection.preview(good, data)))
-    if report["problems"] and not (data.skip_bad_images and len(good)):
+    any_good = len(report["problems"]) < report["checked"]
+    if report["problems"] and not (args.skip_bad_images and any_good):
         raise UserError(
             f"{len(report['problems']):,} of {report['checked']:,} images cannot be read. "
             f"{report['problems'][0]}\n"

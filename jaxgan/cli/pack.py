@@ -4,7 +4,6 @@ import argparse
 import shlex
 
 from jaxgan.cli import source_flags
-from jaxgan.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,25 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxgan.data import decoding, inputs, outputs, pack_notes, sources, storage
+    from jaxgan.api.sources import pack
 
-    data = source_flags.data_config(args, args.image_size)
-    out = storage.absolute(args.out)
-    if inputs.covers(args.source, f"{out}/packed"):
-        raise UserError(f"{args.out} is inside the source. Give --out a folder outside it.")
-    outputs.check_not_in_run(args.out)
-    pack_notes.check_destination(out)
-    source = sources.open_source(args.source, data, data.split)
-
-    from jaxgan.data import packing  # Loads TensorFlow, so it waits until the source is sound.
-
-    others = {} if data.split else packing.other_splits(source, data)
-    preprocess = decoding.Preprocess(data.image_size, source.channels, data.resize)
-    megabytes = packing.pack(source, out, preprocess, encoding=args.encoding, others=others) / 1e6
-    counts = {name: len(split) for name, split in {"train": source, **others}.items()}
+    keys = source_flags.data_keys(args)
+    packed = pack(args.source, args.out, args.image_size, encoding=args.encoding, **keys)
+    out, counts = packed["path"], packed["splits"]
     print(
-        f"Packed {sum(counts.values()):,} images at {data.image_size} px: {megabytes:,.1f} MB in "
-        f"{out} ({', '.join(f'{name} {count:,}' for name, count in counts.items())})"
+        f"Packed {sum(counts.values()):,} images at {args.image_size} px: "
+        f"{packed['bytes'] / 1e6:,.1f} MB in {out} "
+        f"({', '.join(f'{name} {count:,}' for name, count in counts.items())})"
     )
-    flags = [f"--config.data.source={out}", f"--config.data.image_size={data.image_size}"]
+    flags = [f"--config.data.source={out}", f"--config.data.image_size={args.image_size}"]
     print(f"Train on them with {shlex.join(flags)}")

@@ -1,6 +1,7 @@
 """The flags that say how to read a source, for commands that have no config."""
 
 import argparse
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -43,8 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                 action.type, action.nargs, action.const = boolean, "?", True
 
 
+def data_keys(args: argparse.Namespace) -> dict[str, Any]:
+    return {key: getattr(args, key) for key in _HELP}
+
+
 def data_config(args: argparse.Namespace, image_size: int) -> ConfigDict:
     data = images.defaults(source=args.source, image_size=image_size)
-    data.update({key: getattr(args, key) for key in _HELP})
+    data.update(data_keys(args))
     images.check(ConfigDict({"data": data}))
     return data

@@ -1,11 +1,15 @@
-"""Images held in memory: an .npz file, the packaged sample, or another source once decoded."""
+"""Images held in memory: arrays, an .npz file, the packaged sample, or a decoded source."""
 
+import contextlib
+import contextvars
 import hashlib
 import io
+import os
 import pathlib
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -17,6 +21,11 @@ from jaxgan.errors import UserError
 from jaxgan.files import is_remote
 from jaxgan.settings import images as settings
 
+Arrays = Mapping[str, Any] | np.ndarray  # "images", "labels" and "class_names"; or only images.
+Source = str | os.PathLike[str] | Arrays
+
+_KEYS = ("images", "labels", "class_names")
+_given = contextvars.ContextVar[dict[str, dict[str, np.ndarray]]]("given")
 _BUILTIN = {"fashion_mnist": pathlib.Path(__file__).parent / "fashion_mnist" / "sample.npz"}
 _MOST_PREPROCESSED_BYTES = 2**30
 
@@ -70,8 +79,54 @@ def open_builtin(name: str, data: ConfigDict) -> ImageSource:
     return open_npz(str(_BUILTIN[name]), data, name=f"builtin:{name}")
 
 
+@contextlib.contextmanager
+def as_source(argument: str, given: Any) -> Iterator[str]:
+    """A string that names `given` as a source. For arrays, it holds only within the block."""
+    if isinstance(given, str | os.PathLike):
+        yield os.fspath(given)
+        return
+    token = _given.set(_given.get({}) | {argument: _as_arrays(argument, given)})
+    try:
+        yield f"arrays:{argument}"
+    finally:
+        _given.reset(token)
+
+
+def _as_arrays(argument: str, given: Any) -> dict[str, np.ndarray]:
+    named = given if isinstance(given, Mapping) else {"images": given}
+    named = {key: value for key, value in named.items() if value is not None}
+    if set(named) not in [set(_KEYS[:count]) for count in (1, 2, 3)]:
+        raise UserError(
+            f"`{argument}` has the keys {list(named)}. It must have 'images', and may have "
+            "'labels', and with those 'class_names'."
+        )
+    arrays = {}
+    for key, value in named.items():
+        with contextlib.suppress(ValueError):  # Rows of unequal length.
+            array = np.asarray(value)  # pandas gives strings as objects.
+            arrays[key] = np.asarray(array.tolist()) if array.dtype == object else array
+        if key not in arrays or arrays[key].dtype == object or not arrays[key].ndim:
+            raise UserError(
+                f"The {key} in `{argument}` do not make one array. Give "
+                "{'images': ..., 'labels': ...}, with all images of one size."
+            )
+    return arrays
+
+
+def open_given(argument: str, data: ConfigDict) -> ImageSource:
+    if argument not in (given := _given.get({})):
+        raise UserError(
+            f"This run got its images from Python, as `{argument}=`, and a workdir does not keep "
+            "them. Pass them again, or name a source that holds them."
+        )
+    return _open(given[argument], data, f"arrays:{argument}")
+
+
 def open_npz(path: str, data: ConfigDict, name: str) -> ImageSource:
-    arrays = _load(path)
+    return _open(_load(path), data, name)
+
+
+def _open(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> ImageSource:
     images = arrays["images"]
     if images.ndim == 3:
         images = images[..., None]
@@ -125,8 +180,7 @@ def _load(path: str) -> dict[str, np.ndarray]:
                     f"{path} holds {labels.listed(archive.files) or 'nothing'}, but no `images`. "
                     "Save it with numpy.savez(path, images=..., labels=...)."
                 )
-            wanted = {"images", "labels", "class_names"}
-            return {key: archive[key] for key in wanted.intersection(archive.files)}
+            return {key: archive[key] for key in _KEYS if key in archive}
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise UserError(
             f"{path} is cut off, damaged or holds Python objects ({error}). "

@@ -56,6 +56,9 @@ def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSo
     if spec.startswith("builtin:"):
         request.choose((), spec)
         return arrays.open_builtin(spec.removeprefix("builtin:"), data)
+    if spec.startswith("arrays:"):
+        request.choose((), spec)
+        return arrays.open_given(spec.removeprefix("arrays:"), data)
     if spec.startswith("tfds:"):
         folder = tfds_folders.locate(spec.removeprefix("tfds:"), data.data_dir)
         return _open_tfds(spec, folder, data, request)

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -105,6 +105,11 @@ class Model:
         self.task = task
         self.weights = weights
 
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """`load` returns a subclass, with methods of its own."""
+
     def signature(self) -> Signature:
         """What a StableHLO or SavedModel export computes."""
         raise UserError(
@@ -125,7 +130,8 @@ class Model:
 
     def _repr_html_(self) -> str:
         names = self.task.facts.get("class_names", ())
-        return notebook.card(repr(self), names, self._preview.pictures, self._preview.texts)
+        files = {name: pictures.encode_png(each) for name, each in self._preview.pictures.items()}
+        return notebook.card(repr(self), names, files, self._preview.texts)
 
 
 class Task(abc.ABC):

@@ -79,14 +79,8 @@ class Best:
         hosts.decide(self._remove_export)
 
     def _record(self) -> Record:
-        def read() -> Record:
-            if steps := self._checkpoints.steps():
-                notes = self._checkpoints.notes(steps[-1])
-                return {"step": steps[-1], "score": notes["score"], "method": notes["method"]}
-            return json.loads(files.read_if_present(self._folder / _SCORE_FILE) or "{}")
-
         self.wait()
-        return hosts.decide(lambda: storage_errors.retried(read))
+        return read_record(self._checkpoints)
 
     def _in_background(self, write: Callable[..., None], *arguments: Any) -> None:
         def on_first_host() -> None:
@@ -134,6 +128,18 @@ class Best:
                 folder = self._checkpoints.folder / str(earlier)
                 (folder / COMMIT_FILE).unlink(missing_ok=True)
                 folder.rmtree(missing_ok=True)
+
+
+def read_record(checkpoints: Checkpoints) -> Record:
+    """From the checkpoints of a best/ folder; empty if nothing is scored. Every host calls it."""
+
+    def read() -> Record:
+        if steps := checkpoints.steps():
+            notes = checkpoints.notes(steps[-1])
+            return {"step": steps[-1], "score": notes["score"], "method": notes["method"]}
+        return json.loads(files.read_if_present(checkpoints.folder.parent / _SCORE_FILE) or "{}")
+
+    return hosts.decide(lambda: storage_errors.retried(read))
 
 
 def _copy_folder(source: epath.Path, target: epath.Path) -> None:

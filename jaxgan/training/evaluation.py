@@ -65,6 +65,8 @@ class Evaluation:
         seen, deadline = None, monotonic() + timeout
         with stop_requests() as should_stop:
             while seen is None or seen < self._task.config.steps:
+                if self._reporter.is_told_to_stop():
+                    break
                 if should_stop():
                     raise Stopped("Stopped following the run.")
                 newest = max(saved_steps(self._workdir), default=None)

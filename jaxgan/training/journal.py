@@ -37,7 +37,7 @@ class Journal:
             return _without_repeats(self._rows + self._mine[self._uploaded :])
 
     def add(self, step: int, values: Mapping[str, Any], *, may_repeat: bool = False) -> None:
-        row = {"step": step} | {key: _as_json(value) for key, value in values.items()}
+        row = as_row(step, values)
         if self._remote:
             self._mine.append(row)  # Without the lock, which an upload may hold for minutes.
             return
@@ -110,6 +110,10 @@ class Journal:
             with open(self._path.with_name(".metrics.lock"), "w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 yield
+
+
+def as_row(step: int, values: Mapping[str, Any]) -> Row:
+    return {"step": step} | {key: _as_json(value) for key, value in values.items()}
 
 
 def _keys(rows: Iterable[Row]) -> list[tuple[int, str]]:

@@ -42,7 +42,7 @@ class Loop:
     budget: Budget
 
     def run(self, state: State, start: int, feed: Feed, rollbacks: int) -> None:
-        """Trains from `start` finished steps to the last, or until the time is spent."""
+        """Trains from `start` finished steps to the last, or until time or the callback ends it."""
         program, config = self.program, self.program.task.config
         metrics: Metrics = {}
         found: Metrics = {}
@@ -79,7 +79,11 @@ class Loop:
                         self._log(step, values | pace.lap(step))
                     if stopping:
                         self._stop(step, program.settle(state))
+                    last = last or self.reporter.is_told_to_stop()
                     self._attend(step, state, should_stop, last)
+                    if not last and self.reporter.is_told_to_stop():  # By this step's scores.
+                        self._save_at_once(step, program.settle(state))
+                        break
                 if last:
                     break
         self._finish_saving()
@@ -132,13 +136,16 @@ class Loop:
 
     def _stop(self, step: int, state: State) -> NoReturn:
         """The machine may be gone in seconds, so the save goes before all else."""
+        self._save_at_once(step, state)
+        self.reporter.flush()
+        self._finish_saving()
+        raise Stopped(f"Stopped after saving step {step}. The same command resumes.")
+
+    def _save_at_once(self, step: int, state: State) -> None:
         if step not in self.checkpoints.steps():
             if self.evaluation and self.program.task.config.keep_checkpoints == 1:
                 self.evaluation.best.wait()
             self._save(step, state, healthy=False, stopped=True)
-        self.reporter.flush()
-        self._finish_saving()
-        raise Stopped(f"Stopped after saving step {step}. The same command resumes.")
 
     def _finish_saving(self) -> None:
         self.checkpoints.wait()

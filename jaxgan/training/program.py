@@ -146,7 +146,7 @@ def keep_compilations(workdir: epath.Path | None = None) -> None:
         else:
             folder = str(files.cache_folder("compiled"))
         jax.config.update("jax_compilation_cache_dir", folder)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @contextlib.contextmanager

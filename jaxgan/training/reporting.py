@@ -5,7 +5,7 @@ import pathlib
 import shutil
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from etils import epath
@@ -13,7 +13,7 @@ from etils import epath
 from jaxgan import files, pictures
 from jaxgan.tasks.base import Report
 from jaxgan.training import hosts
-from jaxgan.training.journal import Journal
+from jaxgan.training.journal import Journal, Row, as_row
 
 _log = logging.getLogger(__name__)
 
@@ -24,8 +24,14 @@ EVENT_FILE_BYTES = 2**22  # A bucket cannot append, so each upload repeats the o
 class Reporter:
     """For a bucket, files are written to a local folder, and a thread uploads them from there."""
 
-    def __init__(self, workdir: epath.Path, events: str = "") -> None:
-        """`events` is a sub-folder for TensorBoard, which follows only one writer in each."""
+    def __init__(
+        self, workdir: epath.Path, events: str = "", wants_stop: Callable[[Row], bool] | None = None
+    ) -> None:
+        """`events` is a sub-folder for TensorBoard, which follows only one writer in each.
+
+        The first host calls `wants_stop` with each new row of metrics.jsonl.
+        """
+        self._wants_stop, self._told_to_stop = wants_stop, False
         self._workdir, self._events = workdir, events
         self._journal = Journal(workdir)
         self._writes = hosts.is_first()
@@ -65,13 +71,19 @@ class Reporter:
     def report(self, step: int, report: Report, *, may_repeat: bool = False) -> None:
         if not self._writes:
             return
+        values = {**report.scalars, **report.details, **report.method}
         with self._lock:
             if report.scalars:
-                values = {**report.scalars, **report.details, **report.method}
                 self._journal.add(step, values, may_repeat=may_repeat)
                 self._writer().write_scalars(step, report.scalars)
             if report.pictures or report.texts:
                 self._show(step, report)
+        if report.scalars and self._wants_stop:
+            self._told_to_stop |= self._wants_stop(as_row(step, values))
+
+    def is_told_to_stop(self) -> bool:
+        """Whether `wants_stop` has said so. Every host must call it."""
+        return self._wants_stop is not None and hosts.decide(lambda: self._told_to_stop)
 
     def has(self, step: int, key: str) -> bool:
         """Every host must call it."""

@@ -23,6 +23,7 @@ from jaxgan.training.checkpoints import Checkpoints
 from jaxgan.training.claim import claim
 from jaxgan.training.evaluation import Evaluation, require_evaluator
 from jaxgan.training.feed import Feed
+from jaxgan.training.journal import Row
 from jaxgan.training.loop import Alarm, Loop
 from jaxgan.training.manifest import Manifest, with_input_version
 from jaxgan.training.pace import Budget
@@ -43,12 +44,12 @@ def train(
     eval_timeout: float = 3600,
     devices: Devices | None = None,
     price_per_hour: float = 0,
+    data: TrainingData | None = None,
+    wants_stop: Callable[[Row], bool] | None = None,
 ) -> None:
-    """Trains, resumes or evaluates the run in `workdir`.
+    """The work of `jaxgan.train` and of the command.
 
-    Raises UserError for a mistake, and Stopped after a signal. Two kinds of UserError are
-    Diverged, if training fails, and Unavailable, for an outage. Given `price_per_hour`, each
-    progress line says what the rest will cost.
+    `data` takes the place of the task's own. `wants_stop` gets each new row of metrics.
     """
     if mode not in loading.MODES:
         raise UserError(f"The mode is {mode!r}, but must be one of {', '.join(loading.MODES)}.")
@@ -59,13 +60,13 @@ def train(
         with compilation_cache():  # Which may not yet be kept in the workdir.
             _accept(workdir, config)
         with compilation_cache(workdir):
-            task, data = _open(config, workdir, devices or Devices.of(), mode)
+            task, data = _open(config, workdir, devices or Devices.of(), mode, data)
             if mode.startswith("train"):
                 evaluator = storage_errors.retried(task.evaluator) if mode != "train" else None
-                _train(task, data, workdir, evaluator, allow_changes, price_per_hour)
+                _train(task, data, workdir, evaluator, allow_changes, price_per_hour, wants_stop)
             else:
                 timeout = eval_timeout if mode == "continuous_eval" else None
-                _evaluate(task, workdir, timeout, allow_changes)
+                _evaluate(task, workdir, timeout, allow_changes, wants_stop)
 
 
 def check(
@@ -92,14 +93,19 @@ def _accept(workdir: epath.Path, config: ConfigDict) -> None:
 
 
 def _open(
-    config: ConfigDict, workdir: epath.Path, devices: Devices, mode: str
+    config: ConfigDict,
+    workdir: epath.Path,
+    devices: Devices,
+    mode: str,
+    data: TrainingData | None = None,
 ) -> tuple[Task, TrainingData]:
     config = with_input_version(config, workdir)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
     versions["your code"] = user_code.digest()
     hosts.require_agreement(settings | versions | {"mode": mode})
-    data = storage_errors.retried(lambda: TASKS[config.task].open_data(config))
+    if data is None:
+        data = storage_errors.retried(lambda: TASKS[config.task].open_data(config))
     hosts.require_agreement({f"the data's {key}": value for key, value in data.facts.items()})
     task = TASKS[config.task](config, data.facts, devices)
     sizes.check_sizes(task)
@@ -113,6 +119,7 @@ def _train(
     evaluator: Evaluator | None,
     allow_changes: bool,
     price_per_hour: float,
+    wants_stop: Callable[[Row], bool] | None,
 ) -> None:
     program, config = Program(task), task.config
     with contextlib.ExitStack() as stack:
@@ -125,7 +132,7 @@ def _train(
         if before and checkpoints.steps():
             resuming.check_changes(workdir, before, task, allow_changes)
             manifest = dataclasses.replace(manifest, rollbacks=before.rollbacks)
-        reporter = stack.enter_context(Reporter(workdir))
+        reporter = stack.enter_context(Reporter(workdir, wants_stop=wants_stop))
         evaluation = None
         if evaluator:
             evaluation = stack.enter_context(Evaluation(task, evaluator, workdir, reporter))
@@ -149,7 +156,9 @@ def _train(
                 + (", with --allow_changes to go on from there." if steps else ".")
             ) from None
         reached = max(checkpoints.steps(), default=0)
-        if reached < config.steps:
+        if reached < config.steps and reporter.is_told_to_stop():
+            _log.info("The callback has ended the run, which is saved at step %d.", reached)
+        elif reached < config.steps:
             _log.info(
                 f"The run has used its {config.max_hours:g} hours, and is saved at step {reached} "
                 f"of {config.steps}. Raise --config.max_hours to train on."
@@ -225,7 +234,13 @@ def _roll_back(loop: Loop, manifest: Manifest) -> Manifest:
     return dataclasses.replace(manifest, rollbacks=count)
 
 
-def _evaluate(task: Task, workdir: epath.Path, timeout: float | None, allow_changes: bool) -> None:
+def _evaluate(
+    task: Task,
+    workdir: epath.Path,
+    timeout: float | None,
+    allow_changes: bool,
+    wants_stop: Callable[[Row], bool] | None,
+) -> None:
     evaluator = require_evaluator(task)
     if before := resuming.read_workdir(workdir):
         resuming.check_changes(workdir, before, task, allow_changes)
@@ -236,7 +251,7 @@ def _evaluate(task: Task, workdir: epath.Path, timeout: float | None, allow_chan
         )
     opening.announce_reference(evaluator)
     with (
-        Reporter(workdir, events="eval") as reporter,
+        Reporter(workdir, "eval", wants_stop) as reporter,
         Evaluation(task, evaluator, workdir, reporter) as evaluation,
     ):
         if timeout is None:

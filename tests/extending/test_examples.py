@@ -1,16 +1,19 @@
 """The files in examples/ do what they say."""
 
 import ast
+import logging
+import re
+import runpy
 import shutil
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
 
 import jaxgan
-from jaxgan.shipping.exporting import export
 from tests import runs
 from tests.classifier.samples import COLOURS, write_swatches
 from tests.training import processes
@@ -88,7 +91,7 @@ def flow_run(flow, tmp_path_factory):
 
 
 def test_the_own_task_learns_and_samples_from_an_export(flow_run, tmp_path, capsys):
-    export(flow_run, tmp_path / "out")
+    jaxgan.export(flow_run, tmp_path / "out")
     sample = ["sample", tmp_path / "out", "--code", EXAMPLES / "own_task.py", "--out"]
     assert runs.run_command(*sample, tmp_path / "a.npz") == 0
     assert_each_class_has_its_colour(**np.load(tmp_path / "a.npz"))
@@ -97,7 +100,7 @@ def test_the_own_task_learns_and_samples_from_an_export(flow_run, tmp_path, caps
     assert runs.run_command(*sample, tmp_path / "b.png", "--top_k=3") == 2
     assert "has no use for --top_k" in capsys.readouterr().err
     with pytest.raises(jaxgan.UserError, match="FlowModel has no `signature`"):
-        export(flow_run, tmp_path / "program", "stablehlo")
+        jaxgan.export(flow_run, tmp_path / "program", "stablehlo")
 
 
 def test_the_own_task_resumes_exactly(flow, flow_run, tmp_path):
@@ -116,3 +119,33 @@ def test_the_own_task_takes_the_same_steps_on_two_processes(flow, flow_run, tmp_
     losses, alone = runs.logged(tmp_path / "run", "loss"), runs.logged(flow_run, "loss")
     assert losses == pytest.approx({step: alone[step] for step in range(1, 9)}, rel=1e-4)
     assert list((tmp_path / "run/samples").glob("*.png"))
+
+
+def test_the_sweep_compiles_once_and_exports_its_winner(tmp_path, monkeypatch, caplog):
+    def load_small(name, changes):
+        caplog.clear()  # What is left is from the last run.
+        settings = {"steps": 2, "model": {"blocks": "mlp", "options": {"hidden": 4}}}
+        settings |= {"eval.samples": 16, "eval.real_samples": 16, "eval.batch_size": 8}
+        return load(name, changes | settings | {"batch_size": 8, "data.image_size": 16})
+
+    def train_and_look(*arguments, **options):
+        result = train(*arguments, **options, devices=runs.first_devices(1))
+        misses.append(re.findall(r"CACHE MISS for '(\w+)'", caplog.text))
+        return result
+
+    load, train, misses = jaxgan.load_config, jaxgan.train, []
+    jaxgan.import_code(EXAMPLES / "own_network.py")
+    monkeypatch.setattr(jaxgan, "load_config", load_small)
+    monkeypatch.setattr(jaxgan, "train", train_and_look)
+    monkeypatch.chdir(tmp_path)
+    cache = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", None)  # As for a user who has set none.
+    try:
+        with caplog.at_level(logging.DEBUG, "jax._src.compiler"):
+            names = runpy.run_path(f"{EXAMPLES}/from_arrays.py", run_name="__main__")
+    finally:
+        jax.config.update("jax_compilation_cache_dir", cache)
+    assert "jit_critic_and_generator" in misses[0] and misses[1:] == [[], []]
+    assert len({result.best["score"] for result in names["results"].values()}) == 3
+    assert jaxgan.load("runs/sweep/winner").class_names == ["disc", "square"]
+    assert Image.open("runs/sweep/curves.png").width == 900

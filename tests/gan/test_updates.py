@@ -4,6 +4,7 @@ import functools
 import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -118,21 +119,33 @@ def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
             state, _ = alone.update(update, state, batch, 0, step, position)
     trained = arrays.by_name(jax.device_get(state))
 
-    def after(program, position):
-        inputs = program.place(trained), program.task.devices.put(BATCH)
+    rounded = {
+        name: array.astype(jnp.bfloat16).astype(array.dtype) if ".params." in name else array
+        for name, array in trained.items()
+    }
+
+    def after(program, position, state=trained):
+        inputs = program.place(state), program.task.devices.put(BATCH)
         state, metrics = program.update(program.schedule[position], *inputs, 0, 20, position)
         return arrays.by_name(jax.device_get(state)), jax.device_get(metrics)
 
     narrow = program(2, precision="bfloat16", remat=True)
-    for position, (player, bound) in enumerate([("critic", 0.1), ("generator", 0.2)]):
+    for position, player in enumerate(["critic", "generator"]):
         (state, metrics), (wanted, wanted_metrics) = after(narrow, position), after(alone, position)
         assert {array.dtype.name for array in state.values()} == {"float32", "int32"}
         loss = f"loss/{player}"
         assert metrics[loss] == pytest.approx(wanted_metrics[loss], rel=0.02, abs=0.01)
         # Biases are left out: in front of a batch norm their true gradient is zero.
         gradients = rf"{player}\.optimizer_state\.0\.mu.*\.(kernel|gamma|beta)"
-        errors = [distance(state, wanted, n) for n in wanted if re.fullmatch(gradients, n)]
-        assert len(errors) > 15 and 1e-4 < max(errors) < bound
+        names = [name for name in wanted if re.fullmatch(gradients, name)]
+        # Rounding the weights alone flips ReLUs, and so moves a float32 gradient: by 1% in the
+        # critic, and by up to 35% in the generator's first layers. That is each array's yardstick.
+        errors, floors = (
+            np.array([distance(each, wanted, name) for name in names])
+            for each in (state, after(alone, position, rounded)[0])
+        )
+        assert len(names) > 15 and errors.max() > 1e-4
+        np.testing.assert_array_less(errors, 2 * floors + 0.02)
 
 
 def test_reusing_fakes_equals_two_updates_on_the_same_noise_for_less_work():

@@ -1,0 +1,75 @@
+"""`jaxgan.evaluate` and `jaxgan.export`."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from etils import epath
+
+from jaxgan import files
+from jaxgan.api.call import call_on_all_hosts, public_call
+from jaxgan.data import arrays
+from jaxgan.errors import UserError
+from jaxgan.settings import loading
+from jaxgan.shipping import exporting, scores
+from jaxgan.training.program import compilation_cache
+
+_log = logging.getLogger(__name__)
+
+
+def evaluate(
+    subject: arrays.Source,
+    source: arrays.Source | None = None,
+    *,
+    features: str | None = None,
+    weights: epath.PathLike | None = None,
+    samples: int | None = None,
+    step: int | None = None,
+    image_size: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """The scores of a workdir, an export or some images, against the real data in `source`.
+
+    A model is by default scored against its run's evaluation data. `overrides` sets config keys.
+    """
+    with (
+        call_on_all_hosts(quiet),
+        compilation_cache(),
+        arrays.as_source("subject", subject) as name,
+        arrays.as_source("source", "" if source is None else source) as real,
+    ):
+        given = {"data.eval_source": real or None, "data.image_size": image_size}
+        given |= {"eval.features": features, "eval.weights": weights, "eval.samples": samples}
+        settings = {key: value for key, value in given.items() if value is not None}
+        settings |= loading.flatten(overrides or {})
+        found = {}
+        if (files.absolute(name) / "config.json").exists():
+            if image_size is not None:
+                raise UserError("A model is scored at its own size. Drop --image_size.")
+            found["step"], report = scores.score_model(files.absolute(name), step, settings)
+        elif real:
+            report = scores.compare_sources(name, settings)
+        else:
+            raise UserError(
+                f"{name} is not a workdir or an export. If it holds images, name the real ones to "
+                "compare them with: --source SOURCE."
+            )
+        return {**found, **report.scalars, **report.details, **report.method}
+
+
+def export(
+    model: epath.PathLike,
+    out: epath.PathLike,
+    format: str = "safetensors",
+    *,
+    step: int | None = None,
+    quiet: bool = False,
+) -> epath.Path:
+    """Writes a workdir's model, without its optimiser, to the new folder that it returns.
+
+    The formats "stablehlo" and "saved_model" add a program that runs without jaxgan.
+    """
+    with public_call(quiet):
+        _log.info("Exported step %d to %s.", exporting.export(model, out, format, step), out)
+        return files.absolute(out)

@@ -1,0 +1,103 @@
+"""What `jaxgan.train` returns."""
+
+import functools
+import re
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from jaxgan import files, notebook
+from jaxgan.devices import Devices
+from jaxgan.errors import UserError
+from jaxgan.shipping.loading import load
+from jaxgan.tasks.base import Model
+from jaxgan.training import hosts
+from jaxgan.training.best import read_record
+from jaxgan.training.checkpoints import Checkpoints
+from jaxgan.training.journal import Journal
+from jaxgan.training.resuming import read_workdir
+from jaxgan.training.stored import saved_steps
+
+if TYPE_CHECKING:
+    from jaxgan.api.curves import Curves
+
+
+class BestScore(TypedDict):
+    step: int
+    metric: str
+    score: float
+    path: str  # `jaxgan.load` opens it.
+
+
+class Result:
+    """The run in `workdir`, as it stands now. A notebook shows its curves and newest samples."""
+
+    def __init__(
+        self,
+        workdir: epath.PathLike,
+        devices: Devices | None = None,
+        *,
+        config: ConfigDict | None = None,
+    ) -> None:
+        """`config` stands in for the stored one, if an evaluator has ended before the run began."""
+        self.workdir: epath.Path = files.absolute(workdir)
+        manifest = read_workdir(self.workdir)
+        if not (config := manifest.config if manifest else config):
+            raise UserError(f"{workdir} is not the workdir of a run.")
+        self.config: ConfigDict = config
+        self.step: int = max(saved_steps(self.workdir), default=0)
+        self.history: list[dict[str, Any]] = Journal(self.workdir).rows()
+        self.best: BestScore | None = _best(self.workdir / "best")
+        self._devices = devices
+
+    @functools.cached_property
+    def model(self) -> Model:
+        """The model at `step`. It is loaded on first use, so a sweep does not fill the memory."""
+        return load(self.workdir, self.step, self._devices)
+
+    def plot(self, *keys: str) -> "Curves":
+        """A Matplotlib figure with a panel for each key or glob pattern of `history`.
+
+        By default it has the losses, and the score that picks the best checkpoint.
+        """
+        from jaxgan.api import curves
+
+        has_loss = any(key.startswith("loss") for row in self.history for key in row)
+        losses = "loss*" if has_loss else "steps_per_second"  # A user's task may log none.
+        scores = [self.best["metric"]] if self.best else []
+        return curves.draw(self.history, keys or [losses, *scores])
+
+    def __repr__(self) -> str:
+        text = f"The run in {self.workdir}, at step {self.step:,} of {self.config.steps:,}"
+        if best := self.best:
+            text += f". Its best {best['metric']} is {best['score']:.4g}, at step {best['step']:,}"
+        return f"{text}."
+
+    def _repr_html_(self) -> str:
+        pictures = {"curves": self.plot()._repr_png_()} if self.history else {}
+        texts = {}
+        for name, path in self._newest_samples().items():
+            if path.suffix == ".png":
+                pictures[name] = path.read_bytes()
+            else:
+                texts[name] = path.read_text()
+        return notebook.card(repr(self), (), pictures, texts)
+
+    def _newest_samples(self) -> dict[str, epath.Path]:
+        newest = {}
+        for path in sorted((self.workdir / "samples").glob("*")):
+            match = re.fullmatch(r"(.+)_(\d+)\.(png|txt)", path.name)
+            if match and int(match[2]) <= self.step:
+                newest[match[1]] = path
+        return newest
+
+
+def _best(folder: epath.Path) -> BestScore | None:
+    if not hosts.decide(folder.exists):
+        return None
+    with Checkpoints(folder) as checkpoints:
+        if not (record := read_record(checkpoints)):
+            return None
+    metric = record["method"][0]
+    return BestScore(step=record["step"], metric=metric, score=record["score"], path=str(folder))

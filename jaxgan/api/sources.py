@@ -1,0 +1,92 @@
+"""`jaxgan.inspect` and `jaxgan.pack`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from jaxgan import pictures
+from jaxgan.api.call import public_call
+from jaxgan.data import arrays, inputs, inspection, outputs, pack_notes, sources, splits, storage
+from jaxgan.data import speed as timing
+from jaxgan.data.decoding import Preprocess
+from jaxgan.errors import UserError
+from jaxgan.settings import images, loading
+
+_PREVIEW_SIZE = 96
+
+
+def inspect(
+    source: arrays.Source,
+    *,
+    out: epath.PathLike = "",
+    image_size: int | None = None,
+    limit: int = 0,
+    speed: bool = False,
+    quiet: bool = False,
+    **keys: Any,
+) -> dict[str, Any]:
+    """What a source of images holds. Images that cannot be read are listed under "problems".
+
+    `out` is a .png file for a preview, and `keys` are those of `config.data`, such as `split`.
+    """
+    if (out := os.fspath(out)) and not out.lower().endswith(".png"):
+        raise UserError(f"--out is {out}, but the preview must be a .png file.")
+    if limit < 0:
+        raise UserError(f"--limit is {limit}, but must be at least 0.")
+    usual_size = timing.USUAL_SIZE if speed else _PREVIEW_SIZE
+    with public_call(quiet), arrays.as_source("source", source) as name:
+        data = _data_config(name, usual_size if image_size is None else image_size, keys)
+        if out:
+            outputs.check_file(out, inputs.of_data(data))
+        request = splits.Request(data.split, most_bytes=timing.SAMPLE_BYTES * speed)
+        found = sources.find_source(name, data, request)
+        limit = limit or (timing.IMAGES_CHECKED if speed else len(found))
+        report, good = inspection.inspect(found, limit)
+        if speed and (data.skip_bad_images or not report["problems"]):
+            report["speed"] = timing.measure(found, data, image_size)
+        if out and len(good):
+            outputs.write_file(out, pictures.encode_png(inspection.preview(good, data)))
+        return report
+
+
+def pack(
+    source: arrays.Source,
+    out: epath.PathLike,
+    image_size: int,
+    *,
+    encoding: str = "png",
+    quiet: bool = False,
+    **keys: Any,
+) -> dict[str, Any]:
+    """Writes shuffled records at one size. Returns their "path", "bytes" and "splits" with counts.
+
+    `keys` are those of `config.data`, such as `skip_bad_images`.
+    """
+    if encoding not in ("png", "jpeg"):
+        raise UserError(f"The encoding is {encoding!r}, but must be png or jpeg.")
+    with public_call(quiet), arrays.as_source("source", source) as name:
+        data, folder = _data_config(name, image_size, keys), storage.absolute(os.fspath(out))
+        if inputs.covers(name, f"{folder}/packed"):
+            raise UserError(f"{out} is inside the source. Give --out a folder outside it.")
+        outputs.check_not_in_run(out)
+        pack_notes.check_destination(folder)
+        found = sources.open_source(name, data, data.split)
+
+        from jaxgan.data import packing  # Loads TensorFlow, so it waits until the source is sound.
+
+        others = {} if data.split else packing.other_splits(found, data)
+        preprocess = Preprocess(data.image_size, found.channels, data.resize)
+        size = packing.pack(found, folder, preprocess, encoding=encoding, others=others)
+        counts = {split: len(each) for split, each in {"train": found, **others}.items()}
+        return {"path": folder, "bytes": size, "splits": counts}
+
+
+def _data_config(source: str, image_size: int, keys: Mapping[str, Any]) -> ConfigDict:
+    config = ConfigDict({"data": images.defaults(source=source, image_size=1)})
+    for key, value in {**keys, "image_size": image_size}.items():
+        loading.override(config, f"data.{key}", value)
+    images.check(config)
+    return config.data

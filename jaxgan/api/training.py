@@ -1,0 +1,88 @@
+"""`jaxgan.train`."""
+
+import contextlib
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+
+from jaxgan.api.call import call_on_all_hosts
+from jaxgan.api.result import Result
+from jaxgan.data import arrays
+from jaxgan.devices import Devices
+from jaxgan.errors import UserError
+from jaxgan.tasks.base import TrainingData
+from jaxgan.training import run
+
+
+def train(
+    config: ConfigDict,
+    workdir: epath.PathLike,
+    mode: str = "train_and_eval",
+    *,
+    data: arrays.Arrays | TrainingData | None = None,
+    eval_data: arrays.Arrays | None = None,
+    callback: Callable[[dict[str, Any]], object] | None = None,
+    quiet: bool = False,
+    allow_changes: bool = False,
+    eval_timeout: float = 3600,
+    devices: Devices | None = None,
+    price_per_hour: float = 0,
+) -> Result:
+    """Trains, resumes or evaluates the run in `workdir`.
+
+    `data` and `eval_data` hold "images", and perhaps "labels" and "class_names". They take the
+    place of the config's sources. `callback` gets each new row of metrics.jsonl. If it returns
+    True or raises, the run is saved and ends there, and the same call continues it.
+
+    Raises UserError for a mistake, and Stopped after a signal or a notebook's interrupt. Two kinds
+    of UserError are Diverged, if training fails, and Unavailable, for an outage.
+    """
+    if not isinstance(config, ConfigDict):
+        raise UserError(
+            f"The config is a {type(config).__name__}. Make one with jaxgan.load_config, as in "
+            'jaxgan.load_config("sagan.py:quick", {"steps": 100}).'
+        )
+    config, failures = copy.deepcopy(config), list[BaseException]()
+    batches: Any = data if hasattr(data, "batches") else None
+
+    def wants_stop(row: dict[str, Any]) -> bool:
+        try:
+            answer = callback(row) if callback and not failures else None
+        except BaseException as error:
+            failures.append(error)
+            return True
+        return isinstance(answer, bool | np.bool_) and bool(answer)
+
+    with call_on_all_hosts(quiet), contextlib.ExitStack() as stack:
+        if data is not None and batches is None:
+            _use_arrays(config, "", stack.enter_context(arrays.as_source("data", data)))
+        if eval_data is not None:
+            source = stack.enter_context(arrays.as_source("eval_data", eval_data))
+            _use_arrays(config, "eval_", source)
+        run.train(
+            config,
+            workdir,
+            mode,
+            allow_changes=allow_changes,
+            eval_timeout=eval_timeout,
+            devices=devices,
+            price_per_hour=price_per_hour,
+            data=batches,
+            wants_stop=callback and wants_stop,
+        )
+        if failures:
+            raise failures[0]
+        return Result(workdir, devices, config=config)
+
+
+def _use_arrays(config: ConfigDict, prefix: str, source: str) -> None:
+    if "image_size" not in config.get("data", {}):
+        raise UserError(
+            f"`{prefix}data` takes arrays of images, but the task {config.get('task')!r} reads no "
+            f"images. Name its data in config.data.{prefix}source."
+        )
+    config.data.update({f"{prefix}source": source, f"{prefix}split": ""})
