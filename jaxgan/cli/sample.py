@@ -53,14 +53,16 @@ def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
     from jaxgan.shipping.loading import load
     from jaxgan.shipping.own_samples import write_own_samples
+    from jaxgan.tasks.gan.model import GanModel
+    from jaxgan.tasks.language.model import LanguageModel
     from jaxgan.training.program import keep_compilations
 
     keep_compilations()
     model = load(args.model, args.step)
-    if model.task.config.task == "gan":
+    if isinstance(model, GanModel):
         _refuse(args, _TEXT_FLAGS, "a GAN")
         _draw_images(model, args)
-    elif model.task.config.task == "language":
+    elif isinstance(model, LanguageModel):
         _refuse(args, _IMAGE_FLAGS, "a character LSTM")
         _write_text(model, args)
     elif model.task.config.task == "classifier":

@@ -20,7 +20,7 @@ def rate_schedule(
     after_warmup = {
         "constant": optax.constant_schedule(peak),
         "linear": optax.linear_schedule(peak, 0.0, remaining),
-        "cosine": optax.cosine_decay_schedule(peak, remaining),  # type: ignore[arg-type]
+        "cosine": optax.cosine_decay_schedule(peak, remaining),
     }[settings.schedule]
     if not warmup:
         return after_warmup
