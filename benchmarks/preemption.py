@@ -8,6 +8,7 @@ the steps or in an evaluation whose step has no checkpoint.
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import pathlib
@@ -23,18 +24,19 @@ from unittest import mock
 
 import jaxgan
 from benchmarks import commands
+from jaxgan import interruption
 from jaxgan.training.checkpoints import METADATA_FILE
-from jaxgan.training.evaluation import Evaluation
 from jaxgan.training.loop import Loop
 from jaxgan.training.program import Program
 
 NEVER = 10**6
-SETTINGS = {"steps": NEVER, "checkpoint_every": NEVER, "sample_every": NEVER, "log_every": 3}
-SETTINGS |= {"eval.features": "swd", "eval.samples": 4096, "eval.batch_size": 64}
+SETTINGS = {"steps": NEVER, "checkpoint_every": NEVER, "sample_every": NEVER, "log_every": 8}
+SETTINGS |= {"eval.samples": NEVER}
+WARM_UP = 18  # Steps, or batches of an evaluation, before the clock for the signal starts.
 
 
 @contextlib.contextmanager
-def before(owner: type, method: str, action: Callable[[], object]) -> Iterator[None]:
+def before(owner: object, method: str, action: Callable[[], object]) -> Iterator[None]:
     original = getattr(owner, method)
 
     def watched(*arguments: Any) -> Any:
@@ -53,12 +55,16 @@ def trial(workdir: pathlib.Path, evaluating: bool, delay: float) -> dict[str, fl
         times["signal"] = time.time()
         os.kill(os.getpid(), signal.SIGTERM)
 
-    timer = threading.Timer(delay, terminate)
+    def count() -> None:
+        if next(calls) == WARM_UP:
+            threading.Timer(delay, terminate).start()
+
+    calls = itertools.count()
     config = jaxgan.load_config(
         "sagan.py:quick", SETTINGS | {"eval_every": 1 if evaluating else NEVER}
     )
     with (
-        before(Evaluation if evaluating else Loop, "run", timer.start),
+        before(interruption, "check", count) if evaluating else before(Program, "update", count),
         before(Program, "settle", lambda: times.update(settle=time.time())),
         before(Loop, "_stop", lambda: times.update(stop=time.time())),
         contextlib.suppress(jaxgan.Stopped),
@@ -79,12 +85,12 @@ def main() -> None:
         root = pathlib.Path(scratch)
         found = {
             name: [
-                trial(root / f"{name} {number}", name == "evaluating", chance.uniform(4, 5))
+                trial(root / f"{name} {number}", name == "evaluating", chance.uniform(0, 1.5))
                 for number in range(trials)
             ]
             for name in ("training", "evaluating")
         }
-        rates = [commands.logged(each, "steps_per_second")[-2] for each in root.glob("training *")]
+        rates = [commands.logged(each, "steps_per_second")[1] for each in root.glob("training *")]
     step = 1 / statistics.median(rates)
     print(f"On {commands.hardware()}, a step takes {step:.2f} s.")
     for name, results in found.items():

@@ -6,6 +6,8 @@ import math
 
 import numpy as np
 
+from jaxgan import interruption
+
 
 @dataclasses.dataclass(frozen=True)
 class Gaussian:
@@ -53,6 +55,7 @@ def _cut(rows: np.ndarray, blocks: int) -> list[np.ndarray]:
 
 
 def _squared_discrepancy(real: np.ndarray, fake: np.ndarray) -> float:
+    interruption.check()
     real, fake = real.astype(np.float64), fake.astype(np.float64)
     return _mean_within(real) + _mean_within(fake) - 2 * _kernel(real, fake).mean()
 

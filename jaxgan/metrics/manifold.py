@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgan import interruption
 from jaxgan.devices import Devices
 
 NEIGHBOURS = 3
@@ -39,6 +40,7 @@ def _by_blocks(
     size = devices.round_up(min(_BLOCK_ROWS, len(rows)))
     results = []
     for start in range(0, len(rows), size):
+        interruption.check()
         block = rows[start : start + size]
         padded = np.pad(block, ((0, size - len(block)), (0, 0)))
         results.append(devices.fetch(per_row(devices.scatter(padded)))[: len(block)])

@@ -114,7 +114,7 @@ class Loop:
         """Checks, saves, shows and scores, as far as each is due."""
         saves = last or self._due(step, "checkpoint_every")
         shows = last or self._due(step, "sample_every")
-        evaluation = self.evaluation if self._due(step, "eval_every") else None
+        evaluation = self.evaluation if last or self._due(step, "eval_every") else None
         if not (saves or shows or evaluation):
             return
         state = self.program.settle(state)

@@ -116,6 +116,7 @@ def test_max_hours_counts_over_restarts(train, unbroken, tmp_path, events, monke
             train(tmp_path, {"max_hours": 4.5})
         assert "used its 4.5 hours, and is saved at step 5 of 12" in caplog.text
         assert steps_taken() == 5 == max(runs.logged(tmp_path, "loss"))
+        assert list(runs.logged(tmp_path, "eval/loss")) == [4, 5]
     train(tmp_path, {"max_hours": 100})
     runs.assert_identical(runs.saved_state(tmp_path), runs.saved_state(unbroken))
 
