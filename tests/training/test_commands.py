@@ -86,3 +86,10 @@ def test_tensorflow_loads_without_a_word():
     command = [sys.executable, "-c", code]
     result = subprocess.run(command, capture_output=True, text=True, env=variables, cwd=runs.ROOT)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("mode", "wanted"), [("train", None), ("continuous_eval", "false")])
+def test_only_a_trainer_takes_most_of_a_gpu(monkeypatch, mode, wanted):
+    monkeypatch.setattr(os, "environ", {})
+    assert runs.run_command("train", f"--mode={mode}") == 2
+    assert os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE") == wanted

@@ -71,7 +71,12 @@ def test_the_feed_closes_the_data_in_its_own_thread():
 def test_an_outage_under_another_error_is_still_an_outage():
     from gcsfs.retry import HttpError
 
-    for cause in (RuntimeError(NO_DNS), HttpError({"code": 503, "message": "Try again."})):
+    overflow = RuntimeError("libcurl code 23 meaning 'Failed writing received data to disk'")
+    for cause in (
+        RuntimeError(NO_DNS),
+        overflow,
+        HttpError({"code": 503, "message": "Try again."}),
+    ):
         wrapped = jaxgan.UserError("The file is damaged.")
         wrapped.__cause__ = cause
         assert isinstance(storage_errors.explain(wrapped), Unavailable)
