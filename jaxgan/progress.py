@@ -62,7 +62,9 @@ def progress_bar(description: str, total: int | None, unit: str, **options: Any)
     options |= {"desc": printable.name(description), "total": total, "unit": unit, "leave": False}
     options["disable"] = not logging.getLogger("jaxgan").isEnabledFor(logging.INFO)
     options["miniters"] = 0
-    if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"):
+    if in_notebook := type(sys.stderr).__module__.startswith("ipykernel"):
+        options["position"] = 0  # A cell cannot move its cursor up, so bars share one line.
+    if in_notebook or sys.stderr.isatty():
         return _Bar(delay=1, mininterval=0.2, dynamic_ncols=True, **options)
     wait = _FIRST_LINE_SECONDS
     return _Lines(delay=wait, mininterval=wait, file=io.StringIO(), **options)

@@ -120,6 +120,9 @@ class ImageModel(Model):
             return names.index(name)
         if str(name).isdecimal() and int(name) < count:
             return int(name)
+        alike = [n for n, each in enumerate(names) if each.casefold() == str(name).casefold()]
+        if len(alike) == 1:
+            return alike[0]
         if not names:
             raise UserError(f"There is no class {name!r}: this model is unconditional.")
         listed = ", ".join(names[:12]) + (", ..." if count > 12 else "")

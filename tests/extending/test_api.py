@@ -50,7 +50,7 @@ def test_the_result_and_the_callback_have_the_rows_of_the_workdir(whole, rows):
     scores = runs.logged(whole.workdir, whole.best["metric"])
     assert (whole.best["step"], whole.best["score"]) == min(scores.items(), key=lambda x: x[1])
     assert jaxgan.Result(whole.best["path"]).step == whole.best["step"]
-    assert whole.model.sample(2, classes="green").labels.tolist() == [1, 1]
+    assert whole.model.sample(2, classes="Green").labels.tolist() == [1, 1]
 
 
 def test_a_plot_has_a_line_for_each_key(whole):
@@ -71,7 +71,8 @@ def test_a_run_that_the_callback_ends_is_continued_exactly(whole, tmp_path):
     with pytest.raises(ZeroDivisionError):
         train(tmp_path, callback=faulty)
     assert jaxgan.Result(tmp_path).step == 3
-    assert train(tmp_path).best["score"] == whole.best["score"]
+    metric = train(tmp_path).best["metric"]
+    assert runs.logged(tmp_path, metric).items() >= runs.logged(whole.workdir, metric).items()
     runs.assert_identical(runs.saved_state(tmp_path), runs.saved_state(whole.workdir))
 
 
