@@ -72,11 +72,8 @@ def test_an_outage_under_another_error_is_still_an_outage():
     from gcsfs.retry import HttpError
 
     overflow = RuntimeError("libcurl code 23 meaning 'Failed writing received data to disk'")
-    for cause in (
-        RuntimeError(NO_DNS),
-        overflow,
-        HttpError({"code": 503, "message": "Try again."}),
-    ):
+    busy = HttpError({"code": 503, "message": "Try again."})
+    for cause in (RuntimeError(NO_DNS), overflow, busy):
         wrapped = jaxgan.UserError("The file is damaged.")
         wrapped.__cause__ = cause
         assert isinstance(storage_errors.explain(wrapped), Unavailable)
