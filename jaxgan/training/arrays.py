@@ -54,7 +54,8 @@ def _pattern(array: jax.Array | np.ndarray) -> np.dtype:
 
 
 def _is_on_accelerator(array: jax.Array | np.ndarray) -> bool:
-    return isinstance(array, jax.Array) and next(iter(array.sharding.device_set)).platform != "cpu"
+    devices: Any = array.sharding.device_set if isinstance(array, jax.Array) else ()
+    return any(device.platform != "cpu" for device in devices)
 
 
 @jax.jit
