@@ -11,6 +11,8 @@ from jaxgan.settings import loading
 from jaxgan.training.chips import Slice
 
 if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
     from jaxgan.training.planning import Plan
 
 
@@ -28,12 +30,13 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.training.planning import make_plan
 
     plan = make_plan(config, tpu, args.hlo)
-    print(json.dumps(dataclasses.asdict(plan)) if args.json else _describe(plan, config.steps))
+    print(json.dumps(dataclasses.asdict(plan)) if args.json else _describe(plan, config))
     if not plan.fits:
         sys.exit(1)
 
 
-def _describe(plan: "Plan", steps: int) -> str:
+def _describe(plan: "Plan", config: "ConfigDict") -> str:
+    steps = config.steps
     used = (
         "more than that" if plan.hbm_bytes_per_device is None else _size(plan.hbm_bytes_per_device)
     )
@@ -50,9 +53,12 @@ def _describe(plan: "Plan", steps: int) -> str:
         },
         "Time (estimate)": f"at least {plan.estimated_min_seconds_per_step * 1e3:,.3g} ms a step, "
         f"{hours:,.3g} hours for {steps:,} steps, at peak rate; expect several times that",
-        "Input needed": f"up to {plan.examples_per_second:,.0f} examples a second, "
-        f"{plan.examples_per_second / plan.hosts:,.0f} on each host",
+        "Input needed": f"up to {plan.examples_per_second:,.0f} examples a second",
+        "From each host": f"up to {plan.examples_per_second_per_host:,.0f} examples a second, "
+        f"which are {plan.input_bytes_per_second_per_host / 1e6:,.3g} MB once decoded or packed",
     }
+    if image_size := config.data.get("image_size"):
+        rows["To try a host"] = f"jaxgan inspect SOURCE --speed --image_size {image_size}"
     return "\n".join(f"{name:20}{text}" for name, text in rows.items())
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from jaxgan.data import plain_png, quick_jpeg, storage
-
-MAX_PIXELS = 120_000_000
+from jaxgan.data.quick_jpeg import MAX_PIXELS
 
 # An encoded file, or uint8 HWC pixels.
 Stored = bytes | np.ndarray
@@ -34,6 +33,7 @@ class Format(enum.IntEnum):
     OTHER = 0
     JPEG = 1
     PNG = 2
+    PLAIN_PNG = 3
 
 
 class BadImage(Exception):
@@ -60,7 +60,7 @@ class Preprocess:
         if not content.startswith(b"\xff\xd8"):
             return plain_png.decode(content, self.shape)
         if self.resize == "antialias" and self.channels == 3 and _is_upright_srgb(content):
-            return quick_jpeg.central_square(content, self.size, MAX_PIXELS)
+            return quick_jpeg.central_square(content, self.size, self.resize)
         return None
 
     def _with_pillow(self, image: Image.Image) -> np.ndarray:
@@ -134,7 +134,9 @@ def header(content: bytes) -> tuple[Format, int, int, int]:
     plain = plain and image.mode in ("L", "RGB") and max(image.size) < 2**16
     if not plain or image.has_transparency_data or _colour_transform(image):
         return unusual
-    return Format[image.format], image.height, image.width, len(image.mode)
+    shape = image.height, image.width, len(image.mode)
+    is_plain_png = plain_png.decode(content, shape) is not None
+    return Format.PLAIN_PNG if is_plain_png else Format[image.format], *shape
 
 
 def is_grey(image: Image.Image) -> bool:

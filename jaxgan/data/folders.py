@@ -40,18 +40,17 @@ class FileReader:
         rows: int,
         window_size: int,
     ) -> Iterator[np.ndarray]:
-        from jaxgan.data import pipeline, tf_decoding  # They load TensorFlow.
+        from jaxgan.data import decoders, pipeline  # They load TensorFlow.
 
         planned = (
             {
                 "path": np.array([os.fsencode(self.describe(n)) for n in positions[each]], object),
                 "place": np.arange(len(each)),
                 "position": positions[each],
-                "header": np.zeros((len(each), 4), np.int32),
             }
             for each in order.regroup(windows, _FILES_PER_WINDOW)
         )
-        decode = tf_decoding.decoder(preprocess, lambda _, content: content)
+        decode = decoders.with_pillow(preprocess, lambda _, content: content)
         ahead = 4 if is_remote(self._root) else 1
         return pipeline.batches(planned, pipeline.read_files, decode, rows=rows, ahead=ahead)
 

@@ -18,11 +18,14 @@ import tensorflow as tf
 from jaxgan.data import parallel
 
 Dataset = tf.data.Dataset
-# Examples that are read together. "place" is where each example comes among what is read, and
-# "position" and "header" go with it to the decoder. The other arrays are for the reading.
+# Examples that are read together. "place" is where each example comes among what is read. The
+# arrays in `_FOR_READING` say what to read, and all others have a row for each example.
 Window = dict[str, Any]
 Read = Callable[[Window], tuple[tf.Tensor, Window]]
+Decode = Callable[[tf.Tensor, Window], tf.Tensor]  # From what was read, and some of its examples.
 
+_FOR_READING = ("path", "span")
+_DECODED_AT_ONCE = 16
 _PREFETCHED_BATCHES = 2
 _REQUESTS_PER_WINDOW = 16
 # No function here has Python control flow on tensors, so AutoGraph would only slow the start.
@@ -30,23 +33,25 @@ plain = tf.autograph.experimental.do_not_convert
 
 
 def batches(
-    windows: Iterator[Window], read: Read, decode: Callable[..., Any], *, rows: int, ahead: int
+    windows: Iterator[Window], read: Read, decode: Decode, *, rows: int, ahead: int
 ) -> Generator[np.ndarray, None, None]:
     """Reads, decodes, batches and prefetches. `ahead` windows are being read at any time."""
     return _iterate(
         _from_python(windows)
         .map(plain(read), num_parallel_calls=ahead, deterministic=True)
-        .flat_map(_examples_in_order)
+        .flat_map(_split_window)
         .map(plain(decode), num_parallel_calls=parallel.cpu_threads(), deterministic=True)
-        .batch(rows)
+        .rebatch(rows)
         .prefetch(_PREFETCHED_BATCHES)
     )
 
 
 @plain
-def _examples_in_order(contents: tf.Tensor, window: Window) -> Dataset:
-    examples = Dataset.from_tensor_slices((window["place"], window["position"], window["header"]))
-    return examples.map(plain(lambda place, *rest: (tf.gather(contents, place), *rest)))
+def _split_window(contents: tf.Tensor, window: Window) -> Dataset:
+    """A few examples at a time, each time with the whole of `contents`, which is not copied."""
+    examples = {key: rows for key, rows in window.items() if key not in _FOR_READING}
+    some = Dataset.from_tensor_slices(examples).batch(_DECODED_AT_ONCE)
+    return Dataset.zip(Dataset.from_tensors(contents).repeat(), some)
 
 
 def read_spans(paths: tf.Tensor, spans: tf.Tensor, remote: bool) -> tf.Tensor:
@@ -78,6 +83,10 @@ def read_files(window: Window) -> tuple[tf.Tensor, Window]:
     paths = Dataset.from_tensor_slices(window["path"])
     contents = paths.map(tf.io.read_file, _REQUESTS_PER_WINDOW, deterministic=True)
     return contents.batch(tf.size(window["path"], tf.int64)).get_single_element(), window
+
+
+def undecoded(contents: tf.Tensor, examples: Window) -> tf.Tensor:
+    return tf.gather(contents, examples["place"])
 
 
 def hashes(records: tf.Tensor) -> tf.Tensor:

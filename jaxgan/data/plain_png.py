@@ -11,6 +11,9 @@ import numpy as np
 
 Shape = tuple[int, int, int]
 
+BODY_START = 41  # The zlib stream follows the signature, the header and its own chunk's head.
+FRAME_BYTES = BODY_START + 16  # Its chunk's checksum and the end chunk come after it.
+
 
 def encode(pixels: np.ndarray) -> bytes:
     """From uint8 HWC pixels, grey or RGB."""
@@ -26,7 +29,7 @@ def decode(content: bytes, shape: Shape) -> np.ndarray | None:
     size = height * (1 + width * channels)
     if len(content) < size or not content.startswith(header):
         return None
-    body = memoryview(content)[len(header) + 8 : -len(_END) - 4]
+    body = memoryview(content)[BODY_START : BODY_START - FRAME_BYTES]
     if not content.startswith(struct.pack(">I4s", len(body), b"IDAT"), len(header)):
         return None
     stream = zlib.decompressobj()

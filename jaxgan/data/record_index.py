@@ -33,6 +33,7 @@ _log = logging.getLogger(__name__)
 _FORMAT = 2
 _FILES_AT_ONCE = 8
 _RECORDS_HASHED_AT_ONCE = 32
+_parsing = threading.Lock()  # np.load uses `ast`, which is not thread-safe before Python 3.11.8.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -116,7 +117,8 @@ def _load(path: str) -> Index | None:
     if not storage.exists(path):
         return None
     try:
-        with np.load(io.BytesIO(storage.read(path))) as arrays:
+        content = storage.read(path)
+        with _parsing, np.load(io.BytesIO(content)) as arrays:
             count = len(arrays["checksums"])
             absent = {"hashes": np.zeros(count, np.int64), "headers": np.zeros((count, 4), "u2")}
             return Index(**absent | dict(arrays))  # Format 1 has neither.

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from ml_collections import ConfigDict
 
-from jaxgan.data import arrays, order, pipeline, record_layout, storage, tf_decoding
+from jaxgan.data import arrays, decoders, order, pipeline, record_layout, storage
 from jaxgan.data.decoding import Preprocess, Stored
 from jaxgan.data.pipeline import Window
 from jaxgan.data.record_files import RecordFile
@@ -64,20 +64,22 @@ class RecordReader:
         rows: int,
         window_size: int,
     ) -> Generator[np.ndarray, None, None]:
-        # Pillow decoded the first release's JPEGs, and one pixel in 10,000 rounds the other way.
-        decode = tf_decoding.decoder(
-            preprocess,
-            self._image,
-            feature="" if self._layout.shape else self._layout.image,
-            decodes_jpeg=self._data.input_version != 1,
-        )
-        if window_size and self._fits_memory:
-            kept = self._all_records
-            planned, _ = self._plan(positions, windows, 0)
-            planned = (window | {"place": window["position"]} for window in planned)
-            return pipeline.batches(planned, lambda each: (kept, each), decode, rows=rows, ahead=1)
-        planned, ahead = self._plan(positions, windows, window_size)
-        return pipeline.batches(planned, self._fetch, decode, rows=rows, ahead=ahead)
+        chosen = decoders.choose(self._spans.headers, preprocess, self._data.input_version)
+        decode = decoders.for_records(preprocess, self._image, self._layout.image)
+        kept = self._all_records if window_size and self._fits_memory else None
+
+        def read(window: Window) -> tuple[tf.Tensor, Window]:
+            if kept is not None:
+                return kept, window | {"place": window["position"]}
+            records, window = self._fetch(window)
+            # Pillow gets a record that has changed, since on that way `_image` names it.
+            unchanged = tf.gather(pipeline.hashes(records), window["place"]) == window["hash"]
+            decoder = tf.where(unchanged, window["decoder"], decoders.Decoder.PILLOW)
+            return records, window | {"decoder": decoder}
+
+        planned, ahead = self._plan(positions, windows, window_size if kept is None else 0)
+        planned = (window | {"decoder": chosen[window["position"]]} for window in planned)
+        return pipeline.batches(planned, read, decode, rows=rows, ahead=ahead)
 
     def _plan(
         self, positions: np.ndarray, windows: Iterable[np.ndarray], window_size: int
@@ -95,12 +97,8 @@ class RecordReader:
         if self._shards[0][0].container == "ArrayRecord":
             records = tf.numpy_function(self._array_records, [window["position"]], tf.string)
             records.set_shape([None])
-            window = window | {"place": tf.range(tf.size(records, tf.int64))}
-        else:
-            records = pipeline.read_spans(window["path"], window["span"], self._remote)
-        # A record that has changed loses its header. That sends it to `_image`, which names it.
-        unchanged = tf.gather(pipeline.hashes(records), window["place"]) == window["hash"]
-        return records, window | {"header": tf.where(unchanged[:, None], window["header"], 0)}
+            return records, window | {"place": tf.range(tf.size(records, tf.int64))}
+        return pipeline.read_spans(window["path"], window["span"], self._remote), window
 
     def _array_records(self, positions: np.ndarray) -> np.ndarray:
         records = np.empty(len(positions), object)
@@ -119,7 +117,7 @@ class RecordReader:
         if not len(positions):
             return
         planned, ahead = self._plan(positions, [np.arange(len(positions))], 0)
-        found = pipeline.batches(planned, self._fetch, lambda each, *_: each, rows=1, ahead=ahead)
+        found = pipeline.batches(planned, self._fetch, pipeline.undecoded, rows=1, ahead=ahead)
         exists = functools.cache(storage.exists)
         for done, position in enumerate(positions.tolist()):
             try:

@@ -22,7 +22,7 @@ class Spans:
         self._starts = np.concatenate([index.offsets[:-1] for index in indexes])
         self._ends = np.concatenate([index.offsets[1:] for index in indexes])
         self._hashes = np.concatenate([index.hashes for index in indexes])
-        self._headers = np.concatenate([index.headers for index in indexes])
+        self.headers = np.concatenate([index.headers for index in indexes])
 
     def locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The number of each record's file, and its number within that file."""
@@ -46,5 +46,4 @@ class Spans:
             "place": (wanted + shifts[opens.cumsum() - 1])[inverse],
             "position": positions,
             "hash": self._hashes[positions],
-            "header": self._headers[positions].astype(np.int32),
         }

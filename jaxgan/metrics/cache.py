@@ -1,18 +1,19 @@
-"""Keeps the summary of a set of real images on each host's disk."""
+"""Keeps the summary of a set of real images on each host's disk, and in the run's workdir."""
 
 import hashlib
 import json
 import logging
-import pathlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 import safetensors.numpy
+from etils import epath
 from jax.experimental import multihost_utils
 
 from jaxgan import files
+from jaxgan.data import storage, storage_errors
 from jaxgan.metrics.measure import Arrays
 
 # Raise this whenever the same images and settings would give another summary.
@@ -23,17 +24,21 @@ _log = logging.getLogger(__name__)
 
 
 def cached_summary(
-    folder: pathlib.Path, key: dict[str, Any], compute: Callable[[], Arrays]
+    folder: epath.PathLike, key: dict[str, Any], compute: Callable[[], Arrays], shared: bool = False
 ) -> Arrays:
-    """What `compute` gave for this key. Every host must call it."""
+    """What `compute` gave for this key. Every host must call it.
+
+    `shared` says that the hosts see one folder, in which only the first of them writes.
+    """
     described = json.dumps({"format_version": FORMAT_VERSION, **key}, sort_keys=True).encode()
-    path = folder / f"{hashlib.sha256(described).hexdigest()[:32]}.bin"
+    path = f"{folder}/{hashlib.sha256(described).hexdigest()[:32]}.bin"
     stored = _read(path, described)
     # Computing needs all the hosts, so one that has the file must join in if another lacks it.
     if _true_on_every_host(bool(stored)):
         return stored
     summary = compute()
-    _write(path, described, summary)
+    if not shared or jax.process_index() == 0:
+        _write(path, described, summary)
     return summary
 
 
@@ -43,24 +48,26 @@ def _true_on_every_host(here: bool) -> bool:
     return bool(multihost_utils.process_allgather(np.array(here)).all())
 
 
-def _read(path: pathlib.Path, described: bytes) -> Arrays:
+def _read(path: str, described: bytes) -> Arrays:
     """Empty unless the file is whole and was made for this key."""
     try:
-        with path.open("rb") as file:
-            seal, content = file.read(_SEAL_BYTES), file.read()
+        whole = storage_errors.retried(lambda: storage.exists(path) and storage.read(path))
     except OSError:
         return {}
+    if whole is False:
+        return {}
+    seal, content = whole[:_SEAL_BYTES], whole[_SEAL_BYTES:]
     if seal != _seal(described, content):
         _log.warning("%s is damaged. Computing the real images' statistics again.", path)
         return {}
     return safetensors.numpy.load(content)
 
 
-def _write(path: pathlib.Path, described: bytes, summary: Arrays) -> None:
+def _write(path: str, described: bytes, summary: Arrays) -> None:
     # safetensors copies memory as it lies, whatever the strides.
     content = safetensors.numpy.save({k: np.asarray(x, order="C") for k, x in summary.items()})
     try:
-        files.write_bytes(path, _seal(described, content) + content)
+        storage_errors.retried(lambda: files.write_bytes(path, _seal(described, content) + content))
     except OSError as error:
         _log.warning("Cannot keep the real images' statistics in %s: %s.", path, error.strerror)
 

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from etils import epath
 from ml_collections import ConfigDict
 
 from jaxgan import files, interruption
@@ -48,8 +49,13 @@ class Scorer:
         self._real_count = _count_of(real, settings.real_samples)
         self._measure = _choose_measure(settings, preprocess, devices)
         self._cache_folder = files.cache_folder("statistics")
+        self._workdir: epath.Path | None = None
         self.batch_size = devices.round_up(settings.batch_size or _ROWS_PER_DEVICE * devices.count)
         self.goal = self._measure.goal
+
+    def keep_statistics_in(self, workdir: epath.Path) -> None:
+        """A new slice has empty disks, and would otherwise measure the real images again."""
+        self._workdir = workdir
 
     def score(self, batches: Iterable[jax.Array], count: int) -> Scores:
         """Scores the first `count` rows of global NHWC batches in [-1, 1], sharded by rows."""
@@ -90,7 +96,11 @@ class Scorer:
             pixels = self._read(self._real, self._real_count)
             return self._summarise(pixels, self._real_count, "Measuring real images")
 
-        return self._measure.against(cached_summary(self._cache_folder, key, compute))
+        on_this_host = functools.partial(cached_summary, self._cache_folder, key, compute)
+        if self._workdir is None:
+            return self._measure.against(on_this_host())
+        folder = self._workdir / "statistics"
+        return self._measure.against(cached_summary(folder, key, on_this_host, shared=True))
 
     def _summarise(self, pixels: Iterable[jax.Array], count: int, activity: str) -> Arrays:
         with progress_bar(activity, count, "images") as bar:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import numpy as np
+from etils import epath
 from ml_collections import ConfigDict
 
 from jaxgan import notebook, pictures
@@ -61,6 +62,7 @@ class Evaluator:
     goal: str  # The scalar that picks the best checkpoint.
     higher_is_better: bool = False
     reference: str = ""  # What the scores are measured against, as a phrase.
+    use_workdir: Callable[[epath.Path], None] = lambda _: None  # Told where it may keep files.
 
 
 @dataclasses.dataclass(frozen=True)

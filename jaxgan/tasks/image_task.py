@@ -1,6 +1,7 @@
 """What tasks that generate images have in common: their data, and their classes."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 
 import jax
@@ -13,8 +14,8 @@ from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.settings import images
 from jaxgan.tasks import descriptions
-from jaxgan.tasks.base import Batch, Facts, Model, Task
-from jaxgan.tasks.images import host_batches
+from jaxgan.tasks.base import Batch, Facts, Model, Task, TrainingData
+from jaxgan.tasks.images import facts_of, host_batches
 
 Classes = Sequence[int | str] | int | str
 
@@ -24,15 +25,13 @@ class RealImages:
     config: ConfigDict
     source: sources.ImageSource
 
-    @property
+    @functools.cached_property
     def facts(self) -> Facts:
         source = self.source
         conditional = _is_conditional(self.config) and len(source.class_names) > 1
-        return {
+        return facts_of(source, self.config) | {
             "class_names": list(source.class_names) if conditional else [],
-            "channels": self.config.data.channels or source.channels,
             "examples": len(source),
-            "fingerprint": source.fingerprint,
         }
 
     def batches(self, start: int) -> Iterator[Batch]:
@@ -78,6 +77,9 @@ class ImageTask(Task):
             "class_names": list(map(str, range(classes))),
             "channels": config.data.channels or 3,
         }
+
+    def check_data(self, data: TrainingData) -> None:
+        """Opening the images has decoded a few. A batch would fetch a whole window of records."""
 
     def describe_data(self) -> str:
         return descriptions.training_images(self.config, self.facts)

@@ -26,6 +26,7 @@ class Evaluation:
     ) -> None:
         self._task, self._evaluator = task, evaluator
         self._workdir, self._reporter = workdir, reporter
+        evaluator.use_workdir(workdir)
         self.best = Best(task, workdir, evaluator.higher_is_better)
 
     def __enter__(self) -> Self:

@@ -9,7 +9,7 @@ import jax
 from jax.experimental import topologies
 from ml_collections import ConfigDict
 
-from jaxgan import files
+from jaxgan.data import inputs, outputs
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.tasks.base import Update
@@ -17,6 +17,7 @@ from jaxgan.tasks.registry import TASKS
 from jaxgan.training import hlo
 from jaxgan.training.chips import Slice
 from jaxgan.training.program import Program
+from jaxgan.training.sizes import batch_bytes, check_sizes
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ class Plan:
     flops_per_step: float  # Over all devices.
     estimated_min_seconds_per_step: float
     examples_per_second: float  # What the input must deliver at that speed.
+    examples_per_second_per_host: float
+    input_bytes_per_second_per_host: float  # As the devices get them, and as a pack holds images.
     hbm_limit_bytes: int
     hbm_bytes_per_device: int | None = None
     fits: bool = False
@@ -40,9 +43,15 @@ class Plan:
 
 
 def make_plan(config: ConfigDict, tpu: Slice, hlo_folder: str | None = None) -> Plan:
+    if hlo_folder:
+        outputs.check_not_in_run(hlo_folder)
     program = program_for(config, tpu)
     devices = program.task.devices
+    hlo_files = {update: f"{hlo_folder}/{update.name}.txt" for update in program.traced}
+    for path in hlo_files.values() if hlo_folder else ():
+        outputs.check_file(path, inputs.of_config(config))
     seconds = program.flops_per_step / (tpu.chip.flops_per_device * devices.count)
+    batches_per_second = program.batches_per_step / seconds
     plan = Plan(
         tpu=tpu.name,
         devices=devices.count,
@@ -51,7 +60,9 @@ def make_plan(config: ConfigDict, tpu: Slice, hlo_folder: str | None = None) -> 
         precision=program.task.dtype.name,
         flops_per_step=program.flops_per_step,
         estimated_min_seconds_per_step=seconds,
-        examples_per_second=program.batches_per_step * config.batch_size / seconds,
+        examples_per_second=batches_per_second * config.batch_size,
+        examples_per_second_per_host=batches_per_second * config.batch_size / tpu.hosts,
+        input_bytes_per_second_per_host=batches_per_second * batch_bytes(program.task) / tpu.hosts,
         hbm_limit_bytes=tpu.chip.bytes_per_device,
     )
     _log.info("Compiling for %s. A full-size model takes minutes.", tpu.name)
@@ -69,16 +80,16 @@ def make_plan(config: ConfigDict, tpu: Slice, hlo_folder: str | None = None) -> 
         cycles = {update: hlo.estimated_cycles(text) for update, text in texts.items()}
         plan.estimated_cycles_per_step = program.mean_per_step(cycles.__getitem__)
         for update, text in texts.items() if hlo_folder else ():
-            files.write_bytes(
-                files.absolute(hlo_folder or "") / f"{update.name}.txt", text.encode()
-            )
+            outputs.write_file(hlo_files[update], text.encode())
     plan.advice = "" if plan.fits else _advice(config, tpu, plan)
     return plan
 
 
 def program_for(config: ConfigDict, tpu: Slice) -> Program:
     task = TASKS[config.task]
-    return Program(task(config, task.assumed_facts(config), _absent_devices(tpu)))
+    facts = task.assumed_facts(config)
+    check_sizes(task(config, facts, Devices.of(jax.local_devices(backend="cpu")[:1])))
+    return Program(task(config, facts, _absent_devices(tpu)))
 
 
 def _absent_devices(tpu: Slice) -> Devices:

@@ -144,3 +144,34 @@ def test_the_default_config_without_imagenet_points_to_the_quick_start(jaxgan, t
     message = jaxgan("train", "--config=configs/sagan.py", *flags, fails=True)
     assert "download_and_prepare" in message
     assert "configs/sagan.py:quick" in message
+
+
+def test_a_pack_holds_every_split_with_the_training_classes_and_the_test_ids(jaxgan, tmp_path):
+    import tensorflow_datasets as tfds
+
+    photos, out = tmp_path / "photos [2]", tmp_path / "pack"
+    write_folder(photos / "train", 6)
+    write_folder(photos / "val", 3, ("dog",))
+    samples.write_files(photos / "test", {"b.png": png(1), "a.png": png(0)})
+    jaxgan(*pack_words(photos, out))
+    sizes = {k: v.num_examples for k, v in tfds.builder_from_directory(out).info.splits.items()}
+    assert sizes == {"train": 6, "val": 3, "test": 2}
+    val, test = open_source(out, "val"), open_source(out, "test")
+    assert [val.class_names[label] for label in val.labels] == ["dog"] * 3
+    assert (test.labels, test.ids()) == (None, ["test/a.png", "test/b.png"])
+    assert samples.numbers_in(samples.all_images(test)) == [0, 1]
+
+
+def test_a_pack_may_have_brackets_in_its_path(jaxgan, tmp_path):
+    out = tmp_path / "size=[8]" / "pack"
+    jaxgan(*pack_words(write_folder(tmp_path / "photos"), out))
+    assert sorted(samples.numbers_in(samples.all_images(open_source(out)))) == list(range(6))
+
+
+def test_inspect_times_the_input(jaxgan, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxgan.data.speed.SECONDS", 0.3)
+    jaxgan(*pack_words(write_folder(tmp_path / "photos"), tmp_path / "pack"), "--resize=tfgan")
+    speed = json.loads(jaxgan("inspect", tmp_path / "pack", "--speed", "--json"))["speed"]
+    assert (speed["image_size"], speed["resize"]) == (samples.SIDE, "tfgan")
+    assert speed["images_per_second"] > 0
+    assert "images a second at 128 px" in jaxgan("inspect", tmp_path / "photos", "--speed")

@@ -96,6 +96,14 @@ def read_to_the_end_of_an_epoch(source, start, **host):
         return [number for batch in found for number in samples.numbers_in(batch["image"])]
 
 
+def check_a_job(source, workdir):
+    from jaxgan.cli import commands
+
+    flags = [f"--workdir={workdir}", f"--config.data.source={source}", "--mode=train", "--check"]
+    with mock.patch("jaxgan.data.record_shuffle.SMALL_BYTES", 0):
+        commands.main(["train", "--config=sagan.py:quick", *flags])
+
+
 def digest_of(url, size):
     return hashlib.sha256(b"".join(storage.chunks(url, size))).hexdigest()
 
@@ -213,6 +221,16 @@ def test_a_host_downloads_only_the_records_that_it_has_yet_to_use(
     fetched = [size for _, size in gcs.downloads if size > 1]  # A seek asks for one byte.
     assert sum(fetched) == sum(len(samples.example(ROWS[number])) + 16 for number in used)
     assert len(fetched) < len(used) / 2
+
+
+def test_a_check_reads_only_a_few_records(gcs, call, url, tmp_path):
+    image = samples.encode(np.random.RandomState(0).randint(256, size=(32, 32, 3), dtype=np.uint8))
+    rows = [{"image": image, "label": n % 2} for n in range(3000)]
+    gcs.upload_folder(samples.write_shards(tmp_path / "records", rows, [1500, 1500]), url)
+    call(check_a_job, url, tmp_path / "run")  # The first use makes the index.
+    gcs.downloads.clear()
+    call(check_a_job, url, tmp_path / "run")
+    assert sum(size for _, size in gcs.downloads) < 300 * len(image)
 
 
 @pytest.mark.parametrize("size", [2**20, 2**24])

@@ -1,4 +1,4 @@
-"""The real TPU compiler, on small configs."""
+"""Plans for small configs, with the real TPU compiler where it is installed."""
 
 import importlib.util
 import json
@@ -9,8 +9,11 @@ import jax.numpy as jnp
 import pytest
 
 import jaxgan
+from jaxgan.tasks.registry import TASKS
+from jaxgan.training import planning
 from jaxgan.training.chips import Slice
 from jaxgan.training.flops import count_flops
+from jaxgan.training.program import Program
 from tests import runs
 
 needs_compiler = pytest.mark.skipif(
@@ -28,6 +31,54 @@ def plan(capsys, config, tpu, overrides, *flags, status=0):
     return capsys.readouterr().out
 
 
+def state_bytes(name, overrides):
+    config = jaxgan.load_config(name, overrides)
+    task = TASKS[config.task]
+    shapes = task(config, task.assumed_facts(config), runs.first_devices(1)).state_shapes
+    return sum(array.size * array.dtype.itemsize for array in jax.tree.leaves(shapes))
+
+
+@pytest.fixture
+def cpus_for_chips(monkeypatch):
+    """The CPU's compiler stands in for the TPU's, on a slice of eight devices."""
+    monkeypatch.setattr(planning, "_absent_devices", lambda _: runs.first_devices(8))
+
+
+def test_the_planned_programs_are_the_trained_ones(cpus_for_chips, tmp_path, monkeypatch):
+    seen, compile_program = [], Program.compile
+
+    def recording(program, **options):
+        seen.append([each.lower().as_text() for each in program.traced.values()])
+        return compile_program(program, **options)
+
+    known = {"data.num_classes": 10, "data.channels": 1, "steps": 1}
+    config = runs.tiny_gan(GAN | known)
+    monkeypatch.setattr(Program, "compile", recording)
+    plan = planning.make_plan(config, Slice.named("v5e-8"))
+    least = state_bytes("sagan.py:quick", runs.TINY_GAN | GAN | known)
+    assert least < plan.hbm_bytes_per_device < 2 * least + 2**22
+    planned = seen.pop()
+    jaxgan.train(config, tmp_path)
+    assert seen[-1] == planned and "convolution" in planned[0]
+
+
+def test_a_plan_says_what_each_host_must_supply(cpus_for_chips, capsys, tmp_path):
+    overrides = runs.TINY_GAN | GAN | {"data.channels": 1}
+    found = json.loads(plan(capsys, "sagan.py:quick", "v5e-16", overrides, "--json"))
+    rate = found["examples_per_second_per_host"]
+    assert rate == pytest.approx(8 / found["estimated_min_seconds_per_step"] / 4)
+    assert found["input_bytes_per_second_per_host"] == pytest.approx(rate * (32 * 32 + 4))
+    text = plan(capsys, "sagan.py:quick", "v5e-16", overrides, f"--hlo={tmp_path}")
+    assert f"up to {rate:,.0f} examples" in text and "--speed --image_size 32" in text
+    assert len(list(tmp_path.glob("*.txt"))) == 1
+
+
+def test_a_size_past_the_limits_is_refused_before_the_compiler_is_sought(capsys):
+    flags = ["--config=char_lstm.py", "--tpu=v5e-8", "--config.model.units=30000"]
+    assert runs.run_command("plan", *flags) == 2
+    assert "config.model.units" in capsys.readouterr().err
+
+
 @needs_compiler
 @pytest.mark.parametrize(
     ("config", "tpu", "devices", "overrides"),
@@ -43,7 +94,8 @@ def test_each_task_compiles_for_several_hosts_with_no_data(
     overrides = overrides | {"data.source": "gs://absent/data", "batch_size": 128}
     found = json.loads(plan(capsys, config, tpu, overrides, "--json", f"--hlo={tmp_path}"))
     assert found["fits"] and (found["devices"], found["hosts"]) == (devices, 4)
-    assert 0 < found["hbm_bytes_per_device"] < 2**30
+    least = state_bytes(config, overrides)
+    assert least < found["hbm_bytes_per_device"] < 2 * least + 2**28
     assert found["flops_per_step"] > 1e8 and found["estimated_cycles_per_step"] > 0
     assert found["collectives"]["all-reduce"]["bytes"] > 0
     assert "all-gather" not in found["collectives"]

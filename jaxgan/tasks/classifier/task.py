@@ -92,6 +92,9 @@ class ClassifierTask(base.Task):
             "fingerprint": "",
         }
 
+    def check_data(self, data: base.TrainingData) -> None:
+        """Opening the images has decoded a few. A batch would fetch a whole window of records."""
+
     def describe_data(self) -> str:
         return descriptions.training_images(self.config, self.facts)
 

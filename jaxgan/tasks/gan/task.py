@@ -169,7 +169,9 @@ class GanTask(ImageTask):
             scores = scorer.score(samples(self.model(weights)), config.eval.samples)
             return Report(scores.scalars, method=scores.details)
 
-        return Evaluator(evaluate, scorer.goal, reference=reference)
+        return Evaluator(
+            evaluate, scorer.goal, reference=reference, use_workdir=scorer.keep_statistics_in
+        )
 
     def preview(self, weights: Weights) -> Report:
         model = self.model(weights)

@@ -1,0 +1,127 @@
+"""Whichever decoder the pipeline picks, a record gives the picture that Pillow alone gives."""
+
+import io
+import itertools
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageCms
+
+from jaxgan.data import batches, decoders, decoding, plain_png, record_index
+from jaxgan.data.decoders import Decoder
+from jaxgan.data.decoding import Preprocess
+from jaxgan.errors import UserError
+from tests.data import samples
+from tests.data.samples import encode, open_source, write_records
+
+SIZE = 24
+NOISE = np.random.RandomState(0).randint(256, size=(67, 90, 3), dtype=np.uint8)
+PHOTO = Image.fromarray(NOISE)
+SMALL = PHOTO.crop((0, 0, SIZE, SIZE))
+TURNED = Image.Exif()
+TURNED[ExifTags.Base.Orientation] = 6
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+def half_transparent(image):
+    image = image.convert("RGBA")
+    image.putalpha(128)
+    return image
+
+
+KINDS = {
+    "photo": (encode(PHOTO, "JPEG"), Decoder.SIMPLEJPEG),
+    "tall": (encode(PHOTO.rotate(90, expand=True), "JPEG", subsampling=0), Decoder.SIMPLEJPEG),
+    "progressive": (encode(PHOTO, "JPEG", progressive=True), Decoder.SIMPLEJPEG),
+    "grey": (encode(PHOTO.convert("L"), "JPEG"), Decoder.SIMPLEJPEG),
+    "sRGB profile": (encode(PHOTO, "JPEG", icc_profile=SRGB), Decoder.SIMPLEJPEG),
+    "too small": (encode(PHOTO.resize((9, 7)), "JPEG"), Decoder.SIMPLEJPEG),
+    "sized JPEG": (encode(SMALL, "JPEG"), Decoder.TENSORFLOW),
+    "sized PNG": (encode(SMALL), Decoder.TENSORFLOW),
+    "sized grey PNG": (plain_png.encode(NOISE[:SIZE, :SIZE, :1]), Decoder.TENSORFLOW),
+    "packed": (plain_png.encode(np.asarray(SMALL)), Decoder.INFLATE),
+    "turned": (encode(PHOTO, "JPEG", exif=TURNED), Decoder.PILLOW),
+    "sized and turned": (encode(SMALL, "PNG", exif=TURNED), Decoder.PILLOW),
+    "CMYK": (encode(SMALL.convert("CMYK"), "JPEG"), Decoder.PILLOW),
+    "alpha": (encode(half_transparent(SMALL)), Decoder.PILLOW),
+    "palette": (encode(SMALL.convert("P"), transparency=0), Decoder.PILLOW),
+    "large PNG": (encode(PHOTO), Decoder.PILLOW),
+    "WebP": (encode(SMALL, "WEBP"), Decoder.PILLOW),
+}
+CONTENTS = [content for content, _ in KINDS.values()]
+
+
+def records_of(contents, folder):
+    rows = [{"image": each, "file_name": b"%d.JPEG" % n} for n, each in enumerate(contents)]
+    return write_records(folder / "train.tfrecord", rows)
+
+
+def test_each_kind_of_image_gets_the_quickest_decoder_that_is_right():
+    headers = np.array([decoding.header(content) for content in CONTENTS])
+    chosen = decoders.choose(headers, Preprocess(SIZE, 3), input_version=2)
+    assert dict(zip(KINDS, chosen, strict=True)) == {k: each for k, (_, each) in KINDS.items()}
+
+
+@pytest.mark.parametrize("input_version", [1, 2])
+@pytest.mark.parametrize(("resize", "channels"), [("antialias", 3), ("tfgan", 3), ("tfgan", 1)])
+def test_mixed_records_give_pillows_pixels(tmp_path, resize, channels, input_version):
+    preprocess = Preprocess(SIZE, channels, resize)
+    source = open_source(records_of(CONTENTS * 3, tmp_path), input_version=input_version)
+    found = samples.all_images(source, preprocess).astype(int)
+    errors = np.abs(found - [preprocess(content) for content in CONTENTS * 3])
+    if (resize, channels, input_version) == ("tfgan", 3, 2):  # A few halves round the other way.
+        assert errors.max() <= 1 and errors.mean() < 0.01
+    else:
+        assert not errors.any()
+
+
+@pytest.mark.parametrize("shape", [(375, 500), (500, 333), (130, 129)])
+def test_a_jpeg_is_resized_as_tfgan_does_it(tmp_path, shape):
+    import tensorflow as tf
+
+    jpeg = encode(PHOTO.resize(shape[::-1], Image.Resampling.BICUBIC), "JPEG", quality=95)
+    side, last = min(shape), np.array(shape) - 1
+    corner = np.ceil((np.array(shape) - side) / 2)
+    box = np.concatenate([corner / last, (corner + side - 1) / last])
+    found = samples.all_images(
+        open_source(records_of([jpeg], tmp_path)), Preprocess(128, 3, "tfgan")
+    )
+    image = tf.io.decode_jpeg(jpeg, 3, dct_method="INTEGER_ACCURATE")
+    expected = tf.image.crop_and_resize([image], [box], [0], (128, 128))
+    np.testing.assert_allclose(found, expected, atol=0.52)
+
+
+def test_a_png_that_only_pillow_accepts_does_not_stop_the_stream(tmp_path):
+    good = encode(SMALL)
+    checksum = good.index(b"IEND") - 8
+    odd = good[:checksum] + b"\0\0\0\0" + good[checksum + 4 :]
+    source = open_source(records_of([good, odd, good, good], tmp_path))
+    stream = batches.training_batches(source, Preprocess(SIZE, 3), batch_size=2, seed=0)
+    for batch in itertools.islice(stream, 4):
+        assert (batch["image"] == np.asarray(Image.open(io.BytesIO(odd)))).all()
+
+
+@pytest.mark.parametrize("kind", ["photo", "sized PNG", "packed", "large PNG"])
+def test_an_image_that_breaks_its_decoder_is_named(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr("jaxgan.data.survey.checked", lambda source, *_: source)
+    good = KINDS[kind][0]
+    broken = good[:200] + good[-12:] if kind == "photo" else good[:60] + bytes(len(good) - 60)
+    source = open_source(records_of([good] * 5 + [broken], tmp_path))
+    with pytest.raises(UserError, match=r"Record 5 \(5.JPEG\) of .*train.tfrecord is damaged"):
+        samples.all_images(source, Preprocess(SIZE, 3))
+
+
+def test_a_run_of_the_first_release_needs_no_new_index(tmp_path, monkeypatch):
+    path = records_of(CONTENTS, tmp_path)
+    save = np.savez_compressed
+
+    def save_as_then(file, hashes, headers, **arrays):
+        save(file, **arrays)
+
+    with monkeypatch.context() as then:
+        then.setattr(record_index, "_FORMAT", 1)
+        then.setattr(np, "savez_compressed", save_as_then)
+        open_source(path)
+    monkeypatch.setattr(record_index, "_scan", lambda *_: pytest.fail("scanned again"))
+    found = samples.all_images(open_source(path, input_version=1), Preprocess(SIZE, 3))
+    np.testing.assert_array_equal(found, [Preprocess(SIZE, 3)(each) for each in CONTENTS])
