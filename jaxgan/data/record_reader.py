@@ -116,7 +116,7 @@ class RecordReader:
         """Whole records, each checked against the index."""
         if not len(positions):
             return
-        planned, ahead = self._plan(positions, [np.arange(len(positions))], 0)
+        planned, ahead = self._plan(np.arange(self._count), [positions], 0)
         found = pipeline.batches(planned, self._fetch, pipeline.undecoded, rows=1, ahead=ahead)
         exists = functools.cache(storage.exists)
         for done, position in enumerate(positions.tolist()):
