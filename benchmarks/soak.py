@@ -80,7 +80,7 @@ def main() -> None:
         broken, unbroken = pathlib.Path(scratch, "broken"), pathlib.Path(scratch, "unbroken")
         for workdir in (RUN, str(unbroken)):
             with forked.Trainer(arguments(workdir, steps)) as trainer:
-                trainer.ends_with(0)
+                assert trainer.status(None) == 0, trainer.log
         download(gcs, RUN, broken)
         runs.assert_identical(runs.saved_state(broken), runs.saved_state(unbroken))
         runs.assert_identical(*(runs.saved_state(each / "best") for each in (broken, unbroken)))
