@@ -1,14 +1,12 @@
 """Compile a job for a TPU slice without one: whether it fits, and what it will need."""
 
 import argparse
-import dataclasses
 import json
 import sys
 from typing import TYPE_CHECKING
 
 from jaxgan.cli import config_flags, host_flags
 from jaxgan.settings import loading
-from jaxgan.training.chips import Slice
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
@@ -25,13 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    config, tpu = loading.load_config(args.config, args.overrides), Slice.named(args.tpu)
+    config = loading.load_config(args.config, args.overrides)
     host_flags.stay_on_cpu()
-    from jaxgan.training.planning import make_plan
+    from jaxgan.api.planning import plan
+    from jaxgan.training.planning import Plan
 
-    plan = make_plan(config, tpu, args.hlo)
-    print(json.dumps(dataclasses.asdict(plan)) if args.json else _describe(plan, config))
-    if not plan.fits:
+    found = plan(config, args.tpu, hlo=args.hlo)
+    print(json.dumps(found) if args.json else _describe(Plan(**found), config))
+    if not found["fits"]:
         sys.exit(1)
 
 
@@ -57,7 +56,7 @@ def _describe(plan: "Plan", config: "ConfigDict") -> str:
         "From each host": f"up to {plan.examples_per_second_per_host:,.0f} examples a second, "
         f"which are {plan.input_bytes_per_second_per_host / 1e6:,.3g} MB once decoded or packed",
     }
-    if image_size := config.data.get("image_size"):
+    if image_size := config.get("data", {}).get("image_size"):
         rows["To try a host"] = f"jaxgan inspect SOURCE --speed --image_size {image_size}"
     return "\n".join(f"{name:20}{text}" for name, text in rows.items())
 
