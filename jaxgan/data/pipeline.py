@@ -10,14 +10,14 @@ import itertools
 import traceback
 import weakref
 from collections.abc import Callable, Generator, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from jaxgan.data import parallel
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 # Examples that are read together. "place" is where each example comes among what is read. The
 # arrays in `_FOR_READING` say what to read, and all others have a row for each example.
 Window = dict[str, Any]

@@ -230,7 +230,7 @@ def test_a_check_reads_only_a_few_records(gcs, call, url, tmp_path):
     call(check_a_job, url, tmp_path / "run")  # The first use makes the index.
     gcs.downloads.clear()
     call(check_a_job, url, tmp_path / "run")
-    assert sum(size for _, size in gcs.downloads) < 300 * len(image)
+    assert sum(size for _, size in gcs.downloads) < 2**20 + 64 * len(image)  # Of 9 MiB.
 
 
 @pytest.mark.parametrize("size", [2**20, 2**24])
