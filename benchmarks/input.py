@@ -49,7 +49,7 @@ def tfgan_batches(folder: str) -> Iterator[Any]:
         small = tf.image.crop_and_resize([image], [box], [0], (SIZE, SIZE))
         return small[0] * (2 / 255) - 1, example["label"]
 
-    files = tf.data.Dataset.list_files(f"{folder}/*", seed=0)
+    files = tf.data.Dataset.list_files(f"{folder}/train-*", seed=0)
     records = files.interleave(tf.data.TFRecordDataset, num_parallel_calls=tf.data.AUTOTUNE)
     images = records.repeat().shuffle(10_000).map(prepare, tf.data.AUTOTUNE)
     return iter(images.batch(BATCH, drop_remainder=True).prefetch(2))

@@ -9,7 +9,7 @@ from typing import Any
 from etils import epath
 
 from jaxgan import files
-from jaxgan.data import storage_errors
+from jaxgan.data import storage, storage_errors
 from jaxgan.tasks.base import State, Task, Weights
 from jaxgan.training import arrays, hosts
 from jaxgan.training.checkpoints import COMMIT_FILE, METADATA_FILE, Checkpoints
@@ -145,7 +145,7 @@ def read_record(checkpoints: Checkpoints) -> Record:
 def _copy_folder(source: epath.Path, target: epath.Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for path in source.iterdir():
-        if path.stat().is_directory:  # In an outage, `is_dir` and `walk` fail without a word.
+        if storage.is_folder(str(path)):  # In an outage, `is_dir` and `walk` fail without a word.
             _copy_folder(path, target / path.name)
         elif path.name != COMMIT_FILE:
             path.copy(target / path.name, overwrite=True)

@@ -15,7 +15,7 @@ from jaxgan.tasks.base import Facts, Task
 from jaxgan.tasks.registry import TASKS
 from jaxgan.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _NAME = "config.json"
 
 

@@ -43,7 +43,7 @@ def read_stored(
 ) -> Stored:
     """By default the newest step, and only the served player, which is all that an export has."""
     folder = files.absolute(path)
-    is_folder = folder.exists() and folder.stat().is_directory  # `is_dir` would hide an outage.
+    is_folder = storage.is_folder(str(folder))
     manifest = Manifest.read(folder) if is_folder else None
     if not manifest:
         raise UserError(

@@ -80,7 +80,7 @@ def _urls(config: ConfigDict) -> list[str]:
 
 
 def _check_folder(workdir: epath.Path, config: ConfigDict) -> None:
-    if workdir.exists() and not workdir.stat().is_directory:
+    if workdir.exists() and not storage.is_folder(str(workdir)):
         raise UserError(f"{workdir} is a file. Give --workdir a new or empty folder.")
     before = resuming.read_workdir(workdir)
     known = inputs.of_data(before.config.get("data", {})) if before else []
