@@ -9,9 +9,12 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+import charset_normalizer
+
 from jaxgan import files
 from jaxgan.data import storage
 from jaxgan.data.download import cached_download
+from jaxgan.data.labels import listed
 from jaxgan.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -19,13 +22,7 @@ logger = logging.getLogger(__name__)
 SHAKESPEARE_URL = "https://www.gutenberg.org/files/100/100-0.txt"
 CHUNK_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 14
-_BYTE_ORDER_MARKS = {  # UTF-32 comes first, because its mark begins with UTF-16's.
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_SAMPLE_BYTES = 1 << 20
 _CONTAINERS = (b"\x1f\x8b", b"PK\x03\x04", b"%PDF-", b"{\\rtf")
 _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding, as in --config.data.encoding=cp1251."
@@ -99,12 +96,12 @@ def identify(paths: dict[str, bool], encoding: str) -> list[TextFile]:
                 raise
             binary.append(path)
     if binary:
-        logger.warning("Passing over what is not plain text: %s", _some(binary))
+        logger.warning("Passing over what is not plain text: %s", listed(binary, 3))
     western = [file.path for file in found if file.encoding == "cp1252"]
     if western and encoding == "auto":
         logger.warning(
             "Reading as Windows-1252 what is not UTF-8: %s. If that is wrong, set data.encoding.",
-            _some(western),
+            listed(western, 3),
         )
     return found
 
@@ -137,38 +134,36 @@ def _is_file(path: str) -> bool:
 
 def _encoding_of(path: str, requested: str) -> str:
     head = storage.read(path, _HEAD_BYTES)
-    marked = next((name for mark, name in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), "")
-    encoding = marked or (_unmarked_utf16(head) if requested == "auto" else requested)
-    start = head.decode(encoding or "latin-1", errors="replace")
-    controls = len(_CONTROL_CHARACTERS.findall(start))
     if head.startswith(_CONTAINERS):
         raise _BinaryFileError(path, "it is an archive or a formatted document")
-    if controls > max(len(start) / 50, 1):
-        raise _BinaryFileError(path, "it is full of control characters")
-    if head.startswith(b"version https://git-lfs"):
+    if storage.is_lfs_pointer(head):
         raise UserError(f"{path} {storage.placeholder_problem(head)}.")
-    return encoding or _utf8_or_western(path)
+    marked, _ = charset_normalizer.utils.identify_sig_or_bom(head)
+    encoding = codecs.lookup(marked or (_detect(path) if requested == "auto" else requested)).name
+    start = head.decode(encoding, errors="replace")
+    if len(_CONTROL_CHARACTERS.findall(start)) > max(len(start) / 50, 1):
+        raise _BinaryFileError(path, "it is full of control characters")
+    return encoding
 
 
-def _unmarked_utf16(head: bytes) -> str:
-    """Spaces and line breaks leave zero bytes on one side of each pair."""
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) <= max(4 * min(even, odd), len(head) / 200):
-        return ""
-    return "utf-16-be" if even > odd else "utf-16-le"
+def _detect(path: str) -> str:
+    """Judges the first part that is not ASCII. UTF-8 is also the answer when nothing fits."""
+    parts = storage.chunks(path, _SAMPLE_BYTES)
+    sample = next((part for part in parts if b"\0" in part or not part.isascii()), b"")
+    # Given all code pages to choose from, charset-normalizer misreads French.
+    candidates = ["utf_16_le", "utf_16_be"] if b"\0" in sample else ["cp1252"]
+    if b"\0" not in sample and _is_mostly_utf8(sample):
+        return "utf-8"
+    match = charset_normalizer.from_bytes(sample, cp_isolation=candidates).best()
+    if not match and b"\0" in sample:
+        raise _BinaryFileError(path, "it has NUL characters")
+    return match.encoding if match else "utf-8"
 
 
-def _utf8_or_western(path: str) -> str:
-    characters = beyond_ascii = invalid = 0
-    for text in _decode(path, "utf-8", errors="surrogateescape"):
-        characters += len(text)
-        if not text.isascii():
-            beyond_ascii += len(text) - len(text.encode("ascii", errors="ignore"))
-            invalid += len(text.encode(errors="replace")) - len(text.encode(errors="ignore"))
-    # Damaged UTF-8 has many valid sequences, and other scripts have few ASCII letters. Neither
-    # may pass for Western text: reading them as UTF-8 stops at the first bad byte and says so.
-    western = beyond_ascii - invalid < invalid / 10 and invalid < characters / 4
-    return "cp1252" if western else "utf-8"
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """charset-normalizer takes UTF-8 with one bad byte for Windows-1252, which garbles the rest."""
+    text, _ = codecs.utf_8_decode(sample, "surrogateescape", len(sample) < _SAMPLE_BYTES)
+    return len(re.findall("[^\0-\x7f]", text)) >= 1.1 * len(re.findall("[\udc80-\udcff]", text))
 
 
 def _decode(path: str, encoding: str, errors: str = "strict") -> Iterator[str]:
@@ -190,8 +185,3 @@ def _decode(path: str, encoding: str, errors: str = "strict") -> Iterator[str]:
         ) from error
     except UnicodeError as error:
         raise UserError(f"{path} is not {encoding}: {error}. {_NAME_THE_ENCODING}") from error
-
-
-def _some(paths: list[str]) -> str:
-    more = f" and {len(paths) - 3:,} more" if len(paths) > 3 else ""
-    return ", ".join(paths[:3]) + more

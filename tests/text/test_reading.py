@@ -96,6 +96,8 @@ def test_other_code_pages_must_be_named(save, line, encoding):
 def test_damaged_utf8_does_not_pass_for_windows_1252(save):
     with pytest.raises(UserError, match="line 10 has the byte 0xE9"):
         read_text(save(WESTERN.encode() + b"caf\xe9\n"))
+    with pytest.raises(UserError, match="line 51 has the byte 0xE9"):
+        read_text(save("The café was closed, so we all went home.\n".encode() * 50 + b"caf\xe9\n"))
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_damaged_utf8_does_not_pass_for_windows_1252(save):
         (gzip.compress(WORLD.encode(), mtime=0), "not plain text"),
         (b"%PDF-1.7\n", "not plain text"),
         (np.random.default_rng(0).bytes(5000), "not plain text"),
-        (b"line\n" * 5000 + bytes(100), "line 5,001 has a NUL"),
+        (b"line\n" * 5000 + bytes(100), "NUL character"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (WORLD.encode("utf-16")[:-1], "not valid utf-16"),
         ("".join(map(chr, range(0x30000, 0x40001))), "limit is 65,536"),
