@@ -57,7 +57,7 @@ def explain(error: BaseException) -> UserError | None:
     if isinstance(error, UserError):
         # Its author may have taken an outage for a missing or damaged file.
         return outage(error.__cause__) if error.__cause__ else None
-    text = "\n".join(f"{type(each).__module__}.{each!r} {each}" for each in _causes(error))
+    text = "\n".join(f"{type(each).__module__}.{each!r} {each}" for each in causes(error))
     if reason := _quoted(_FULL, text):
         return UserError(
             f"The disk is full ({reason}). Make room, then run the same command again."
@@ -179,7 +179,7 @@ def _missing_role(text: str, bucket: str) -> UserError:
     )
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

@@ -1,9 +1,9 @@
 import http.server
 import threading
+import types
 
+import pooch
 import pytest
-
-from jaxgan.data import download
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -27,7 +27,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     """A loopback server and an empty cache. It gives its `answers` in turn, the last for ever."""
     monkeypatch.setenv("JAXGAN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(download, "PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(pooch.core, "time", types.SimpleNamespace(sleep=lambda seconds: None))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests = 0
         server.url = f"http://127.0.0.1:{server.server_port}/files/100-0.txt"

@@ -53,21 +53,21 @@ def test_passing_faults_are_retried(server):
 
 
 @pytest.mark.parametrize(
-    ("answer", "sha256", "cause", "attempts"),
+    ("answer", "sha256", "cause"),
     [
-        (cut_off, "", "cut off after 50 of 2,100 bytes", 3),
-        (cut_off_in_a_chunk, "", "cut off", 3),
-        (lambda handler: handler.send(b""), "", "empty", 3),
-        (lambda handler: handler.send(b"", status=404), "", "404 Not Found", 1),
-        (lambda handler: handler.send(b"<p>Sign in", Content_Type="text/html"), "", "web page", 1),
-        (whole, "0" * 64, f"SHA-256 is {SHA256}", 1),
+        (cut_off, "", "50 bytes read, 2050 more expected"),
+        (cut_off_in_a_chunk, "", "IncompleteRead"),
+        (lambda handler: handler.send(b""), "", "empty"),
+        (lambda handler: handler.send(b"", status=404), "", "404 .*Not Found"),
+        (lambda handler: handler.send(b"<p>Sign in", Content_Type="text/html"), "", "web page"),
+        (whole, "0" * 64, f"SHA256 .* but got {SHA256}"),
     ],
 )
-def test_a_bad_download_is_explained_and_not_kept(server, answer, sha256, cause, attempts):
+def test_a_bad_download_is_explained_and_not_kept(server, answer, sha256, cause):
     server.answers = [answer]
     with pytest.raises(UserError, match=f"{cause}.*{ADVICE}"):
         cached_download(server.url, sha256=sha256, advice=ADVICE)
-    assert server.requests == attempts
+    assert server.requests == 1 + download.RETRIES
     assert not cached_files()
 
 
