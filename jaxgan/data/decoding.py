@@ -1,12 +1,13 @@
 """From an image file's bytes to the picture a viewer shows, cropped and resized."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
 import io
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from jaxgan.data import plain_png, quick_jpeg, storage
 from jaxgan.data.quick_jpeg import MAX_PIXELS
@@ -16,15 +17,6 @@ Stored = bytes | np.ndarray
 
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF")
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 class Format(enum.IntEnum):
@@ -126,7 +118,7 @@ def header(content: bytes) -> tuple[Format, int, int, int]:
     except BadImage:
         return unusual
     if image.format == "JPEG":
-        plain = content.endswith(b"\xff\xd9") and _orientation(image) not in _UPRIGHT
+        plain = content.endswith(b"\xff\xd9") and not _is_turned(image)
     elif image.format == "PNG":  # Its EXIF data may follow the pixels. Byte 24 is its bit depth.
         plain = content[24] == 8 and b"eXIf" not in content and "loop" not in image.info
     else:
@@ -149,32 +141,30 @@ def load(image: Image.Image, smallest_side: int = 0) -> Image.Image:
         if smallest_side:
             image.draft(None, (smallest_side, smallest_side))
         image.load()
-        turn = _UPRIGHT.get(_orientation(image))
-        image = _on_white(_in_srgb(_in_eight_bits(image)))
+        if _is_turned(image):
+            with contextlib.suppress(Exception):  # After turning, it rewrites all the EXIF data.
+                ImageOps.exif_transpose(image, in_place=True)
+        return _on_white(_in_srgb(_in_eight_bits(image)))
     except Exception as error:
         raise _damaged(error) from error
-    return image if turn is None else image.transpose(turn)
 
 
 def _is_upright_srgb(jpeg: bytes) -> bool:
     if quick_jpeg.has_no_metadata(jpeg):
         return True
     image = open_image(jpeg)
-    return _orientation(image) not in _UPRIGHT and _colour_transform(image) is None
+    return not _is_turned(image) and _colour_transform(image) is None
 
 
 def _damaged(error: Exception) -> BadImage:
     return BadImage(f"is damaged or cut off ({error}). Replace it")
 
 
-def _orientation(image: Image.Image) -> int:
+def _is_turned(image: Image.Image) -> bool:
     """Pillow turns a TIFF as it loads; viewers show a photo with broken EXIF data as stored."""
-    if "exif" not in image.info:
-        return 1
-    try:
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:
-        return 1
+    with contextlib.suppress(Exception):
+        return "exif" in image.info and 2 <= image.getexif()[ExifTags.Base.Orientation] <= 8
+    return False
 
 
 def _in_eight_bits(image: Image.Image) -> Image.Image:

@@ -6,6 +6,8 @@ import re
 import zlib
 from typing import Literal
 
+import google_crc32c
+
 from jaxgan.data import storage
 
 _log = logging.getLogger(__name__)
@@ -55,11 +57,6 @@ def container_of(head: bytes) -> Container | None:
 
 def _starts_a_record(head: bytes) -> bool:
     """A TFRecord starts with its length in eight bytes, and then their masked CRC-32C."""
-    crc = 0xFFFFFFFF
-    for byte in head[:8]:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    crc ^= 0xFFFFFFFF
+    crc = google_crc32c.value(head[:8])
     masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
     return head[8:12] == masked.to_bytes(4, "little")

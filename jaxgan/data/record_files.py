@@ -93,6 +93,7 @@ def open_file(
 
 
 def _plain_chunks(file: RecordFile) -> Iterator[bytes]:
+    """TensorFlow's own reader would drop all zlib streams but the first, without an error."""
     if file.container == "ArrayRecord":
         yield from storage.chunks(file.path, _CHUNK_BYTES)
         return

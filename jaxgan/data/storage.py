@@ -1,4 +1,8 @@
-"""Listing and reading files by name, local or on gs://. Only gs:// loads TensorFlow."""
+"""Listing and reading files by name, local or on gs://. Only gs:// loads TensorFlow.
+
+epath cannot do this for data: its listings do not tell folders from files, its times are whole
+seconds, it refuses `**`, and its `stat` fails on a file whose owner has no account on this machine.
+"""
 
 import contextlib
 import glob
