@@ -5,7 +5,6 @@ import functools
 import hashlib
 import logging
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -13,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors
 from etils import epath
-from flax import traverse_util
 
 from jaxgan import files
+from jaxgan.data import storage, torch_weights
 from jaxgan.errors import UserError
 from jaxgan.models.backbones import backbone
 
@@ -24,19 +23,11 @@ _log = logging.getLogger(__name__)
 _FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _WEIGHT_FILE_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt")
-_MAX_BYTES = 2**30  # Ten times the largest backbone.
 _FLOATS: dict[str, Any] = {
     "F64": np.float64,
     "F32": np.float32,
     "F16": np.float16,
     "BF16": jnp.bfloat16,
-}
-_TIMM_LEAVES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
 }
 _HEADS = ("fc", "classifier")
 
@@ -50,7 +41,7 @@ class Pretrained:
 
 def load_timm(name: str, source: str) -> Pretrained:
     """Weights for `backbone(name)` from a Hugging Face name, a folder or a file."""
-    content = _read(_locate(source))
+    content = torch_weights.read(str(_locate(source)))
     tensors = _float_tensors(content, source)
     head = {}
     for layer in _HEADS:
@@ -116,20 +107,11 @@ def _explain(error: BaseException) -> str:
     return f"the download failed ({detail or type(cause).__name__})"
 
 
-def _read(path: epath.Path) -> bytes:
-    try:
-        if path.stat().length > _MAX_BYTES:
-            raise UserError(f"{path} is over 1 GiB, too large to hold a ResNet or a DenseNet.")
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
-
-
 def _float_tensors(content: bytes, source: str) -> dict[str, np.ndarray]:
     try:
         entries = safetensors.deserialize(content)
     except safetensors.SafetensorError as error:
-        if content.startswith(b"version https://git-lfs"):
+        if storage.is_lfs_pointer(content):
             cure = "It is a Git LFS pointer: run `git lfs pull` in its repository"
         elif content.startswith((b"PK\x03\x04", b"\x80\x02")):
             cure = f"It looks like a PyTorch pickle, which is never loaded: use the model's {_FILE}"
@@ -146,33 +128,22 @@ def _float_tensors(content: bytes, source: str) -> dict[str, np.ndarray]:
 
 
 @functools.cache
-def _shapes(name: str) -> Mapping[tuple[str, ...], jax.ShapeDtypeStruct]:
-    def initial_variables() -> Any:
-        return backbone(name).init(jax.random.key(0), jnp.zeros((1, 32, 32, 3)), train=False)
-
-    return traverse_util.flatten_dict(jax.eval_shape(initial_variables))
+def _shapes(name: str) -> Any:
+    init = functools.partial(backbone(name).init, train=False)
+    return jax.eval_shape(init, jax.random.key(0), np.zeros((1, 32, 32, 3), np.float32))
 
 
-def _variables(name: str, tensors: Mapping[str, np.ndarray], source: str) -> dict[str, Any]:
+def _variables(name: str, tensors: dict[str, np.ndarray], source: str) -> dict[str, Any]:
+    def layer_name(path: list[str]) -> str:
+        return ".".join(path[1:]).replace("_", ".")  # The first is the stage, which timm lacks.
+
     def mismatch(reason: str) -> UserError:
         return UserError(
             f"{source} does not hold timm's {name}: {reason}. "
             "Choose the backbone that these weights were made for, or other weights."
         )
 
-    unused, variables = dict(tensors), {}
-    for path, expected in _shapes(name).items():
-        _collection, _stage, *layers, leaf = path
-        key = ".".join(layers).replace("_", ".") + "." + _TIMM_LEAVES[leaf]
-        if key not in unused:
-            raise mismatch(f"it lacks {key}")
-        tensor = unused.pop(key)
-        variables[path] = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
-        if variables[path].shape != expected.shape:
-            raise mismatch(f"{key} has the wrong shape, {tensor.shape}")
-        if not np.isfinite(tensor).all():
-            raise UserError(f"{key} in {source} holds NaN or infinity. Use other weights.")
-    # A ResNet-34 has every tensor of a ResNet-18, and more.
-    if unused:
-        raise mismatch(f"it also has {min(unused)}")
-    return traverse_util.unflatten_dict(variables)
+    variables = torch_weights.take_variables(_shapes(name), tensors, layer_name, mismatch, source)
+    if tensors:  # A ResNet-34 has every tensor of a ResNet-18, and more.
+        raise mismatch(f"it also has {min(tensors)}")
+    return variables

@@ -1,13 +1,17 @@
 """The port against torch-fidelity's network, with seeded weights in place of the real ones."""
 
+import functools
 import hashlib
+import http.server
 import pathlib
 import re
+import threading
 
 import jax
 import numpy as np
 import pytest
 
+from jaxgan.data import download
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics import inception_weights
@@ -91,22 +95,30 @@ def test_only_the_canonical_hash_earns_the_plain_names(weights_file, monkeypatch
 
 def test_a_default_download_with_another_hash_is_refused(tmp_path, monkeypatch):
     (tmp_path / "served.pth").write_bytes(b"something else")
-    monkeypatch.setattr(inception_weights, "URL", (tmp_path / "served.pth").as_uri())
-    with pytest.raises(UserError, match=r"(?s)should be 6726825d.*eval\.weights.*--mode=train"):
-        load("")
+    monkeypatch.setattr(download, "RETRIES", 0)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/served.pth"
+        monkeypatch.setattr(inception_weights, "URL", url)
+        with pytest.raises(UserError, match=r"(?s)expected 6726825d.*eval\.weights.*--mode=train"):
+            load("")
 
 
 @pytest.mark.parametrize(
     ("tensor", "fault"),
     [
-        ({}, "is missing"),
-        ({"Conv2d_1a_3x3.bn.running_mean": np.ones(5, np.float32)}, r"has shape \(5,\)"),
-        ({"Conv2d_1a_3x3.bn.running_mean": np.full(32, np.nan, np.float32)}, "holds NaN"),
+        ({}, "lacks .*running_mean"),
+        (
+            {"Conv2d_1a_3x3.bn.running_mean": np.ones(5, np.float32)},
+            r"mean has the wrong shape, \(5,\)",
+        ),
+        ({"Conv2d_1a_3x3.bn.running_mean": np.full(32, np.nan, np.float32)}, "mean .* holds NaN"),
     ],
 )
 def test_wrong_weights_are_refused_by_name(tensor, fault, tmp_path):
     (tmp_path / "other.pth").write_bytes(torch_writer.state_dict(tensor))
-    with pytest.raises(UserError, match=rf"running_mean.* {fault}"):
+    with pytest.raises(UserError, match=fault):
         load(tmp_path / "other.pth")
 
 
