@@ -1,14 +1,14 @@
 """Train GANs, a character LSTM and image classifiers with JAX."""
 
-import pkgutil
-from typing import TYPE_CHECKING, Any
+from etils import epy
 
 from jaxgan.environment import initialize, root_logger_kept
 from jaxgan.errors import Diverged, Stopped, Unavailable, UserError
 from jaxgan.registry import register_backbone, register_gan, register_loss, register_task
 from jaxgan.version import __version__
 
-if TYPE_CHECKING:
+# These import JAX only on first use, so that `jaxgan --help` is quick.
+with epy.lazy_api_imports(globals()):
     from jaxgan.api.models import evaluate, export
     from jaxgan.api.planning import plan
     from jaxgan.api.result import Result
@@ -37,37 +37,8 @@ if TYPE_CHECKING:
     from jaxgan.tasks.schedules import rate_schedule
     from jaxgan.user_code import import_code
 
-_LAZY = {
-    "ClassifierModel": "tasks.classifier.model:ClassifierModel",
-    "Devices": "devices:Devices",
-    "Evaluator": "tasks.base:Evaluator",
-    "GanModel": "tasks.gan.model:GanModel",
-    "ImageModel": "tasks.image_task:ImageModel",
-    "ImageTask": "tasks.image_task:ImageTask",
-    "LanguageModel": "tasks.language.model:LanguageModel",
-    "Model": "tasks.base:Model",
-    "Player": "tasks.player:Player",
-    "Report": "tasks.base:Report",
-    "Result": "api.result:Result",
-    "Samples": "tasks.base:Samples",
-    "Signature": "tasks.base:Signature",
-    "Spec": "tasks.modules:Spec",
-    "Task": "tasks.base:Task",
-    "TrainingData": "tasks.base:TrainingData",
-    "Update": "tasks.base:Update",
-    "default_config": "settings.loading:default_config",
-    "evaluate": "api.models:evaluate",
-    "export": "api.models:export",
-    "image_defaults": "settings.images:defaults",
-    "import_code": "user_code:import_code",
-    "inspect": "api.sources:inspect",
-    "load": "shipping.loading:load",
-    "load_config": "settings.loading:load_config",
-    "pack": "api.sources:pack",
-    "plan": "api.planning:plan",
-    "rate_schedule": "tasks.schedules:rate_schedule",
-    "train": "api.training:train",
-}
+__getattr__ = root_logger_kept()(globals()["__getattr__"])
+
 __all__ = [
     "ClassifierModel",
     "Devices",
@@ -109,15 +80,3 @@ __all__ = [
     "register_task",
     "train",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """Imports JAX only on first use, so that `jaxgan --help` is quick."""
-    if name not in _LAZY:
-        raise AttributeError(f"module 'jaxgan' has no attribute {name!r}")
-    with root_logger_kept():
-        return pkgutil.resolve_name(f"jaxgan.{_LAZY[name]}")
-
-
-def __dir__() -> list[str]:
-    return __all__

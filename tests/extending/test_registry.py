@@ -93,7 +93,7 @@ def test_registering_and_loading_a_config_import_no_jax():
 
 
 def test_every_public_name_and_built_in_part_exists():
-    assert set(jaxgan._LAZY) < set(jaxgan.__all__)
+    assert set(jaxgan.__all__) <= set(dir(jaxgan))
     assert all(getattr(jaxgan, name) for name in jaxgan.__all__)
     for parts in (registry.TASKS, registry.GANS, registry.BACKBONES):
         assert all(map(callable, parts.values()))
