@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import sys
 from typing import TYPE_CHECKING, Any
 
 from jaxgan.cli import host_flags
@@ -10,7 +9,6 @@ from jaxgan.errors import UserError
 
 if TYPE_CHECKING:
     from jaxgan.tasks.gan.model import GanModel
-    from jaxgan.tasks.language.model import LanguageModel
 
 _log = logging.getLogger(__name__)
 
@@ -64,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
         _draw_images(model, args)
     elif isinstance(model, LanguageModel):
         _refuse(args, _IMAGE_FLAGS, "a character LSTM")
-        _write_text(model, args)
+        write_own_samples(model, args.out, _given(args, ("seed", *_TEXT_FLAGS)))
     elif model.task.config.task == "classifier":
         raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")
     else:
@@ -83,20 +81,6 @@ def _draw_images(model: "GanModel", args: argparse.Namespace) -> None:
         request = sample_files.Request(seed=args.seed, **_given(args, _IMAGE_FLAGS))
         sample_files.write_samples(model, args.out, request)
     _log.info("Wrote %s.", args.out)
-
-
-def _write_text(model: "LanguageModel", args: argparse.Namespace) -> None:
-    from jaxgan.data import outputs
-    from jaxgan.shipping import sample_files
-    from jaxgan.training import hosts
-
-    if args.out:
-        sample_files.check_destination(args.out, model)
-    text = model.sample(seed=args.seed, **_given(args, _TEXT_FLAGS))
-    if hosts.is_first() and args.out:
-        outputs.write_file(args.out, text.encode())
-    elif hosts.is_first():
-        sys.stdout.buffer.write(text.encode() + b"\n")  # Whatever the locale.
 
 
 def _given(args: argparse.Namespace, flags: tuple[str, ...]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`jaxgan sample` for the model of a user's own task."""
+"""`jaxgan sample` for a character LSTM, and for the model of a user's own task."""
 
 import inspect
 import io
@@ -36,7 +36,7 @@ def write_own_samples(model: Model, out: str | None, flags: Mapping[str, Any]) -
     if hosts.is_first() and out:
         outputs.write_file(out, content)
     elif hosts.is_first():
-        sys.stdout.buffer.write(content + b"\n")
+        sys.stdout.buffer.write(content + b"\n")  # Whatever the locale.
 
 
 def _encode(samples: Samples, out: str) -> bytes:
