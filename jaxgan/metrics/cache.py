@@ -34,18 +34,12 @@ def cached_summary(
     path = f"{folder}/{hashlib.sha256(described).hexdigest()[:32]}.bin"
     stored = _read(path, described)
     # Computing needs all the hosts, so one that has the file must join in if another lacks it.
-    if _true_on_every_host(bool(stored)):
+    if multihost_utils.process_allgather(np.array(bool(stored))).all():
         return stored
     summary = compute()
     if not shared or jax.process_index() == 0:
         _write(path, described, summary)
     return summary
-
-
-def _true_on_every_host(here: bool) -> bool:
-    if jax.process_count() == 1:
-        return here
-    return bool(multihost_utils.process_allgather(np.array(here)).all())
 
 
 def _read(path: str, described: bytes) -> Arrays:

@@ -1,6 +1,7 @@
 """Statistics of rows that arrive batch by batch, in memory that does not grow with their number."""
 
 import numpy as np
+from scipy import special
 
 _BLOCK_ROWS = 1024
 
@@ -51,22 +52,16 @@ class InceptionScore:
         self._probability = np.zeros(())
 
     def add(self, logits: np.ndarray) -> None:
-        odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
-        probability = odds / odds.sum(axis=1, keepdims=True)
+        probability = special.softmax(logits.astype(np.float64), axis=1)
         self._count += len(logits)
-        self._entropy += _entropy(probability)
+        self._entropy += special.entr(probability).sum()
         self._probability = self._probability + probability.sum(axis=0)
 
     def result(self) -> float:
         if not self._count:
             return np.nan
         marginal = self._probability / self._count
-        return float(np.exp(_entropy(marginal) - self._entropy / self._count))
-
-
-def _entropy(probability: np.ndarray) -> float:
-    possible = probability[probability > 0]
-    return float(-(possible * np.log(possible)).sum())
+        return float(np.exp(special.entr(marginal).sum() - self._entropy / self._count))
 
 
 class RandomRows:

@@ -10,6 +10,7 @@ import os
 import platform
 
 import jax
+import psutil
 
 from jaxgan.training import tpu_machine
 
@@ -31,15 +32,12 @@ def dispatch_on_main_thread() -> None:
 
 def keep_freed_blocks(temporary_bytes: int) -> None:
     """Does nothing unless `dispatch_on_main_thread` took effect."""
-    if _on_main_thread and temporary_bytes <= _LARGEST_SHARE_OF_MEMORY * _memory_bytes():
+    most = _LARGEST_SHARE_OF_MEMORY * psutil.virtual_memory().total
+    if _on_main_thread and temporary_bytes <= most:
         libc = ctypes.CDLL(None)
         libc.malloc_trim(0)  # What the compiler has freed will not be needed again.
         libc.mallopt(_MMAP_MAX, 0)
         libc.mallopt(_TRIM_THRESHOLD, -1)  # Never.
-
-
-def _memory_bytes() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _has_accelerator() -> bool:

@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import psutil
 from etils import epath
 
 from jaxgan import files
@@ -103,7 +104,7 @@ def _take(path: epath.Path, mine: dict[str, Any]) -> None:
 
 
 def _wait_for_lapse(path: epath.Path, owner: dict[str, Any]) -> None:
-    if owner["machine"] == socket.gethostname() and _has_ended(owner["process"]):
+    if owner["machine"] == socket.gethostname() and not psutil.pid_exists(owner["process"]):
         return
     _log.info("Checking that the last trainer (%s) has ended.", _describe(owner))
     deadline = time.monotonic() + LAPSE_SECONDS
@@ -127,11 +128,3 @@ def _write(path: epath.Path, owner: dict[str, Any]) -> None:
 
 def _describe(owner: dict[str, Any]) -> str:
     return f"process {owner['process']} on {owner['machine']}"
-
-
-def _has_ended(process: int) -> bool:
-    try:
-        os.kill(process, 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
