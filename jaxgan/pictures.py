@@ -30,19 +30,20 @@ def grid(images: np.ndarray, columns: int = 0, row_names: Sequence[str] = ()) ->
     by_row = cells.reshape(rows, columns, *cells.shape[1:]).swapaxes(1, 2)
     sheet = by_row.reshape(rows * (height + _GAP), columns * (width + _GAP), channels)
     if row_names:
-        margin = _margin(row_names, height + _GAP, len(sheet))
+        margin = np.atleast_3d(name_strip(row_names, height + _GAP, len(sheet)))
         sheet = np.concatenate([np.repeat(margin, channels, axis=-1), sheet], axis=1)
     return sheet[:-_GAP, :-_GAP]
 
 
-def _margin(names: Sequence[str], row_height: int, height: int) -> np.ndarray:
+def name_strip(names: Sequence[str], row_height: int, height: int) -> Image.Image:
+    """A grey picture with a name for each row, flush right."""
     font = ImageFont.load_default(size=12)
     labels = [" ".join(name.split())[:32] for name in names]
-    margin = Image.new("L", (int(max(map(font.getlength, labels))) + 12, height), _WHITE)
+    margin = Image.new("L", (int(max(map(font.getlength, labels), default=0)) + 12, height), _WHITE)
     draw = ImageDraw.Draw(margin)
     for row, label in enumerate(labels):
         draw.text((margin.width - 6, (row + 0.5) * row_height), label, 0, font, anchor="rm")
-    return np.asarray(margin)[..., None]
+    return margin
 
 
 def encode_png(image: np.ndarray) -> bytes:

@@ -78,11 +78,6 @@ class ImageSource:
     def multi_label(self) -> bool:
         return self.labels is not None and self.labels.ndim == 2
 
-    @property
-    def label_names(self) -> tuple[str, ...]:
-        """The columns that follow `id_name` in a table of predictions."""
-        return self.class_names if self.multi_label else ("label",)
-
     @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the examples and their labels, wherever they are kept."""

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from jaxgan import pictures
+
 MAX_CLASSES = 2000
 
 _WHITE = np.array([255, 255, 255])
@@ -36,14 +38,7 @@ def confusion_picture(matrix: np.ndarray, names: Sequence[str]) -> np.ndarray:
 
 
 def _with_axes(cells: Image.Image, names: Sequence[str], cell: int) -> Image.Image:
-    font = ImageFont.load_default(size=12)
-    labels = [" ".join(name.split())[:32] for name in names]
-    longest = int(max(map(font.getlength, labels), default=0))
-    strip = Image.new("RGB", (longest + 12, cells.height), "white")
-    draw = ImageDraw.Draw(strip)
-    for row, label in enumerate(labels):
-        draw.text((strip.width - 6, (row + 0.5) * cell), label, "black", font, anchor="rm")
-
+    font, strip = ImageFont.load_default(size=12), pictures.name_strip(names, cell, cells.height)
     # Turned anticlockwise, the strip of names for the rows fits below the columns.
     left, top = strip.width, 2 * _LINE
     size = max(left + cells.width + _LINE, 240), top + cells.height + strip.width

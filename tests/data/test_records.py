@@ -87,7 +87,7 @@ def test_flags_are_several_labels(tmp_path):
     ]
     source = open_source(write_records(tmp_path / "00.tfrec", flagged))
     assert_holds(source, [[0, 0], [0, 1], [1, 0], [1, 1]])
-    assert source.label_names == ("CVC", "ETT - Abnormal")
+    assert source.class_names == ("CVC", "ETT - Abnormal")
     assert (source.id_name, source.ids()[3]) == ("StudyInstanceUID", "1.3")
 
 
