@@ -22,16 +22,16 @@ import numpy as np
 
 import jaxgan
 from benchmarks import commands
-from jaxgan import pictures
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.sources import ImageSource, open_source
 from jaxgan.devices import Devices
-from jaxgan.metrics.neighbours import nearest
-from jaxgan.metrics.scorer import Scorer
+from jaxgan.display import pictures
+from jaxgan.metrics.generative.neighbours import nearest
+from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import scoring
+from jaxgan.tasks.gan.grids import Sheet
 from jaxgan.tasks.gan.model import GanModel
-from jaxgan.tasks.gan.sheets import Sheet
 
 PREPROCESS = Preprocess(size=32, channels=3)
 FEW_IMAGES = "configs/few_images.py:quick"

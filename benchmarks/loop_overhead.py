@@ -14,12 +14,12 @@ import jax
 from ml_collections import ConfigDict
 
 import jaxgan
-from jaxgan.cli.config_flags import take_overrides
+from jaxgan.cli.flags.config_flags import take_overrides
 from jaxgan.devices import Devices
 from jaxgan.tasks.registry import TASKS
-from jaxgan.training import allocator
+from jaxgan.training.cluster import allocator
 from jaxgan.training.program import Program, keep_compilations
-from jaxgan.training.stored import starting_weights
+from jaxgan.training.workdir.stored import starting_weights
 
 ROUNDS = 12
 WARM_UP_ROUNDS = 2

@@ -25,9 +25,9 @@ from unittest import mock
 import jaxgan
 from benchmarks import commands
 from jaxgan import interruption
-from jaxgan.training.checkpoints import METADATA_FILE
 from jaxgan.training.loop import Loop
 from jaxgan.training.program import Program
+from jaxgan.training.workdir.checkpoints import METADATA_FILE
 
 NEVER = 10**6
 SETTINGS = {"steps": NEVER, "checkpoint_every": NEVER, "sample_every": NEVER, "log_every": 8}

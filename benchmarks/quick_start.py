@@ -16,8 +16,8 @@ from sklearn.neural_network import MLPClassifier
 
 import jaxgan
 from benchmarks import commands
-from jaxgan.cli.config_flags import take_overrides
-from jaxgan.data.decoding import Preprocess
+from jaxgan.cli.flags.config_flags import take_overrides
+from jaxgan.data.images.decoding import Preprocess
 
 SAMPLES = 5000
 

@@ -19,10 +19,10 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.sources import ImageSource, open_source
 from jaxgan.devices import Devices
-from jaxgan.metrics.scorer import Scorer
+from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import scoring
 
 Claims = dict[str, bool]

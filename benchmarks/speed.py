@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import commands
-from jaxgan import files
+from jaxgan.io import files
 
 PEERS = {
     "tfgan": (

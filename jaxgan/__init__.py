@@ -15,9 +15,9 @@ with epy.lazy_api_imports(globals()):
     from jaxgan.api.sources import inspect, pack
     from jaxgan.api.training import train
     from jaxgan.devices import Devices
+    from jaxgan.exports.loading import load
     from jaxgan.settings.images import defaults as image_defaults
     from jaxgan.settings.loading import default_config, load_config
-    from jaxgan.shipping.loading import load
     from jaxgan.tasks.base import (
         Evaluator,
         Model,

@@ -131,10 +131,10 @@ LOSSES: Registry[Loss] = Registry(
 )
 BACKBONES: Registry[Callable[..., Any]] = Registry(
     "backbone",
-    resnet18="jaxgan.models.backbones:resnet18",
-    resnet50="jaxgan.models.backbones:resnet50",
-    densenet121="jaxgan.models.backbones:densenet121",
-    densenet201="jaxgan.models.backbones:densenet201",
+    resnet18="jaxgan.models.vision.backbones:resnet18",
+    resnet50="jaxgan.models.vision.backbones:resnet50",
+    densenet121="jaxgan.models.vision.backbones:densenet121",
+    densenet201="jaxgan.models.vision.backbones:densenet201",
 )
 
 

@@ -12,8 +12,9 @@ from collections.abc import Iterator
 
 from etils import epath
 
-from jaxgan import files, registry
+from jaxgan import registry
 from jaxgan.errors import UserError
+from jaxgan.io import files
 
 # Frames in these folders say nothing about the user's own mistake.
 _LIBRARIES = (

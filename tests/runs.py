@@ -10,9 +10,9 @@ from etils import epath
 import jaxgan
 from jaxgan.cli import commands
 from jaxgan.devices import Devices
-from jaxgan.training import arrays
-from jaxgan.training.checkpoints import Checkpoints
-from jaxgan.training.manifest import Manifest
+from jaxgan.training.workdir import arrays
+from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir.manifest import Manifest
 
 ROOT = pathlib.Path(__file__).parents[1]
 # A process with a limit on its files' sizes would leave these caches cut short for all others.

@@ -11,11 +11,11 @@ import safetensors.numpy
 import jaxgan
 from jaxgan.cli import commands
 from tests import runs
-from tests.classifier.samples import COLOURS, swatch, write_swatches
-from tests.classifier.timm_files import timm_tensors
 from tests.data.samples import encode, write_records
 from tests.extending.conftest import registries_as_they_were  # noqa: F401
-from tests.gan import golden
+from tests.pretrained.timm_files import timm_tensors
+from tests.tasks.classifier.samples import COLOURS, swatch, write_swatches
+from tests.tasks.gan import golden
 
 pytestmark = pytest.mark.lengthy
 

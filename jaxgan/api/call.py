@@ -4,8 +4,9 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from jaxgan import environment, progress
-from jaxgan.data import storage_errors
+from jaxgan import environment
+from jaxgan.display import progress
+from jaxgan.io import storage_errors
 
 
 @contextlib.contextmanager
@@ -20,7 +21,7 @@ def public_call(quiet: bool) -> Iterator[None]:
 @contextlib.contextmanager
 def call_on_all_hosts(quiet: bool) -> Iterator[None]:
     """A `public_call` that every host of a slice makes. Only the first shows progress."""
-    from jaxgan.training import hosts
+    from jaxgan.training.cluster import hosts
 
     with public_call(quiet):
         hosts.join()

@@ -6,12 +6,12 @@ from typing import Any
 
 from etils import epath
 
-from jaxgan import files
 from jaxgan.api.call import call_on_all_hosts, public_call
-from jaxgan.data import arrays
+from jaxgan.data.images import arrays
 from jaxgan.errors import UserError
+from jaxgan.exports import exporting, scores
+from jaxgan.io import files
 from jaxgan.settings import loading
-from jaxgan.shipping import exporting, scores
 from jaxgan.training.program import compilation_cache
 
 _log = logging.getLogger(__name__)

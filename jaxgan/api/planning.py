@@ -9,9 +9,9 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from jaxgan.api.call import public_call
+from jaxgan.planning.planner import make_plan
 from jaxgan.settings import loading
-from jaxgan.training.chips import Slice
-from jaxgan.training.planning import make_plan
+from jaxgan.training.cluster.chips import Slice
 
 
 def plan(

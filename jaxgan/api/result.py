@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan import files, notebook
 from jaxgan.devices import Devices
+from jaxgan.display import notebook
 from jaxgan.errors import UserError
-from jaxgan.shipping.loading import load
+from jaxgan.exports.loading import load
+from jaxgan.io import files
 from jaxgan.tasks.base import Model
-from jaxgan.training import hosts
-from jaxgan.training.best import read_record
-from jaxgan.training.checkpoints import Checkpoints
-from jaxgan.training.journal import Journal
-from jaxgan.training.resuming import read_workdir
-from jaxgan.training.stored import saved_steps
+from jaxgan.training.cluster import hosts
+from jaxgan.training.workdir.best import read_record
+from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir.jsonl import Journal
+from jaxgan.training.workdir.resuming import read_workdir
+from jaxgan.training.workdir.stored import saved_steps
 
 if TYPE_CHECKING:
     from jaxgan.api.curves import Curves

@@ -7,12 +7,14 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan import pictures
 from jaxgan.api.call import public_call
-from jaxgan.data import arrays, inputs, inspection, outputs, pack_notes, sources, splits, storage
+from jaxgan.data import inspection, pack_metadata, sources, splits
 from jaxgan.data import speed as timing
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data.images import arrays
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.display import pictures
 from jaxgan.errors import UserError
+from jaxgan.io import inputs, outputs, storage
 from jaxgan.settings import images, loading
 
 _PREVIEW_SIZE = 96
@@ -72,7 +74,7 @@ def pack(
         if inputs.covers(name, f"{folder}/packed"):
             raise UserError(f"{out} is inside the source. Give --out a folder outside it.")
         outputs.check_not_in_run(out)
-        pack_notes.check_destination(folder)
+        pack_metadata.check_destination(folder)
         found = sources.open_source(name, data, data.split)
 
         from jaxgan.data import packing  # Loads TensorFlow, so it waits until the source is sound.

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.api.call import call_on_all_hosts
 from jaxgan.api.result import Result
-from jaxgan.data import arrays
+from jaxgan.data.images import arrays
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.tasks.base import TrainingData

@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
-from jaxgan import printable
-from jaxgan.cli import config_flags, signals
+from jaxgan.cli import signals
+from jaxgan.cli.flags import config_flags
+from jaxgan.display import printable
 from jaxgan.errors import Diverged, Stopped, Unavailable, UserError
 from jaxgan.version import __version__
 
-# Each is a module here with `add_arguments` and `run`, and imports JAX only inside `run`.
+# Each is a module in subcommands/ with `add_arguments` and `run`, and imports JAX only inside `run`.
 _COMMANDS = (
     "train",
     "inspect",
@@ -82,7 +83,7 @@ def _run(argv: Sequence[str]) -> None:
 
 
 def _explain(error: Exception) -> tuple[str, int]:
-    from jaxgan.data import storage_errors
+    from jaxgan.io import storage_errors
 
     plain = storage_errors.explain(error) or error
     if isinstance(plain, UserError):
@@ -94,7 +95,7 @@ def _explain(error: Exception) -> tuple[str, int]:
 
 
 def _module(command: str) -> ModuleType:
-    return importlib.import_module(f"jaxgan.cli.{command.replace('-', '_')}")
+    return importlib.import_module(f"jaxgan.cli.subcommands.{command.replace('-', '_')}")
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

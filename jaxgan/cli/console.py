@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
-from jaxgan import printable, progress
+from jaxgan.display import printable, progress
 
 
 class _Escaping:

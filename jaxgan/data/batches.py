@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from jaxgan.data import arrays, order
-from jaxgan.data.decoding import Preprocess
-from jaxgan.data.image_source import ImageSource
+from jaxgan.data import order
+from jaxgan.data.images import arrays
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.image_source import ImageSource
+from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
-from jaxgan.progress import progress_bar
 
 Batch = dict[str, np.ndarray]
 

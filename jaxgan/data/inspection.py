@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan import pictures
-from jaxgan.data import survey
-from jaxgan.data.decoding import Preprocess
-from jaxgan.data.image_source import ImageSource, spread
+from jaxgan.data.images import validation
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.image_source import ImageSource, spread
+from jaxgan.display import pictures
 
 _COLUMNS = 8
 _MOST_CLASSES_SHOWN = 16
@@ -18,9 +18,9 @@ _MOST_CLASSES_SHOWN = 16
 def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSource]:
     """Decodes up to `limit` images. Returns the findings, and those images that are sound."""
     indices = spread(len(source), limit)
-    results = survey.examine(source, indices)
-    facts = [result for result in results if isinstance(result, survey.Facts)]
-    good = source.subset(indices[[isinstance(result, survey.Facts) for result in results]])
+    results = validation.examine(source, indices)
+    facts = [result for result in results if isinstance(result, validation.Facts)]
+    good = source.subset(indices[[isinstance(result, validation.Facts) for result in results]])
     sizes = sorted(
         ((each.width, each.height) for each in facts), key=lambda size: size[0] * size[1]
     )

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data import storage
 from jaxgan.errors import UserError
+from jaxgan.io import storage
 from jaxgan.settings.images import MAX_CLASSES
 
 _log = logging.getLogger(__name__)

@@ -14,12 +14,14 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from jaxgan import pictures
-from jaxgan.data import batches, order, pack_notes, parallel, plain_png, sources, storage
-from jaxgan.data.decoding import Preprocess
-from jaxgan.data.image_source import ImageSource
+from jaxgan.data import batches, order, pack_metadata, parallel, sources
+from jaxgan.data.images import plain_png
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.image_source import ImageSource
+from jaxgan.display import pictures
+from jaxgan.display.progress import progress_bar
 from jaxgan.errors import Unavailable, UserError
-from jaxgan.progress import progress_bar
+from jaxgan.io import storage
 
 _log = logging.getLogger(__name__)
 
@@ -68,16 +70,16 @@ def pack(
 
     Returns the bytes written. The folder is marked unfinished until the very last write.
     """
-    pack_notes.check_destination(folder)
+    pack_metadata.check_destination(folder)
     resize = source.resize_at(preprocess.size, preprocess.resize)
-    note = pack_notes.Note(
+    note = pack_metadata.Note(
         image_size=preprocess.size,
         resize=resize,
         class_names=list(source.class_names),
         named=source.classes.named,
         source_fingerprint=source.fingerprint,
     )
-    pack_notes.write(folder, note, finished=False)
+    pack_metadata.write(folder, note, finished=False)
     for name in filter(_OWN_FILE.fullmatch, storage.children(folder)):
         tf.io.gfile.remove(f"{folder}/{name}")
 
@@ -87,7 +89,7 @@ def pack(
         records = (_record(split, source, *example) for example in examples)
         splits.append(_write_split(folder, name, records, len(split), preprocess))
     _write_metadata(source, folder, preprocess, encoding, splits)
-    pack_notes.write(folder, note, finished=True)
+    pack_metadata.write(folder, note, finished=True)
     return sum(int(split.num_bytes) for split in splits)
 
 

@@ -8,10 +8,13 @@ import posixpath
 
 from ml_collections import ConfigDict
 
-from jaxgan.data import arrays, file_kinds, folders, labels, splits, storage, survey, tfds_folders
-from jaxgan.data.image_source import ImageSource
+from jaxgan.data import labels, splits
+from jaxgan.data.images import arrays, folders, validation
+from jaxgan.data.images.image_source import ImageSource
+from jaxgan.data.records import file_kinds, tfds_folders
 from jaxgan.errors import UserError
-from jaxgan.files import is_remote
+from jaxgan.io import storage
+from jaxgan.io.files import is_remote
 from jaxgan.settings import images as settings
 
 __all__ = ["ImageSource", "open_evaluation_source", "open_source", "open_training_source"]
@@ -75,9 +78,9 @@ def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSo
     for each in paths:
         by_kind[file_kinds.kind_of(each)].append(each.removeprefix(root).lstrip("/"))
     if by_kind["records"]:
-        from jaxgan.data import records  # Loads TensorFlow.
+        from jaxgan.data.records import opening  # Loads TensorFlow.
 
-        return records.open_files(spec, root, by_kind["records"], data, request)
+        return opening.open_files(spec, root, by_kind["records"], data, request)
     if by_kind["image"]:
         return folders.open_files(spec, root, by_kind["image"], data, request)
     if len(paths) == 1 and (problem := storage.placeholder_problem(storage.read(paths[0], 64))):
@@ -98,15 +101,15 @@ def _open(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     source = find_source(spec, data, request)
     for warning in source.warnings:
         _log.warning("%s", warning)
-    source = survey.checked(source, data.skip_bad_images)
+    source = validation.checked(source, data.skip_bad_images)
     return dataclasses.replace(source, channels=data.channels or source.channels)
 
 
 def _open_tfds(name: str, folder: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     split = tfds_folders.read_split(folder, name, request)
-    from jaxgan.data import records  # Loads TensorFlow.
+    from jaxgan.data.records import opening  # Loads TensorFlow.
 
-    return records.open_tfds(name, split, data, request)
+    return opening.open_tfds(name, split, data, request)
 
 
 def _list(path: str) -> tuple[str, list[str]]:

@@ -5,11 +5,12 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from jaxgan.data import parallel, survey
+from jaxgan.data import parallel
 from jaxgan.data.batches import training_batches
-from jaxgan.data.decoding import Preprocess
-from jaxgan.data.image_source import ImageSource
-from jaxgan.progress import progress_bar
+from jaxgan.data.images import validation
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.image_source import ImageSource
+from jaxgan.display.progress import progress_bar
 
 USUAL_SIZE = 128
 SAMPLE_BYTES = 2**32  # Indexing all of a large set would take longer than the measurement.
@@ -23,7 +24,7 @@ def measure(source: ImageSource, data: ConfigDict, size: int | None = None) -> d
 
     The clock starts before the first read, so that prefetching cannot flatter a slow bucket.
     """
-    source = survey.checked(source, data.skip_bad_images)
+    source = validation.checked(source, data.skip_bad_images)
     size = size or (source.packed.image_size if source.packed else data.image_size)
     resize = source.resize_at(size, data.resize)
     preprocess = Preprocess(size, data.channels or source.channels, resize)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from jaxgan import pictures
+from jaxgan.display import pictures
 
 MAX_CLASSES = 2000
 

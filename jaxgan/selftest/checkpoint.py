@@ -5,11 +5,12 @@ import uuid
 
 import numpy as np
 
-from jaxgan import files
+from jaxgan.io import files
 from jaxgan.selftest.checks import Check, run_check, skip
 from jaxgan.selftest.trials import Trial
-from jaxgan.training import arrays, hosts
-from jaxgan.training.checkpoints import Checkpoints, Damaged
+from jaxgan.training.cluster import hosts
+from jaxgan.training.workdir import arrays
+from jaxgan.training.workdir.checkpoints import Checkpoints, Damaged
 
 _NAME = "checkpoint: restored against saved"
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxgan.devices import Tree
-from jaxgan.training import hosts
+from jaxgan.training.cluster import hosts
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgan.models import folding
+from jaxgan.models.conv import folding
 from jaxgan.selftest.checks import Check, relative_errors, run_check
 from jaxgan.selftest.compiling import compiler_options, matmul_precision
 

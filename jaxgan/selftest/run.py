@@ -11,7 +11,7 @@ import time
 import jax
 
 from jaxgan.devices import Devices
-from jaxgan.models import folding
+from jaxgan.models.conv import folding
 from jaxgan.selftest import timing
 from jaxgan.selftest.checkpoint import check_checkpoint
 from jaxgan.selftest.checks import Check, relative_errors, run_check, skip

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from jaxgan.devices import Devices, Tree
 from jaxgan.selftest.trials import Trial
-from jaxgan.training import chips, hosts
+from jaxgan.training.cluster import chips, hosts
 
 _Step = Callable[[Tree], tuple[Tree, object]]  # From a state to the next, and any metrics.
 

@@ -16,8 +16,8 @@ from jaxgan.selftest.compiling import compiler_options, matmul_precision
 from jaxgan.settings import gan
 from jaxgan.tasks.base import Batch, Metrics, State, Update
 from jaxgan.tasks.gan.task import GanTask
-from jaxgan.training import arrays
 from jaxgan.training.program import Program
+from jaxgan.training.workdir import arrays
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,8 +11,9 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan import files, user_code
+from jaxgan import user_code
 from jaxgan.errors import UserError
+from jaxgan.io import files
 from jaxgan.registry import TASK_SETTINGS
 from jaxgan.settings import limits, shared, values
 from jaxgan.settings.values import Config

@@ -11,8 +11,8 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan import notebook, pictures
 from jaxgan.devices import Devices, Tree
+from jaxgan.display import notebook, pictures
 from jaxgan.errors import UserError
 from jaxgan.tasks.player import Player
 

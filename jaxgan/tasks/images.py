@@ -8,8 +8,8 @@ import jax
 from ml_collections import ConfigDict
 
 from jaxgan.data.batches import require_room_in_memory, training_batches
-from jaxgan.data.decoding import Preprocess
-from jaxgan.data.folders import FileReader
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.folders import FileReader
 from jaxgan.data.sources import ImageSource
 from jaxgan.tasks.base import Batch, Facts
 

@@ -6,15 +6,16 @@ from typing import Self
 
 from etils import epath
 
-from jaxgan.data import storage_errors
 from jaxgan.errors import Stopped, UserError
+from jaxgan.io import storage_errors
 from jaxgan.tasks.base import Evaluator, State, Task
-from jaxgan.training import arrays, hosts
-from jaxgan.training.best import Best
-from jaxgan.training.checkpoints import Checkpoints, Damaged
-from jaxgan.training.reporting import Reporter
-from jaxgan.training.stopping import stop_requests
-from jaxgan.training.stored import saved_steps
+from jaxgan.training.cluster import hosts
+from jaxgan.training.cluster.stopping import stop_requests
+from jaxgan.training.workdir import arrays
+from jaxgan.training.workdir.best import Best
+from jaxgan.training.workdir.checkpoints import Checkpoints, Damaged
+from jaxgan.training.workdir.reporting import Reporter
+from jaxgan.training.workdir.stored import saved_steps
 
 _log = logging.getLogger(__name__)
 POLL_SECONDS = 5.0

@@ -9,19 +9,20 @@ from typing import NoReturn
 import jax
 from etils import epath
 
-from jaxgan.data import storage_errors
+from jaxgan.display.progress import progress_bar
 from jaxgan.errors import Diverged, Stopped
-from jaxgan.progress import progress_bar
+from jaxgan.io import storage_errors
 from jaxgan.tasks.base import Metrics, State
-from jaxgan.training import arrays, hosts, workdirs
-from jaxgan.training.checkpoints import Checkpoints
+from jaxgan.training.cluster import hosts
+from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation
-from jaxgan.training.feed import Feed
-from jaxgan.training.pace import Budget, Pace
+from jaxgan.training.prefetch import Feed
 from jaxgan.training.profiling import profiler
 from jaxgan.training.program import Program
-from jaxgan.training.reporting import Reporter
-from jaxgan.training.stopping import stop_requests
+from jaxgan.training.throughput import Budget, Pace
+from jaxgan.training.workdir import arrays, guard
+from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir.reporting import Reporter
 
 _log = logging.getLogger(__name__)
 _PERIODS = ("log_every", "checkpoint_every", "sample_every", "eval_every")
@@ -149,7 +150,7 @@ class Loop:
 
     def _finish_saving(self) -> None:
         self.checkpoints.wait()
-        hosts.decide(lambda: workdirs.note_saved(self.workdir))
+        hosts.decide(lambda: guard.note_saved(self.workdir))
 
     def _save(self, step: int, state: State, **notes: bool) -> None:
         run = {"seconds": self.budget.seconds, "config": self.program.task.config.to_dict()}

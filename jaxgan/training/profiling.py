@@ -7,7 +7,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from jaxgan.tasks.base import State
-from jaxgan.training import hosts
+from jaxgan.training.cluster import hosts
 
 
 def profiler(config: ConfigDict, workdir: epath.Path, start: int) -> Callable[[int, State], None]:

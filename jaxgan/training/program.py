@@ -12,13 +12,13 @@ from etils import epath
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxgan import files
+from jaxgan.display.progress import wait_with_bar
 from jaxgan.errors import UserError
-from jaxgan.progress import wait_with_bar
+from jaxgan.io import files
 from jaxgan.tasks.base import Batch, Metrics, Rates, State, Task, Update
 from jaxgan.tasks.player import Player
-from jaxgan.training import arrays
 from jaxgan.training.flops import count_flops
+from jaxgan.training.workdir import arrays
 
 # Smaller arrays are not worth a collective of their own.
 _LEAST_SHARDED_SIZE = 2**20

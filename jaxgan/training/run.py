@@ -11,26 +11,28 @@ import jax
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan import environment, files, user_code
-from jaxgan.data import storage_errors
+from jaxgan import environment, user_code
 from jaxgan.devices import Devices
 from jaxgan.errors import Diverged, UserError
+from jaxgan.io import files, storage_errors
 from jaxgan.settings import loading
 from jaxgan.tasks.base import Evaluator, Task, TrainingData
 from jaxgan.tasks.registry import TASKS
-from jaxgan.training import allocator, arrays, hosts, opening, resuming, sizes, workdirs
-from jaxgan.training.checkpoints import Checkpoints
-from jaxgan.training.claim import claim
+from jaxgan.training import announcements, sizes
+from jaxgan.training.cluster import allocator, hosts
+from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation, require_evaluator
-from jaxgan.training.feed import Feed
-from jaxgan.training.journal import Row
 from jaxgan.training.loop import Alarm, Loop
-from jaxgan.training.manifest import Manifest, with_input_version
-from jaxgan.training.pace import Budget
+from jaxgan.training.prefetch import Feed
 from jaxgan.training.program import Program, compilation_cache
-from jaxgan.training.reporting import Reporter
-from jaxgan.training.stopping import stop_requests
-from jaxgan.training.stored import saved_steps, starting_weights
+from jaxgan.training.throughput import Budget
+from jaxgan.training.workdir import arrays, guard, resuming
+from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir.jsonl import Row
+from jaxgan.training.workdir.locking import claim
+from jaxgan.training.workdir.manifest import Manifest, with_input_version
+from jaxgan.training.workdir.reporting import Reporter
+from jaxgan.training.workdir.stored import saved_steps, starting_weights
 
 _log = logging.getLogger(__name__)
 
@@ -89,7 +91,7 @@ def check(
 
 def _accept(workdir: epath.Path, config: ConfigDict) -> None:
     loading.check(config)
-    workdirs.accept(workdir, config)
+    guard.accept(workdir, config)
 
 
 def _open(
@@ -125,7 +127,7 @@ def _train(
     with contextlib.ExitStack() as stack:
         before = resuming.read_workdir(workdir)
         given = None if before else starting_weights(task)  # A mistake leaves no folder behind.
-        opening.announce_data(task, evaluator)
+        announcements.announce_data(task, evaluator)
         check_lock = _lock(workdir, stack)
         checkpoints = stack.enter_context(Checkpoints(workdir, config.keep_checkpoints, check_lock))
         manifest = Manifest(task.config, task.facts)
@@ -196,11 +198,11 @@ def _attempt(
         state = task.resumed(state, loop.checkpoints.notes(start).get("config", earlier.to_dict()))
     elif given is None:
         given = starting_weights(task)
-    opening.announce_weights(task, saved, given)
-    opening.announce_devices(task)
+    announcements.announce_weights(task, saved, given)
+    announcements.announce_devices(task)
     with storage_errors.writing(loop.workdir):
         hosts.decide(lambda: storage_errors.retried(lambda: manifest.write(loop.workdir)))
-        hosts.decide(lambda: workdirs.keep_downloads(loop.workdir, task.config))
+        hosts.decide(lambda: guard.keep_downloads(loop.workdir, task.config))
         storage_errors.retried(lambda: loop.reporter.rewind(start))
     try:
         if start:
@@ -249,7 +251,7 @@ def _evaluate(
         raise UserError(
             f"{workdir} has no checkpoint to evaluate. Train first, or check --workdir."
         )
-    opening.announce_reference(evaluator)
+    announcements.announce_reference(evaluator)
     with (
         Reporter(workdir, "eval", wants_stop) as reporter,
         Evaluation(task, evaluator, workdir, reporter) as evaluation,

@@ -7,8 +7,9 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from jaxgan.data import batches, record_shuffle, sources
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data import batches, sources
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.records import shuffling
 from jaxgan.settings import images as settings
 
 SIDE = 8
@@ -28,7 +29,7 @@ def open_source(path, split="", **values):
 
 def open_as_large(path, **values):
     """As if the records were too many to keep in memory, and about 16 of them made a span."""
-    with mock.patch.multiple(record_shuffle, SMALL_BYTES=0, SPAN_BYTES=2000):
+    with mock.patch.multiple(shuffling, SMALL_BYTES=0, SPAN_BYTES=2000):
         return open_source(path, **values)
 
 

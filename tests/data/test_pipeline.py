@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms
 
-from jaxgan.data import batches, decoders, decoding, plain_png, record_index
-from jaxgan.data.decoders import Decoder
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data import batches
+from jaxgan.data.images import decoders, decoding, plain_png
+from jaxgan.data.images.decoders import Decoder
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.records import indexing
 from jaxgan.errors import UserError
 from tests.data import samples
 from tests.data.samples import encode, open_source, write_records
@@ -103,7 +105,7 @@ def test_a_png_that_only_pillow_accepts_does_not_stop_the_stream(tmp_path):
 
 @pytest.mark.parametrize("kind", ["photo", "sized PNG", "packed", "large PNG"])
 def test_an_image_that_breaks_its_decoder_is_named(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("jaxgan.data.survey.checked", lambda source, *_: source)
+    monkeypatch.setattr("jaxgan.data.images.validation.checked", lambda source, *_: source)
     good = KINDS[kind][0]
     broken = good[:200] + good[-12:] if kind == "photo" else good[:60] + bytes(len(good) - 60)
     source = open_source(records_of([good] * 5 + [broken], tmp_path))
@@ -119,9 +121,9 @@ def test_a_run_of_the_first_release_needs_no_new_index(tmp_path, monkeypatch):
         save(file, **arrays)
 
     with monkeypatch.context() as then:
-        then.setattr(record_index, "_FORMAT", 1)
+        then.setattr(indexing, "_FORMAT", 1)
         then.setattr(np, "savez_compressed", save_as_then)
         open_source(path)
-    monkeypatch.setattr(record_index, "_scan", lambda *_: pytest.fail("scanned again"))
+    monkeypatch.setattr(indexing, "_scan", lambda *_: pytest.fail("scanned again"))
     found = samples.all_images(open_source(path, input_version=1), Preprocess(SIZE, 3))
     np.testing.assert_array_equal(found, [Preprocess(SIZE, 3)(each) for each in CONTENTS])

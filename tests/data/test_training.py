@@ -7,7 +7,7 @@ import pytest
 
 import jaxgan
 from jaxgan.cli import commands
-from jaxgan.metrics.scorer import Scorer
+from jaxgan.metrics.generative.scorer import Scorer
 from tests import runs
 from tests.data import samples
 

@@ -13,7 +13,7 @@ import pytest
 import jaxgan
 from jaxgan import UserError
 from tests import runs
-from tests.classifier.samples import COLOURS, swatch, write_swatches
+from tests.tasks.classifier.samples import COLOURS, swatch, write_swatches
 
 pytestmark = pytest.mark.lengthy
 

@@ -3,7 +3,7 @@
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.tasks.language.task import LanguageTask
 from tests import runs
-from tests.classifier.samples import task_for, tiny_config, write_swatches
+from tests.tasks.classifier.samples import task_for, tiny_config, write_swatches
 
 
 def opened(kind, config):

@@ -15,7 +15,7 @@ from PIL import Image
 
 import jaxgan
 from tests import runs
-from tests.classifier.samples import COLOURS, write_swatches
+from tests.tasks.classifier.samples import COLOURS, write_swatches
 from tests.training import processes
 
 pytestmark = pytest.mark.lengthy

@@ -12,12 +12,12 @@ from PIL import Image
 
 import jaxgan
 from jaxgan import UserError
-from jaxgan.shipping.exporting import export
+from jaxgan.exports.exporting import export
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.program import Program
-from jaxgan.training.stored import starting_weights
+from jaxgan.training.workdir.stored import starting_weights
 from tests import runs
-from tests.classifier.samples import COLOURS, swatch, write_swatches
+from tests.tasks.classifier.samples import COLOURS, swatch, write_swatches
 
 FACTS = {"class_names": list("abc"), "channels": 3}
 

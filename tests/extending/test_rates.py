@@ -9,10 +9,10 @@ import pytest
 
 import jaxgan
 from jaxgan.registry import TASKS
-from jaxgan.training import arrays
 from jaxgan.training.program import Program
+from jaxgan.training.workdir import arrays
 from tests import runs
-from tests.classifier.samples import tiny_config, write_swatches
+from tests.tasks.classifier.samples import tiny_config, write_swatches
 
 GAN = {
     "model.attention": False,

@@ -14,10 +14,10 @@ import numpy as np
 import safetensors.numpy
 
 import jaxgan
-from jaxgan.shipping.exporting import export
-from jaxgan.training.manifest import FORMAT_VERSION
+from jaxgan.exports.exporting import export
+from jaxgan.training.workdir.manifest import FORMAT_VERSION
 from tests import runs
-from tests.classifier.timm_files import timm_tensors
+from tests.pretrained.timm_files import timm_tensors
 
 FOLDER = pathlib.Path(__file__).parent
 STEPS = 2

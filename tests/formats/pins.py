@@ -15,8 +15,8 @@ import zlib
 import numpy as np
 
 import jaxgan
-from jaxgan import files
-from jaxgan.training.manifest import FORMAT_VERSION, Manifest
+from jaxgan.io import files
+from jaxgan.training.workdir.manifest import FORMAT_VERSION, Manifest
 from tests import runs
 from tests.data import samples
 from tests.formats.make import FOLDER, STEPS

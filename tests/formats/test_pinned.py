@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jaxgan
-from jaxgan.data.decoding import Preprocess
-from jaxgan.training.manifest import FORMAT_VERSION
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.training.workdir.manifest import FORMAT_VERSION
 from tests.data import samples
 from tests.formats import pins
 from tests.formats.make import FOLDER

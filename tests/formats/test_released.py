@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import jaxgan
-from jaxgan import files
+from jaxgan.io import files
 from jaxgan.tasks.registry import TASKS
-from jaxgan.training.checkpoints import Checkpoints
-from jaxgan.training.manifest import FORMAT_VERSION, Manifest
+from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir.manifest import FORMAT_VERSION, Manifest
 from tests import runs
 from tests.formats.make import FOLDER, STEPS, outputs
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxgan.metrics.cache import cached_summary
+from jaxgan.metrics.generative.cache import cached_summary
 
 SUMMARY = {"score": np.array(2.0), "kept": np.arange(12, dtype=np.float32).reshape(3, 4).T}
 

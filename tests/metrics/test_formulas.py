@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from jaxgan.devices import Devices
-from jaxgan.metrics import manifold, wasserstein
-from jaxgan.metrics.distances import Gaussian, frechet_distance, kernel_distance
-from jaxgan.metrics.streaming import InceptionScore, Moments, RandomRows
+from jaxgan.metrics.generative import manifold, wasserstein
+from jaxgan.metrics.generative.distances import Gaussian, frechet_distance, kernel_distance
+from jaxgan.metrics.generative.streaming import InceptionScore, Moments, RandomRows
 
 GOLDEN = pathlib.Path(__file__).parents[1] / "golden"
 TFGAN = dict(np.load(GOLDEN / "metrics.npz"))

@@ -13,12 +13,12 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.sources import open_source
 from jaxgan.devices import Devices
-from jaxgan.metrics.measure import Encoder
-from jaxgan.metrics.networks import Network
-from jaxgan.metrics.scorer import Scorer
+from jaxgan.metrics.generative.measure import Encoder
+from jaxgan.metrics.generative.networks import Network
+from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import scoring
 from tests.metrics import seeded
 
@@ -37,7 +37,7 @@ def one_layer(settings, devices):
 def scores(real, devices):
     settings = scoring.defaults()
     settings.batch_size = 8
-    with mock.patch("jaxgan.metrics.scorer.load_network", one_layer):
+    with mock.patch("jaxgan.metrics.generative.scorer.load_network", one_layer):
         scorer = Scorer(settings, open_source(real), Preprocess(8, 3), devices)
     samples = np.float32(seeded.images(16, 8, seed=1)) / 127.5 - 1
     return scorer.score(map(devices.scatter, np.split(samples, 2)), 13).scalars

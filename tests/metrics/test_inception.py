@@ -11,15 +11,16 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgan.data import download
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.metrics import inception_weights
-from jaxgan.metrics.feature_scores import FeatureScores
-from jaxgan.metrics.networks import load_network
-from jaxgan.models.inception import resize_like_tf1
+from jaxgan.io import download
+from jaxgan.metrics.generative.feature_scores import FeatureScores
+from jaxgan.metrics.generative.networks import load_network
+from jaxgan.models.vision.inception import resize_like_tf1
+from jaxgan.pretrained import inception_weights
 from jaxgan.settings import scoring
-from tests.metrics import seeded, torch_writer
+from tests.metrics import seeded
+from tests.pretrained import torch_writer
 
 GOLDEN = dict(np.load(pathlib.Path(__file__).parents[1] / "golden/inception.npz"))
 

@@ -2,11 +2,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data.images.decoding import Preprocess
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.metrics.neighbours import nearest
-from jaxgan.metrics.networks import load_network
+from jaxgan.metrics.generative.neighbours import nearest
+from jaxgan.metrics.generative.networks import load_network
 from jaxgan.settings import scoring
 from tests.metrics import seeded
 

@@ -10,16 +10,16 @@ import safetensors.numpy
 from ml_collections import ConfigDict
 from PIL import ImageFilter
 
-from jaxgan import pictures
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.sources import open_source
 from jaxgan.devices import Devices
+from jaxgan.display import pictures
 from jaxgan.errors import UserError
-from jaxgan.metrics import cache as cache_module
-from jaxgan.metrics.networks import load_network
-from jaxgan.metrics.scorer import Scorer
-from jaxgan.metrics.wasserstein import SlicedWasserstein
+from jaxgan.metrics.generative import cache as cache_module
+from jaxgan.metrics.generative.networks import load_network
+from jaxgan.metrics.generative.scorer import Scorer
+from jaxgan.metrics.generative.wasserstein import SlicedWasserstein
 from jaxgan.settings import scoring
 from tests.metrics import seeded
 

@@ -8,8 +8,8 @@ import pytest
 
 from jaxgan.devices import Devices
 from jaxgan.selftest import checkpoint, checks, layers, run, trials
-from jaxgan.training import chips
-from jaxgan.training.checkpoints import Checkpoints
+from jaxgan.training.cluster import chips
+from jaxgan.training.workdir.checkpoints import Checkpoints
 from tests.training.processes import Trainer, two_hosts
 
 pytestmark = pytest.mark.lengthy

@@ -1,7 +1,7 @@
 """The `jaxgan` command, with the taps of the dilated form's upsampling convolution mirrored."""
 
 from jaxgan.cli import commands
-from jaxgan.models import folding
+from jaxgan.models.conv import folding
 
 if __name__ == "__main__":
     spread = folding._spread

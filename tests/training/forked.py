@@ -15,7 +15,11 @@ from tests.data import samples
 from tests.training.processes import Watched
 
 _PRELOADED = ["tests.training.impatient", "jaxgan.training.run", "clu.metric_writers"]
-_PRELOADED += ["jaxgan.tasks.gan.task", "jaxgan.data.records", "jaxgan.metrics.scorer"]
+_PRELOADED += [
+    "jaxgan.tasks.gan.task",
+    "jaxgan.data.records.opening",
+    "jaxgan.metrics.generative.scorer",
+]
 _SMALL_GAN = {"data.source": "gs://bucket/records", "batch_size": 8, "model.z_dim": 8}
 _SMALL_GAN |= {"model.options.hidden": 8, "penalty.r1": 0.0, "penalty.r2": 0.0}
 _SMALL_GAN |= {"eval.samples": 32, "eval.real_samples": 32, "eval.batch_size": 32}

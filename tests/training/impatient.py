@@ -10,12 +10,12 @@ import os
 from orbax.checkpoint._src.serialization import tensorstore_utils
 
 import jaxgan.main
-from jaxgan.data import record_shuffle
-from jaxgan.training import claim
+from jaxgan.data.records import shuffling
+from jaxgan.training.workdir import locking
 
 os.environ["JAXGAN_RETRY_SECONDS"] = "0.01"
-record_shuffle.SMALL_BYTES, record_shuffle.SPAN_BYTES = 0, 20_000
-claim.BEAT_SECONDS, claim.LAPSE_SECONDS = 0.5, 2.0
+shuffling.SMALL_BYTES, shuffling.SPAN_BYTES = 0, 20_000
+locking.BEAT_SECONDS, locking.LAPSE_SECONDS = 0.5, 2.0
 for context in (tensorstore_utils._BASE_TS_CONTEXT, tensorstore_utils._DEFAULT_OCDBT_TS_CONTEXT):
     context["gcs_request_retries"] = {"max_retries": 4, "initial_delay": "1ms", "max_delay": "5ms"}
 

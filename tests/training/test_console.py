@@ -12,9 +12,10 @@ import hypothesis
 import pytest
 from hypothesis import strategies
 
-from jaxgan import files, printable, progress
-from jaxgan.cli import export
+from jaxgan.cli.subcommands import export
+from jaxgan.display import printable, progress
 from jaxgan.errors import Diverged, Unavailable
+from jaxgan.io import files
 from jaxgan.tasks.language.task import LanguageTask
 from tests import runs
 
@@ -135,7 +136,7 @@ def test_importing_changes_nothing_until_initialize():
     code = """
 import os, warnings
 before = dict(os.environ)
-import jaxgan.cli.commands, jaxgan.data.decoding
+import jaxgan.cli.commands, jaxgan.data.images.decoding
 assert dict(os.environ) == before and "bomb" not in str(warnings.filters).lower()
 from jaxgan import environment
 environment._DEBIAN_CERTIFICATES = "/nowhere"

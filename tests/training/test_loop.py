@@ -18,7 +18,8 @@ import jaxgan
 from jaxgan.tasks.base import Report
 from jaxgan.tasks.language.corpus import TrainingText
 from jaxgan.tasks.language.task import LanguageTask
-from jaxgan.training import chips, program
+from jaxgan.training import program
+from jaxgan.training.cluster import chips
 from tests import runs
 
 

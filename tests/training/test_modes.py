@@ -9,7 +9,7 @@ import jaxgan
 from jaxgan.tasks.base import Evaluator, Report
 from jaxgan.tasks.language.task import LanguageTask
 from jaxgan.training import evaluation
-from jaxgan.training.checkpoints import Checkpoints
+from jaxgan.training.workdir.checkpoints import Checkpoints
 from tests import runs
 
 

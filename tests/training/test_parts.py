@@ -12,12 +12,11 @@ import pytest
 from etils import epath
 
 import jaxgan
-from jaxgan import files
-from jaxgan.data import storage_errors
 from jaxgan.errors import Unavailable
-from jaxgan.training import arrays, claim
-from jaxgan.training.checkpoints import Checkpoints
-from jaxgan.training.feed import Feed
+from jaxgan.io import files, storage_errors
+from jaxgan.training.prefetch import Feed
+from jaxgan.training.workdir import arrays, locking
+from jaxgan.training.workdir.checkpoints import Checkpoints
 from tests import runs
 
 NO_DNS = (
@@ -29,7 +28,7 @@ NO_DNS = (
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     monkeypatch.setenv("JAXGAN_RETRY_SECONDS", "0")
-    monkeypatch.setattr(claim, "BEAT_SECONDS", 0.01)
+    monkeypatch.setattr(locking, "BEAT_SECONDS", 0.01)
 
 
 def take(batches, count):
@@ -103,8 +102,8 @@ def test_a_trainer_that_lost_its_lock_saves_nothing_and_leaves_the_new_lock(tmp_
         return "the other"
 
     monkeypatch.setattr(files, "write_bytes", write_and_lose)
-    monkeypatch.setattr(claim, "_describe", describe)
-    with claim._heartbeat(workdir) as check, Checkpoints(workdir, 1, check) as checkpoints:
+    monkeypatch.setattr(locking, "_describe", describe)
+    with locking._heartbeat(workdir) as check, Checkpoints(workdir, 1, check) as checkpoints:
         assert reads.acquire(timeout=60)
     for call in (checkpoints.check, lambda: checkpoints.save(1, {"x": np.ones(2)})):
         with pytest.raises(jaxgan.UserError, match=r"Another trainer \(the other\)"):

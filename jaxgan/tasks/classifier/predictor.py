@@ -10,11 +10,11 @@ import numpy as np
 
 from jaxgan import interruption
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.decoding import Preprocess
+from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices, Tree
-from jaxgan.models.backbones import Classifier
-from jaxgan.progress import progress_bar
+from jaxgan.display.progress import progress_bar
+from jaxgan.models.vision.backbones import Classifier
 from jaxgan.tasks.base import Weights
 
 

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from etils import epath
 
-from jaxgan import files
-from jaxgan.data import outputs
-from jaxgan.data.folders import FileReader
+from jaxgan.data.images.folders import FileReader
 from jaxgan.data.sources import ImageSource
 from jaxgan.errors import UserError
+from jaxgan.io import files, outputs
 from jaxgan.tasks.classifier.model import ClassifierModel
 
 _log = logging.getLogger(__name__)

@@ -13,10 +13,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan import user_code
-from jaxgan.data.timm_weights import load_timm
 from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
-from jaxgan.models.backbones import Classifier
+from jaxgan.models.vision.backbones import Classifier
+from jaxgan.pretrained.timm_weights import load_timm
 from jaxgan.registry import BACKBONES
 from jaxgan.settings.classifier import FREEZE, weights_source
 from jaxgan.tasks import base, descriptions, modules, schedules

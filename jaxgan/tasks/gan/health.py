@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from jaxgan.models import spectral
+from jaxgan.models.gan import spectral
 from jaxgan.tasks.base import Report, State
 from jaxgan.tasks.gan.model import GanModel
 from jaxgan.tasks.player import Player

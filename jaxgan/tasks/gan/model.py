@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from jaxgan import pictures
+from jaxgan.display import pictures
 from jaxgan.errors import UserError
-from jaxgan.models.gan import Generator
+from jaxgan.models.gan.sagan import Generator
 from jaxgan.tasks.base import Samples as Samples
 from jaxgan.tasks.base import Signature
 from jaxgan.tasks.image_task import Classes as Classes

@@ -11,10 +11,10 @@ from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.models import folding
-from jaxgan.models.gan import Critic, Generator
-from jaxgan.models.gan_layers import Style
-from jaxgan.models.plain_gan import PlainCritic, PlainGenerator
+from jaxgan.models.conv import folding
+from jaxgan.models.gan.layers import Style
+from jaxgan.models.gan.plain import PlainCritic, PlainGenerator
+from jaxgan.models.gan.sagan import Critic, Generator
 from jaxgan.registry import GANS
 from jaxgan.tasks import modules
 

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from jaxgan.data import sources
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.metrics.scorer import Scorer
+from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.tasks import descriptions, modules, schedules
 from jaxgan.tasks.base import (
     Evaluator,
@@ -26,8 +26,8 @@ from jaxgan.tasks.base import (
     Update,
     Weights,
 )
-from jaxgan.tasks.gan import health, sheets, warm_start
-from jaxgan.tasks.gan.average import with_standing_statistics
+from jaxgan.tasks.gan import grids, health, warm_start
+from jaxgan.tasks.gan.ema import with_standing_statistics
 from jaxgan.tasks.gan.history import initial_history
 from jaxgan.tasks.gan.model import GanModel
 from jaxgan.tasks.gan.networks import build_networks, build_optimizer
@@ -175,9 +175,9 @@ class GanTask(ImageTask):
 
     def preview(self, weights: Weights) -> Report:
         model = self.model(weights)
-        labels = np.repeat(sheets.default_rows(model), _PREVIEW_COLUMNS)
+        labels = np.repeat(grids.default_rows(model), _PREVIEW_COLUMNS)
         labels = np.resize(labels, self.config.preview_size or len(labels))
-        return Report(pictures={"samples": sheets.Sheet(model, labels, _PREVIEW_COLUMNS).samples()})
+        return Report(pictures={"samples": grids.Sheet(model, labels, _PREVIEW_COLUMNS).samples()})
 
     def diagnose(self, state: State, step: int) -> Report:
         return health.diagnose(self.model(state["average"].variables), state, step)

@@ -15,7 +15,7 @@ from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Batch, Metrics, Rates, State
 from jaxgan.tasks.gan import history
 from jaxgan.tasks.gan.augment import mirror
-from jaxgan.tasks.gan.average import follow
+from jaxgan.tasks.gan.ema import follow
 from jaxgan.tasks.gan.networks import build_optimizer
 from jaxgan.tasks.gan.objective import Labelled, Objective, Verdict
 from jaxgan.tasks.player import Player

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data.text import Text, name_characters, read_text, training_windows
+from jaxgan.data.text.tokens import Text, name_characters, read_text, training_windows
 from jaxgan.errors import UserError
 from jaxgan.tasks.base import Batch, Facts
 

@@ -11,10 +11,10 @@ import optax
 from ml_collections import ConfigDict
 
 from jaxgan import interruption
-from jaxgan.data.text import evaluation_windows
+from jaxgan.data.text.tokens import evaluation_windows
 from jaxgan.devices import Devices
+from jaxgan.display.progress import progress_bar
 from jaxgan.models.lstm import CharLSTM
-from jaxgan.progress import progress_bar
 from jaxgan.tasks.base import Batch, Metrics, Report, Weights
 
 

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgan.data.text import OPENING, name_characters
-from jaxgan.data.text_files import normalize
+from jaxgan.data.text.text_files import normalize
+from jaxgan.data.text.tokens import OPENING, name_characters
 from jaxgan.errors import UserError
 from jaxgan.models.lstm import CharLSTM, Memory
 from jaxgan.settings.language import MAX_SAMPLE_LENGTH

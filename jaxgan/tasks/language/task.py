@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-from jaxgan.data.text import OPENING
+from jaxgan.data.text.tokens import OPENING
 from jaxgan.devices import Devices, Tree
 from jaxgan.models.lstm import CharLSTM
 from jaxgan.tasks import schedules

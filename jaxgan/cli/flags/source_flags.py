@@ -1,0 +1,55 @@
+"""The flags that say how to read a source, for commands that have no config."""
+
+import argparse
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from jaxgan.cli.flags.config_flags import boolean
+from jaxgan.settings import images
+
+_HELP = {
+    "data_dir": "where tfds:NAME was prepared",
+    "split": "which split to read; by default the training one, or for `pack` all of them",
+    "channels": "1 for grey, 3 for colour; by default as the images are",
+    "resize": "antialias, or tfgan for TF-GAN's own crop and resize",
+    "skip_bad_images": "report and leave out images that cannot be decoded",
+    "use_labels": "False to ignore labels and class folders",
+    "num_classes": "how many classes there are; by default as the data says",
+    "first_label": "0 or 1: the label of the first class",
+    "class_names_file": "a file with a class name on each line",
+    "image_feature": "the feature of a record that holds the image",
+    "label_features": "the feature that holds the label, or several 0/1 features, with commas",
+    "id_feature": "the feature that holds the id",
+    "image_shape": "HEIGHTxWIDTHxCHANNELS of records that hold bare pixels",
+    "pixel_range": "BLACK:WHITE of pixels that are not bytes",
+    "index_dir": "a folder in which hosts share the index of the records",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", help="a folder of images, TFRecords, an .npz file, a TFDS folder or tfds:NAME"
+    )
+    defaults = images.defaults(source="", image_size=1)
+    group = parser.add_argument_group(
+        "reading the source", "Each can also be spelt as in training: --config.data.KEY=VALUE."
+    )
+    for key, words in _HELP.items():
+        default = defaults[key]
+        for flag, shown in ((key, words), (f"config.data.{key}", argparse.SUPPRESS)):
+            action = group.add_argument(f"--{flag}", dest=key, default=default, help=shown)
+            action.type, action.metavar = type(default), "VALUE"
+            if isinstance(default, bool):
+                action.type, action.nargs, action.const = boolean, "?", True
+
+
+def data_keys(args: argparse.Namespace) -> dict[str, Any]:
+    return {key: getattr(args, key) for key in _HELP}
+
+
+def data_config(args: argparse.Namespace, image_size: int) -> ConfigDict:
+    data = images.defaults(source=args.source, image_size=image_size)
+    data.update(data_keys(args))
+    images.check(ConfigDict({"data": data}))
+    return data

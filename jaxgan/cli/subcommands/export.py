@@ -1,0 +1,25 @@
+"""Write a trained model, without its optimiser, for use elsewhere."""
+
+import argparse
+
+from jaxgan.cli.flags import host_flags
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a workdir or an exported folder")
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    parser.add_argument(
+        "--format",
+        choices=("safetensors", "stablehlo", "saved_model"),
+        type=lambda name: {"savedmodel": "saved_model"}.get(name.lower(), name.lower()),
+        default="safetensors",
+        help="stablehlo and saved_model add a program that runs without jaxgan",
+    )
+    parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+
+
+def run(args: argparse.Namespace) -> None:
+    host_flags.stay_on_cpu()
+    from jaxgan.api.models import export
+
+    export(args.model, args.out, args.format, step=args.step)

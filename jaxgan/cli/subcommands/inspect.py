@@ -1,0 +1,75 @@
+"""Say what a source of images holds, and what is wrong with it."""
+
+import argparse
+import json
+from typing import Any
+
+from jaxgan.cli.flags import source_flags
+from jaxgan.display import printable
+from jaxgan.errors import UserError
+
+_LINES_SHOWN = 20
+_SPEED = (
+    "{images_per_second:,.0f} images a second at {image_size} px with the {resize} resize, "
+    "on {threads} threads"
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument("--out", default="", help="write a preview grid to this .png file")
+    parser.add_argument(
+        "--image_size", type=int, help="the side of preview images (96), or of timed ones (128)"
+    )
+    parser.add_argument(
+        "--limit", type=int, default=0, help="decode only this many images, evenly spread"
+    )
+    parser.add_argument(
+        "--speed", action="store_true", help="measure the images a second that this host can supply"
+    )
+    source_flags.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from jaxgan.api.sources import inspect
+
+    flags = {flag: getattr(args, flag) for flag in ("out", "image_size", "limit", "speed")}
+    report = inspect(args.source, **flags, **source_flags.data_keys(args))
+    print(json.dumps(report, indent=2) if args.json else _in_words(report))
+    any_good = len(report["problems"]) < report["checked"]
+    if report["problems"] and not (args.skip_bad_images and any_good):
+        raise UserError(
+            f"{len(report['problems']):,} of {report['checked']:,} images cannot be read. "
+            f"{report['problems'][0]}\n"
+            "Mend them, or leave them out with --config.data.skip_bad_images=True."
+        )
+
+
+def _in_words(report: dict[str, Any]) -> str:
+    classes = [
+        f"{name} ({count:,})"
+        for name, count in zip(report["classes"], report["class_counts"], strict=True)
+    ]
+    kind = ", several for each image" if report["multi_label"] else ""
+    sizes = dict.fromkeys("x".join(map(str, size)) for size in report["sizes"].values())
+    rows = {
+        "Source": [report["source"]],
+        "Layout": [report["layout"]],
+        "Split": [report["split"]] if report["split"] else [],
+        "Examples": [f"{report['examples']:,}, of which {report['checked']:,} were decoded"],
+        "Classes": [f"{len(classes):,}{kind}", *classes] if classes else ["none"],
+        "Sizes": [" to ".join(sizes)] if sizes else [],
+        "Formats": [f"{name} ({count:,})" for name, count in report["formats"].items()],
+        "Colour": ["grey" if report["channels"] == 1 else f"RGB, with {report['grey']:,} grey"],
+        "Speed": [_SPEED.format(**report["speed"])] if "speed" in report else [],
+        "Warnings": report["warnings"],
+        "Problems": report["problems"] or ["none"],
+    }
+    lines = []
+    for title, entries in rows.items():
+        hidden = len(entries) - _LINES_SHOWN
+        shown = entries[:_LINES_SHOWN] + [f"and {hidden:,} more; --json lists all"] * (hidden > 0)
+        lines += [
+            f"{'' if row else title:10}{printable.name(entry)}" for row, entry in enumerate(shown)
+        ]
+    return "\n".join(lines)

@@ -1,0 +1,92 @@
+"""Draw images from a GAN, text from a character LSTM, or either from a task of your own."""
+
+import argparse
+import logging
+from typing import TYPE_CHECKING, Any
+
+from jaxgan.cli.flags import host_flags
+from jaxgan.errors import UserError
+
+if TYPE_CHECKING:
+    from jaxgan.tasks.gan.model import GanModel
+
+_log = logging.getLogger(__name__)
+
+_IMAGE_FLAGS = ("view", "classes", "per_class", "count", "truncation", "source")
+_TEXT_FLAGS = ("prompt", "length", "temperature", "top_k")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a workdir or an exported folder")
+    parser.add_argument(
+        "--out", help="a .png grid, a .gif or .webp animation, an .npz file, or a folder for PNGs"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+    images = parser.add_argument_group("images")
+    images.add_argument("--per_class", type=int, metavar="N", help="images of each class")
+    images.add_argument("--count", type=int, metavar="N", help="images in all")
+    images.add_argument(
+        "--classes", type=lambda text: text.split(","), metavar="A,B", help="names or numbers"
+    )
+    images.add_argument(
+        "--truncation", type=float, metavar="T", help="cut the noise off at T deviations"
+    )
+    images.add_argument(
+        "--view",
+        choices=("real", "neighbours", "attention", "progress"),
+        help="a .png of samples beside real images, beside their nearest training images, or with "
+        "their attention maps; or an animation of the run's progress",
+    )
+    images.add_argument("--source", help="the real images; by default the training data")
+    text = parser.add_argument_group("text")
+    text.add_argument("--prompt", metavar="TEXT")
+    text.add_argument("--length", type=int, metavar="N", help="characters to add")
+    text.add_argument("--temperature", type=float, metavar="T")
+    text.add_argument("--top_k", type=int, metavar="K", help="draw among the K likeliest")
+    host_flags.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    host_flags.join_hosts(args)
+    from jaxgan.exports.loading import load
+    from jaxgan.exports.own_samples import write_own_samples
+    from jaxgan.tasks.gan.model import GanModel
+    from jaxgan.tasks.language.model import LanguageModel
+    from jaxgan.training.program import keep_compilations
+
+    keep_compilations()
+    model = load(args.model, args.step)
+    if isinstance(model, GanModel):
+        _refuse(args, _TEXT_FLAGS, "a GAN")
+        _draw_images(model, args)
+    elif isinstance(model, LanguageModel):
+        _refuse(args, _IMAGE_FLAGS, "a character LSTM")
+        write_own_samples(model, args.out, _given(args, ("seed", *_TEXT_FLAGS)))
+    elif model.task.config.task == "classifier":
+        raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")
+    else:
+        write_own_samples(model, args.out, _given(args, ("seed", *_IMAGE_FLAGS, *_TEXT_FLAGS)))
+
+
+def _draw_images(model: "GanModel", args: argparse.Namespace) -> None:
+    from jaxgan.exports import sample_files
+
+    if not args.out:
+        raise UserError("Say where the images go, such as --out grid.png.")
+    if args.view == "progress":
+        sample_files.check_destination(args.out, model)
+        sample_files.write_progress(args.model, args.out)
+    else:
+        request = sample_files.Request(seed=args.seed, **_given(args, _IMAGE_FLAGS))
+        sample_files.write_samples(model, args.out, request)
+    _log.info("Wrote %s.", args.out)
+
+
+def _given(args: argparse.Namespace, flags: tuple[str, ...]) -> dict[str, Any]:
+    return {flag: getattr(args, flag) for flag in flags if getattr(args, flag) is not None}
+
+
+def _refuse(args: argparse.Namespace, flags: tuple[str, ...], kind: str) -> None:
+    for flag in _given(args, flags):
+        raise UserError(f"{args.model} is {kind}, for which --{flag} has no meaning.")

@@ -1,0 +1,91 @@
+"""Check this machine's devices against known results, and time SAGAN's step on them."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from typing import TYPE_CHECKING
+
+from jaxgan.cli.flags import host_flags
+
+if TYPE_CHECKING:
+    from jaxgan.selftest.run import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument(
+        "--scratch",
+        metavar="DIR",
+        help="where to try a checkpoint, local or gs://; several hosts need one that they share",
+    )
+    host_flags.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    host_flags.join_hosts(args)
+    from jaxgan.selftest.run import selftest
+    from jaxgan.training.cluster import hosts
+
+    report = selftest(args.scratch)
+    if hosts.is_first():
+        print(json.dumps(dataclasses.asdict(report)) if args.json else _describe(report))
+    if not report.passed:
+        sys.exit(1)
+
+
+def _describe(report: "Report") -> str:
+    sections = (_machine(report), _checks(report), _speeds(report), _verdict(report))
+    return "\n\n".join("\n".join(line.rstrip() for line in lines) for lines in sections if lines)
+
+
+def _machine(report: "Report") -> list[str]:
+    hosts = f"{report.host_count} host{'s' * (report.host_count > 1)}"
+    rows = {
+        "Devices": f"{report.device_count} x {report.device_kind} on {hosts}",
+        "System": report.system,
+        "Versions": ", ".join(f"{name} {version}" for name, version in report.versions.items()),
+        "Environment": " ".join(f"{name}={value!r}" for name, value in report.environment.items()),
+    }
+    return [f"{name:13}{text}" for name, text in rows.items() if text]
+
+
+def _checks(report: "Report") -> list[str]:
+    def number(value: float | None) -> str:
+        return "-" if value is None else f"{value:.1e}" if value else "0"
+
+    return [f"{'Check':36}{'Result':9}{'Error':9}{'Bound':9}Where or why"] + [
+        f"{check.name:36}{check.status.replace('failed', 'FAILED'):9}"
+        f"{number(check.error):9}{number(check.bound):9}{check.detail}"
+        for check in report.checks
+    ]
+
+
+def _speeds(report: "Report") -> list[str]:
+    if not report.timings:
+        return []
+    size, peak = report.timed_size, report.peak
+    source = "as published" if peak.source == "published" else "measured on a matrix product"
+    lines = [
+        f"SAGAN at {size.image_size} px, width {size.width}, batch {size.batch_size}, "
+        f"in {report.timed_dtype}{', simplified to compile quickly' * size.quick}.",
+        f"A device's peak is {peak.flops_per_device / 1e12:,.4g} TFLOP/s, {source}.",
+        f"{'Form':10}{'ms a step (range)':28}{'Images/s':>10}{'GFLOP a step':>14}{'Of peak':>9}",
+    ]
+    for timing in report.timings:
+        low, high = (1e3 * seconds for seconds in timing.seconds_range)
+        span = f"{1e3 * timing.seconds_per_step:,.1f} ({low:,.1f} to {high:,.1f})"
+        lines.append(
+            f"{timing.form:10}{span:28}{timing.images_per_second:10,.0f}"
+            f"{timing.flops_per_step / 1e9:14,.1f}{timing.share_of_peak:9.0%}"
+        )
+    quickest, default = report.quickest_form, report.default_form
+    usual = "It is the default here." if quickest == default else f"The default here is {default}."
+    return [*lines, f"The quickest at this size is --config.folding={quickest}. {usual}"]
+
+
+def _verdict(report: "Report") -> list[str]:
+    statuses = [check.status for check in report.checks]
+    counts = ", ".join(f"{statuses.count(each)} {each}" for each in ("passed", "failed", "skipped"))
+    verdict = "The self-test passed" if report.passed else "The self-test FAILED"
+    return [f"{verdict} in {report.seconds:.0f} s. Checks: {counts}."]

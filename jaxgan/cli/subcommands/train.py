@@ -1,0 +1,117 @@
+"""Train a model, or evaluate a run. The same command again resumes."""
+
+import argparse
+import contextlib
+import logging
+import math
+import pathlib
+import shlex
+
+from ml_collections import ConfigDict
+
+from jaxgan.cli.flags import config_flags, host_flags, tfgan_flags
+from jaxgan.errors import UserError
+from jaxgan.settings import loading
+
+_log = logging.getLogger(__name__)
+
+_NEXT = {
+    "gan": "Pictures are in {folder}/samples. Next, try\n"
+    "  jaxgan sample {quoted} --out grid.png\n"
+    "  jaxgan sample {quoted} --out walk.gif",
+    "language": "Texts are in {folder}/samples. Next, try\n  jaxgan sample {quoted}",
+    "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
+}
+_OWN_PHOTOS = "  jaxgan train --config=configs/few_images.py:quick --config.data.source=YOUR_PHOTOS"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", metavar="FILE.py[:VARIANT]", help="such as configs/sagan.py:quick"
+    )
+    parser.add_argument(
+        "--workdir", "--model_dir", metavar="DIR", help="local or gs://; by default under runs/"
+    )
+    parser.add_argument("--mode", choices=loading.MODES, default="train_and_eval")
+    parser.add_argument(
+        "--allow_changes",
+        action="store_true",
+        help="resume although settings or data have changed, if the checkpoint still fits",
+    )
+    parser.add_argument(
+        "--check", action="store_true", help="only look for mistakes in config, data and workdir"
+    )
+    parser.add_argument(
+        "--eval_timeout",
+        "--continuous_eval_timeout_secs",
+        type=_at_least_zero,
+        default=3600,
+        metavar="SECONDS",
+        help="how long continuous_eval waits for a new checkpoint",
+    )
+    parser.add_argument(
+        "--price_per_hour",
+        type=_price,
+        default=0,
+        metavar="P",
+        help="for all the machines, so that each progress line can say what the rest will cost",
+    )
+    config_flags.accept_overrides(parser)
+    host_flags.add_arguments(parser)
+    tfgan_flags.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.config and not tfgan_flags.any_given(args):
+        raise UserError("Name a config, such as --config=configs/sagan.py:quick.")
+    name = args.config or "configs/sagan.py"
+    config = loading.load_config(name, tfgan_flags.as_overrides(args) | args.overrides)
+    workdir = args.workdir or _default_workdir(name)
+    if args.check:
+        _check(config, workdir, args)
+        return
+    from jaxgan.training.cluster import allocator
+
+    allocator.dispatch_on_main_thread()
+    host_flags.join_hosts(args)
+    from jaxgan.training.run import train
+
+    train(
+        config,
+        workdir,
+        args.mode,
+        allow_changes=args.allow_changes,
+        eval_timeout=args.eval_timeout,
+        price_per_hour=args.price_per_hour,
+    )
+    if args.mode.startswith("train"):
+        advice = _NEXT.get(config.task, "Done.")
+        _log.info(advice.format(folder=workdir, quoted=shlex.quote(workdir)))
+        if config.task == "gan" and config.data.source.startswith("builtin:"):
+            _log.info(_OWN_PHOTOS)
+
+
+def _check(config: ConfigDict, workdir: str, args: argparse.Namespace) -> None:
+    host_flags.stay_on_cpu()
+    from jaxgan.training.run import check
+
+    check(config, workdir, args.mode, allow_changes=args.allow_changes)
+    _log.info("Found no mistake in the config, the data or %s.", workdir)
+
+
+def _default_workdir(name: str) -> str:
+    file, variant = loading.split_name(name)
+    return "runs/" + "_".join(filter(None, [pathlib.Path(file).stem, variant]))
+
+
+def _price(text: str) -> float:
+    if math.isinf(price := _at_least_zero(text)):
+        raise argparse.ArgumentTypeError("it must be finite")
+    return price
+
+
+def _at_least_zero(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise argparse.ArgumentTypeError("it must be a number, and at least 0")

@@ -1,0 +1,207 @@
+"""Images held in memory: arrays, an .npz file, the packaged sample, or a decoded source."""
+
+import contextlib
+import contextvars
+import hashlib
+import io
+import os
+import pathlib
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxgan.data import labels, order, parallel
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.image_source import ImageSource
+from jaxgan.errors import UserError
+from jaxgan.io import storage
+from jaxgan.io.files import is_remote
+from jaxgan.settings import images as settings
+
+Arrays = Mapping[str, Any] | np.ndarray  # "images", "labels" and "class_names"; or only images.
+Source = str | os.PathLike[str] | Arrays
+
+_KEYS = ("images", "labels", "class_names")
+_given = contextvars.ContextVar[dict[str, dict[str, np.ndarray]]]("given")
+_BUILTIN = {"fashion_mnist": pathlib.Path(__file__).parent / "fashion_mnist" / "sample.npz"}
+_MOST_PREPROCESSED_BYTES = 2**30
+
+
+class ArrayReader:
+    def __init__(self, name: str, images: np.ndarray) -> None:
+        self._name = name
+        self._images = images
+
+    def read(self, positions: np.ndarray) -> Iterator[np.ndarray]:
+        return map(self._images.__getitem__, positions)
+
+    def batches(
+        self,
+        positions: np.ndarray,
+        windows: Iterable[np.ndarray],
+        preprocess: Preprocess,
+        rows: int,
+        window_size: int,
+    ) -> Iterator[np.ndarray]:
+        return parallel.map_ahead(
+            lambda indices: _preprocessed(self._images[positions[indices]], preprocess),
+            order.regroup(windows, rows),
+            threads=parallel.cpu_threads(),
+            ahead=0 if self._images.shape[1:] == preprocess.shape else parallel.cpu_threads(),
+        )
+
+    def id(self, position: int) -> str:
+        return str(position)
+
+    def describe(self, position: int) -> str:
+        return f"Image {position} of {self._name}"
+
+    def preprocessed(self, preprocess: Preprocess) -> "ArrayReader":
+        """With all the images ready to train on, unless they would take too much memory."""
+        if len(self._images) * np.prod(preprocess.shape) > _MOST_PREPROCESSED_BYTES:
+            return self
+        return ArrayReader(self._name, _preprocessed(self._images, preprocess))
+
+
+def _preprocessed(images: np.ndarray, preprocess: Preprocess) -> np.ndarray:
+    if images.shape[1:] == preprocess.shape:
+        return images
+    return np.fromiter(map(preprocess, images), (np.uint8, preprocess.shape), len(images))
+
+
+def open_builtin(name: str, data: ConfigDict) -> ImageSource:
+    if name not in _BUILTIN:
+        known = ", ".join(f"builtin:{each}" for each in _BUILTIN)
+        raise UserError(f"There is no source builtin:{name}. The package holds: {known}.")
+    return open_npz(str(_BUILTIN[name]), data, name=f"builtin:{name}")
+
+
+@contextlib.contextmanager
+def as_source(argument: str, given: Any) -> Iterator[str]:
+    """A string that names `given` as a source. For arrays, it holds only within the block."""
+    if isinstance(given, str | os.PathLike):
+        yield os.fspath(given)
+        return
+    token = _given.set(_given.get({}) | {argument: _as_arrays(argument, given)})
+    try:
+        yield f"arrays:{argument}"
+    finally:
+        _given.reset(token)
+
+
+def _as_arrays(argument: str, given: Any) -> dict[str, np.ndarray]:
+    named = given if isinstance(given, Mapping) else {"images": given}
+    named = {key: value for key, value in named.items() if value is not None}
+    if set(named) not in [set(_KEYS[:count]) for count in (1, 2, 3)]:
+        raise UserError(
+            f"`{argument}` has the keys {list(named)}. It must have 'images', and may have "
+            "'labels', and with those 'class_names'."
+        )
+    arrays = {}
+    for key, value in named.items():
+        with contextlib.suppress(ValueError):  # Rows of unequal length.
+            array = np.asarray(value)  # pandas gives strings as objects.
+            arrays[key] = np.asarray(array.tolist()) if array.dtype == object else array
+        if key not in arrays or arrays[key].dtype == object or not arrays[key].ndim:
+            raise UserError(
+                f"The {key} in `{argument}` do not make one array. Give "
+                "{'images': ..., 'labels': ...}, with all images of one size."
+            )
+    return arrays
+
+
+def open_given(argument: str, data: ConfigDict) -> ImageSource:
+    if argument not in (given := _given.get({})):
+        raise UserError(
+            f"This run got its images from Python, as `{argument}=`, and a workdir does not keep "
+            "them. Pass them again, or name a source that holds them."
+        )
+    return _open(given[argument], data, f"arrays:{argument}")
+
+
+def open_npz(path: str, data: ConfigDict, name: str) -> ImageSource:
+    return _open(_load(path), data, name)
+
+
+def _open(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> ImageSource:
+    images = arrays["images"]
+    if images.ndim == 3:
+        images = images[..., None]
+    if images.ndim != 4 or images.shape[-1] > 4 or not images.size:
+        raise UserError(
+            f"`images` in {name} has the shape {arrays['images'].shape}. Save one or more images "
+            "as [count, height, width] or [count, height, width, channels]."
+        )
+    images = np.ascontiguousarray(to_bytes(images, data, name))
+    digest = hashlib.sha256(repr(images.shape).encode())
+    digest.update(images.data)
+    return ImageSource(
+        name=name,
+        layout="NumPy arrays",
+        reader=ArrayReader(name, images),
+        positions=np.arange(len(images)),
+        classes=_classes(arrays, data, name) if data.use_labels else labels.Classes(),
+        digest=digest.hexdigest(),
+    )
+
+
+def to_bytes(pixels: np.ndarray, data: ConfigDict, source: str) -> np.ndarray:
+    """Pixels as uint8. The range of any other type is never guessed."""
+    limits = settings.pixel_range(data)
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind not in "biuf" or not np.isfinite(pixels).all():
+        raise UserError(f"{source} has pixels that are not finite numbers. Save them as uint8.")
+    low, high = float(pixels.min()), float(pixels.max())
+    if limits:
+        black, white = limits
+        slack = (white - black) / 255
+        if black - slack <= low and high <= white + slack:
+            scaled = (pixels.astype(np.float32) - black) * (255 / (white - black))
+            return np.rint(scaled).clip(0, 255).astype(np.uint8)
+    raise UserError(
+        f"{source} has {pixels.dtype} pixels from {low:g} to {high:g}. Give the values of black "
+        "and white, as in --config.data.pixel_range=-1:1."
+    )
+
+
+def _load(path: str) -> dict[str, np.ndarray]:
+    head = storage.read(path, 64)
+    if not head.startswith(b"PK"):
+        problem = storage.placeholder_problem(head) or "is not an archive from numpy.savez"
+        raise UserError(f"{path} {problem}.")
+    try:
+        with np.load(io.BytesIO(storage.read(path)) if is_remote(path) else path) as archive:
+            if "images" not in archive:
+                raise UserError(
+                    f"{path} holds {labels.listed(archive.files) or 'nothing'}, but no `images`. "
+                    "Save it with numpy.savez(path, images=..., labels=...)."
+                )
+            return {key: archive[key] for key in _KEYS if key in archive}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise UserError(
+            f"{path} is cut off, damaged or holds Python objects ({error}). "
+            "Save it again as plain arrays."
+        ) from error
+
+
+def _classes(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> labels.Classes:
+    if "labels" not in arrays:
+        return labels.Classes()
+    stored, count = arrays["labels"], len(arrays["images"])
+    if stored.shape[:1] != (count,) or stored.ndim > 2:
+        raise UserError(f"{name} has {count} images, but `labels` has the shape {stored.shape}.")
+    if stored.dtype.kind in "US":
+        return labels.from_names(stored.astype(str).reshape(count).tolist(), data, name)
+    if not np.isfinite(stored).all() or (stored != stored.astype(np.int64)).any():
+        raise UserError(f"`labels` in {name} must be whole numbers or class names.")
+    stored = stored.astype(np.int64)
+    names = tuple(arrays["class_names"].astype(str).tolist()) if "class_names" in arrays else ()
+    if stored.size > count:
+        return labels.from_flags(stored, names, data, name).simplified()
+    known = labels.Names(names, first_label=0 if names else -1)
+    return labels.from_numbers(stored.reshape(count), known, data, name, texts={})

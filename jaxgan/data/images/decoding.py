@@ -1,0 +1,214 @@
+"""From an image file's bytes to the picture a viewer shows, cropped and resized."""
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import io
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from jaxgan.data.images import plain_png, quick_jpeg
+from jaxgan.data.images.quick_jpeg import MAX_PIXELS
+from jaxgan.io import storage
+
+# An encoded file, or uint8 HWC pixels.
+Stored = bytes | np.ndarray
+
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF")
+_GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
+
+
+class Format(enum.IntEnum):
+    """The kinds of file that need no more than a plain decoder."""
+
+    OTHER = 0
+    JPEG = 1
+    PNG = 2
+    PLAIN_PNG = 3
+
+
+class BadImage(Exception):
+    """What is wrong with an image, worded to follow its name."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocess:
+    """Takes the central square of an image, resized to uint8 [size, size, channels]."""
+
+    size: int
+    channels: int
+    resize: str = "antialias"
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.size, self.size, self.channels
+
+    def __call__(self, stored: Stored) -> np.ndarray:
+        pixels = self._by_shortcut(stored) if isinstance(stored, bytes) else None
+        return self._with_pillow(open_image(stored)) if pixels is None else pixels
+
+    def _by_shortcut(self, content: bytes) -> np.ndarray | None:
+        if not content.startswith(b"\xff\xd8"):
+            return plain_png.decode(content, self.shape)
+        if self.resize == "antialias" and self.channels == 3 and _is_upright_srgb(content):
+            return quick_jpeg.central_square(content, self.size, self.resize)
+        return None
+
+    def _with_pillow(self, image: Image.Image) -> np.ndarray:
+        antialias = self.resize == "antialias"
+        # With room to spare, so that the crop and the filter still have detail to work with.
+        image = load(image, smallest_side=2 * self.size if antialias else 0)
+        mode = "L" if self.channels == 1 else "RGB"
+        if image.mode != mode:
+            image = image.convert(mode)
+        if image.size == (self.size, self.size):
+            pixels = np.asarray(image)
+        elif antialias:
+            side = min(image.size)
+            left, top = (image.width - side + 1) // 2, (image.height - side + 1) // 2
+            square = image.crop((left, top, left + side, top + side))
+            pixels = np.asarray(square.resize((self.size, self.size), Image.Resampling.BICUBIC))
+        else:
+            whole = np.atleast_3d(np.asarray(image))
+            pixels = np.rint(tfgan_resize(whole, self.size)).astype(np.uint8)
+        return pixels.reshape(self.shape)
+
+
+def tfgan_resize(pixels: np.ndarray, size: int) -> np.ndarray:
+    """TF-GAN's central crop and bilinear resize, with aligned corners and no antialiasing."""
+    side = min(pixels.shape[:2])
+    for axis in (0, 1):
+        offset = (pixels.shape[axis] - side + 1) // 2
+        places = offset + np.linspace(0, side - 1, size)
+        weight = (places % 1).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+        before = pixels.take(np.floor(places).astype(int), axis).astype(np.float32)
+        after = pixels.take(np.ceil(places).astype(int), axis)
+        pixels = before + (after - before) * weight
+    return pixels
+
+
+def open_image(stored: Stored) -> Image.Image:
+    """Reads the header only. The content decides the format, never the name."""
+    if isinstance(stored, np.ndarray):
+        return Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)
+    too_large = f"has more than the limit of {MAX_PIXELS:,} pixels. Scale it down"
+    try:
+        image = Image.open(io.BytesIO(stored), formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise BadImage(too_large) from error
+    except UnidentifiedImageError as error:
+        unknown = f"is damaged, or is none of {', '.join(_FORMATS)}. Convert or replace it"
+        raise BadImage(storage.placeholder_problem(stored) or unknown) from error
+    except Exception as error:  # Pillow's parsers raise many kinds on damaged files.
+        raise _damaged(error) from error
+    if image.width * image.height > MAX_PIXELS:
+        raise BadImage(too_large)
+    return image
+
+
+def header(content: bytes) -> tuple[Format, int, int, int]:
+    """Format, height, width and channels of a whole, upright, opaque, 8-bit sRGB or grey file.
+
+    For any other file, all four are 0.
+    """
+    unusual = Format.OTHER, 0, 0, 0
+    try:
+        image = open_image(content)
+    except BadImage:
+        return unusual
+    if image.format == "JPEG":
+        plain = content.endswith(b"\xff\xd9") and not _is_turned(image)
+    elif image.format == "PNG":  # Its EXIF data may follow the pixels. Byte 24 is its bit depth.
+        plain = content[24] == 8 and b"eXIf" not in content and "loop" not in image.info
+    else:
+        return unusual
+    plain = plain and image.mode in ("L", "RGB") and max(image.size) < 2**16
+    if not plain or image.has_transparency_data or _colour_transform(image):
+        return unusual
+    shape = image.height, image.width, len(image.mode)
+    is_plain_png = plain_png.decode(content, shape) is not None
+    return Format.PLAIN_PNG if is_plain_png else Format[image.format], *shape
+
+
+def is_grey(image: Image.Image) -> bool:
+    return image.mode in _GREY_MODES
+
+
+def load(image: Image.Image, smallest_side: int = 0) -> Image.Image:
+    """Decodes to upright "L" or "RGB"; a JPEG at the least scale that keeps `smallest_side`."""
+    try:
+        if smallest_side:
+            image.draft(None, (smallest_side, smallest_side))
+        image.load()
+        if _is_turned(image):
+            with contextlib.suppress(Exception):  # After turning, it rewrites all the EXIF data.
+                ImageOps.exif_transpose(image, in_place=True)
+        return _on_white(_in_srgb(_in_eight_bits(image)))
+    except Exception as error:
+        raise _damaged(error) from error
+
+
+def _is_upright_srgb(jpeg: bytes) -> bool:
+    if quick_jpeg.has_no_metadata(jpeg):
+        return True
+    image = open_image(jpeg)
+    return not _is_turned(image) and _colour_transform(image) is None
+
+
+def _damaged(error: Exception) -> BadImage:
+    return BadImage(f"is damaged or cut off ({error}). Replace it")
+
+
+def _is_turned(image: Image.Image) -> bool:
+    """Pillow turns a TIFF as it loads; viewers show a photo with broken EXIF data as stored."""
+    with contextlib.suppress(Exception):
+        return "exif" in image.info and 2 <= image.getexif()[ExifTags.Base.Orientation] <= 8
+    return False
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey images where it should scale them."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.asarray(image, np.float32)
+    scaled = values * 255 if image.mode == "F" else values / 257
+    if "transparency" in image.info:
+        scaled[values == image.info["transparency"]] = 255
+    return Image.fromarray(np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8))
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    transform = _colour_transform(image)
+    return transform.apply(image) if transform else image
+
+
+def _colour_transform(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
+    profile = image.info.get("icc_profile")
+    if profile and image.mode in ("RGB", "RGBA", "CMYK") and "transparency" not in image.info:
+        return _transform_to_srgb(profile, image.mode)
+    return None
+
+
+@functools.lru_cache(maxsize=64)
+def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is sRGB already, or broken, which viewers ignore too."""
+    try:
+        embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if "sRGB" in ImageCms.getProfileDescription(embedded):
+            return None
+        result = "RGB" if mode == "CMYK" else mode
+        shared_by_threads = ImageCms.Flags.NOCACHE
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(embedded, srgb, mode, result, flags=shared_by_threads)
+    except (OSError, ImageCms.PyCMSError):
+        return None
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    mode = "L" if is_grey(image) else "RGB"
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)

@@ -1,0 +1,149 @@
+"""What every kind of image data looks like once it is open."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from jaxgan.data import pack_metadata, parallel
+from jaxgan.data.images.decoding import BadImage, Preprocess, Stored
+from jaxgan.data.labels import Classes
+from jaxgan.data.order import Shuffle
+from jaxgan.errors import UserError
+
+Result = TypeVar("Result")
+
+_IMAGES_PER_TASK = 16
+
+
+class Reader(Protocol):
+    """Random access to stored images, by their position in the files."""
+
+    def read(self, positions: np.ndarray) -> Iterable[Stored]:
+        """The images as they are stored, for looking at them one by one."""
+        ...
+
+    def batches(
+        self,
+        positions: np.ndarray,
+        windows: Iterable[np.ndarray],
+        preprocess: Preprocess,
+        rows: int,
+        window_size: int,
+    ) -> Iterator[np.ndarray]:
+        """Preprocessed images, `rows` at a time. `windows` holds indices into `positions`."""
+        ...
+
+    def id(self, position: int) -> str: ...
+
+    def describe(self, position: int) -> str:
+        """Where a user finds this image."""
+        ...
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ImageSource:
+    name: str
+    layout: str  # How the images are stored, in words.
+    reader: Reader
+    positions: np.ndarray  # Of each example, for the reader.
+    classes: Classes
+    digest: str  # Of the stored content.
+    split: str = ""
+    splits: tuple[str, ...] = ()  # All that the data set has.
+    shuffle: Shuffle = Shuffle()  # noqa: RUF009 (It is frozen.)
+    costly_to_read: bool = False  # If so, only a sample is checked before training.
+    packed: pack_metadata.Note | None = None
+    channels: int = 3
+    id_name: str = "id"
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """int32 [examples], or [examples, classes] of 0 and 1; None if unlabelled."""
+        return self.classes.labels
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes.names
+
+    @property
+    def multi_label(self) -> bool:
+        return self.labels is not None and self.labels.ndim == 2
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Identifies the examples and their labels, wherever they are kept."""
+        digest = hashlib.sha256(self.digest.encode())
+        digest.update(self.positions.astype("<i8").tobytes())
+        if self.labels is not None:
+            digest.update(self.labels.astype("<i4").tobytes())
+        return digest.hexdigest()[:32]
+
+    def resize_at(self, size: int, configured: str) -> str:
+        """The resize that makes this source's pixels. A pack of that size has had its own."""
+        return self.packed.resize if self.packed and self.packed.image_size == size else configured
+
+    def ids(self) -> list[str]:
+        return [self.reader.id(position) for position in self.positions.tolist()]
+
+    def subset(self, indices: Sequence[int] | np.ndarray) -> "ImageSource":
+        chosen = np.asarray(indices, np.int64)
+        labels = None if self.labels is None else self.labels[chosen]
+        classes = dataclasses.replace(self.classes, labels=labels)
+        return dataclasses.replace(self, positions=self.positions[chosen], classes=classes)
+
+    def with_classes(self, names: Sequence[str]) -> "ImageSource":
+        """Renumbered to a model's classes. Refuses a source with classes that the model lacks."""
+        return dataclasses.replace(self, classes=self.classes.renumbered(tuple(names), self.name))
+
+    def map(
+        self,
+        function: Callable[[Stored], Result],
+        indices: np.ndarray,
+        on_bad_image: Callable[[str], Result] | None = None,
+    ) -> Iterator[Result]:
+        """`function` of each of these examples as it is stored, in order, computed in threads.
+
+        A bad image is a UserError, unless `on_bad_image` makes a result from the complaint.
+        """
+
+        def apply(position: int, stored: Stored) -> Result:
+            try:
+                return function(stored)
+            except BadImage as error:
+                complaint = f"{self.reader.describe(position)} {error}."
+                if on_bad_image:
+                    return on_bad_image(complaint)
+                raise refusal(complaint) from error
+
+        positions = self.positions[indices]
+        examples = zip(positions.tolist(), self.reader.read(positions), strict=True)
+        tasks = iter(lambda: list(itertools.islice(examples, _IMAGES_PER_TASK)), [])
+        threads = parallel.cpu_threads()
+        for results in parallel.map_ahead(
+            lambda task: [apply(*example) for example in task],
+            tasks,
+            threads=threads,
+            ahead=4 * threads,
+        ):
+            yield from results
+
+
+def refusal(complaint: str) -> UserError:
+    return UserError(
+        f"{complaint}\n`jaxgan inspect` lists all such images, and "
+        "--config.data.skip_bad_images=True leaves them out."
+    )
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` indices, evenly spaced over `range(count)`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

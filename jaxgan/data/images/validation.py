@@ -1,0 +1,98 @@
+"""Decoding a source's images to learn what they are, and which are bad."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import pathlib
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxgan.data.images import decoding
+from jaxgan.data.images.arrays import ArrayReader
+from jaxgan.data.images.folders import FileReader
+from jaxgan.data.images.image_source import ImageSource, refusal, spread
+from jaxgan.display.progress import progress_bar
+from jaxgan.errors import UserError
+from jaxgan.io import files
+
+_log = logging.getLogger(__name__)
+
+_MOST_CHECKED_IN_FULL = 5000
+_IMAGES_SAMPLED = 64
+_COMPLAINTS_SHOWN = 10
+
+
+class Facts(NamedTuple):
+    format: str
+    width: int
+    height: int
+    grey: bool
+
+
+def examine(source: ImageSource, indices: np.ndarray) -> list[Facts | str]:
+    """For each of these examples, what it is or what is wrong with it."""
+    results = source.map(_facts, indices, on_bad_image=str)
+    with progress_bar("Checking images", len(indices), "image", iterable=results) as checked:
+        return list(checked)
+
+
+def checked(source: ImageSource, skip_bad_images: bool) -> ImageSource:
+    """With `channels` set, and bad images refused or left out. A large source is only sampled."""
+    in_full = skip_bad_images or (
+        len(source) <= _MOST_CHECKED_IN_FULL and not source.costly_to_read
+    )
+    if in_full and not isinstance(source.reader, ArrayReader):
+        bad, grey = _examine_all(source)
+    else:
+        bad, grey = _summary(source, spread(len(source), _IMAGES_SAMPLED))
+    source = dataclasses.replace(source, channels=1 if grey else 3)
+    if not bad:
+        return source
+    complaints = list(bad.values())
+    if not skip_bad_images:
+        raise refusal(complaints[0])
+    if len(bad) == len(source):
+        raise UserError(f"No image in {source.name} can be read. {complaints[0]}")
+    _log.warning(
+        "Skipping %d of the %d images in %s; %s lists them all.\n  %s",
+        *(len(bad), len(source), source.name, _report_path(source)),
+        "\n  ".join(complaints[:_COMPLAINTS_SHOWN]),
+    )
+    good = source.subset(np.setdiff1d(np.arange(len(source)), list(bad)))
+    return dataclasses.replace(good, warnings=(*source.warnings, *complaints))
+
+
+def _summary(source: ImageSource, indices: np.ndarray) -> tuple[dict[int, str], bool]:
+    """The complaints by example, and whether all the other images are grey."""
+    results = dict(zip(indices.tolist(), examine(source, indices), strict=True))
+    bad = {index: result for index, result in results.items() if isinstance(result, str)}
+    return bad, all(result.grey for result in results.values() if isinstance(result, Facts))
+
+
+def _examine_all(source: ImageSource) -> tuple[dict[int, str], bool]:
+    """Remembered, so that a restart tries only the bad images again."""
+    path = _report_path(source)
+    try:
+        report = json.loads(path.read_bytes())
+        suspects, grey_so_far = np.array(list(report["bad"]), np.int64), report["grey"]
+    except (OSError, ValueError, KeyError):
+        suspects, grey_so_far = np.arange(len(source)), True
+    bad, grey = _summary(source, suspects)
+    files.write_json(path, {"bad": bad, "grey": grey and grey_so_far})
+    return bad, grey and grey_so_far
+
+
+def _report_path(source: ImageSource) -> pathlib.Path:
+    # A folder's fingerprint covers the content of only some of its files.
+    stamps = source.reader.stamps_digest if isinstance(source.reader, FileReader) else ""
+    key = hashlib.sha256(repr((source.fingerprint, stamps)).encode()).hexdigest()[:32]
+    return files.cache_folder("checked-images") / f"{key}.json"
+
+
+def _facts(stored: decoding.Stored) -> Facts | str:
+    image = decoding.open_image(stored)
+    facts = Facts(image.format or "pixels", image.width, image.height, decoding.is_grey(image))
+    decoding.load(image, smallest_side=1)
+    return facts

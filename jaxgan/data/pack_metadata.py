@@ -1,0 +1,54 @@
+"""The note that `jaxgan pack` writes before anything else, and marks finished after all else."""
+
+import dataclasses
+import posixpath
+
+from jaxgan.errors import UserError
+from jaxgan.io import files, storage
+
+FILE = "jaxgan_pack.json"
+FORMAT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Note:
+    image_size: int
+    resize: str
+    class_names: list[str]  # Exact, whereas TFDS's own list needs them distinct and on one line.
+    named: bool  # False if the names are only the source's label numbers.
+    source_fingerprint: str
+
+
+def write(folder: str, note: Note, *, finished: bool) -> None:
+    content = {"format": FORMAT, "finished": finished, **dataclasses.asdict(note)}
+    files.write_json(posixpath.join(folder, FILE), content)
+
+
+def read(folder: str) -> Note | None:
+    """None if `folder` is not a pack. Refuses one that is unfinished, or from a newer jaxgan."""
+    if not storage.exists(path := posixpath.join(folder, FILE)):
+        return None
+    content = storage.read_json(path)
+    try:
+        if content["format"] > FORMAT:
+            raise UserError(
+                f"{folder} was packed in format {content['format']}, and this jaxgan reads up to "
+                f"{FORMAT}. Upgrade jaxgan, or pack the images again."
+            )
+        if not content["finished"]:
+            raise UserError(f"Packing {folder} did not finish. Run the same `jaxgan pack` again.")
+        return Note(*(content[field.name] for field in dataclasses.fields(Note)))
+    except (KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged. Copy it again, or pack the images again.") from error
+
+
+def check_destination(folder: str) -> None:
+    """Only a new or empty folder, or one that holds an unfinished pack, may be written to."""
+    if not storage.exists(folder):
+        return
+    if not storage.is_folder(folder):
+        raise UserError(f"{folder} is a file. Give --out a new folder.")
+    path = posixpath.join(folder, FILE)
+    unfinished = storage.exists(path) and storage.read_json(path).get("finished") is False
+    if storage.children(folder) and not unfinished:
+        raise UserError(f"{folder} is not empty. Remove it, or give --out a new folder.")

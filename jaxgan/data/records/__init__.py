@@ -1,0 +1,1 @@
+"""TFRecord, ArrayRecord and TFDS files: their layout, index, shuffle and reading."""

@@ -1,0 +1,235 @@
+"""Opening TFRecord and ArrayRecord files as a source of images."""
+
+import collections
+import dataclasses
+import hashlib
+import itertools
+import math
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxgan.data import labels, pack_metadata, parallel, splits
+from jaxgan.data.images.image_source import ImageSource, spread
+from jaxgan.data.records import containers, layouts, shuffling, tfds_folders
+from jaxgan.data.records.containers import RecordFile
+from jaxgan.data.records.indexing import Index, Indexer
+from jaxgan.data.records.layouts import Layout
+from jaxgan.data.records.reader import RecordReader
+from jaxgan.errors import UserError
+from jaxgan.io import storage
+from jaxgan.io.files import is_remote
+
+Shards = Sequence[tuple[RecordFile, Index]]
+
+_RECORDS_SAMPLED = 32
+_NAMES_FILE = re.compile(r"(label\.|image)?(labels|classes|class_names|synsets)(\.txt)?", re.I)
+
+
+def open_files(
+    name: str, root: str, files: Sequence[str], data: ConfigDict, request: splits.Request
+) -> ImageSource:
+    """`files` are paths below `root`."""
+    pack_metadata.read(root)  # Refuses the files of an unfinished pack.
+    by_split = collections.defaultdict(list)
+    for file in sorted(files):
+        by_split[splits.named_in(file)].append(file)
+    if "" in by_split and len(by_split) > 1:
+        raise UserError(
+            f"Some record files in {name} are named after a split, but not {by_split[''][0]}. "
+            "Choose the files with a glob."
+        )
+    present = tuple(sorted(by_split.keys() - {""}))
+    split = request.choose(present, name)
+    paths = [posixpath.join(root, file) for file in by_split[split]]
+    folders = sorted({posixpath.dirname(path) for path in paths})
+    if len({re.sub(r"(?<!\d)(\d+)x\1(?!\d)", "", each) for each in folders}) < len(folders):
+        raise UserError(
+            f"{name} seems to hold the same images at several sizes. "
+            f"Name one folder: {labels.listed(folders, 4)}."
+        )
+    all_paths, paths = paths, _sampled(paths, request)
+    layout, shards = _index(name, paths, data)
+    known = _names_beside(folders[0]) if layout.labels else labels.Names()
+    source = _source(name, layout, shards, _classes(name, layout, shards, known, data), data)
+    warnings = (*source.warnings, *_doubts(name, paths, all_paths, shards))
+    return dataclasses.replace(source, split=split, splits=present, warnings=warnings)
+
+
+def open_tfds(
+    name: str, split: tfds_folders.Split, data: ConfigDict, request: splits.Request
+) -> ImageSource:
+    label = split.label_feature if split.image_feature or split.label_feature else None
+    paths = _sampled(split.paths, request)
+    layout, shards = _index(name, paths, data, split.image_feature, label)
+    found = {file.path: len(index) for file, index in shards}
+    for path, count in zip(split.paths, split.counts, strict=True):
+        if path in paths and found.get(path, 0) != count:
+            raise UserError(
+                f"{path} has {found.get(path, 0):,} records, but {tfds_folders.INFO_FILE} says "
+                f"{count:,}. The file is cut off or from another version: copy it again."
+            )
+    known, in_lists = split.names, split.multi_label
+    if len(layout.labels) == 1 and layout.labels[0] != split.label_feature:
+        folder = posixpath.dirname(split.paths[0])
+        listed = tfds_folders.class_names(folder, storage.children(folder), *layout.labels)
+        known, in_lists = labels.Names(listed, 0), False
+    classes = _classes(name, layout, shards, known, data, in_lists)
+    source = _source(name, layout, shards, classes, data)
+    warnings, pack = (*source.warnings, *_sampling_note(paths, split.paths)), split.pack
+    maker = f"packed at {pack.image_size} px by the {pack.resize} resize" if pack else "TFDS"
+    if pack and pack.image_size < data.image_size:
+        warnings += (f"{name} was {maker}, so its images are enlarged to {data.image_size} px.",)
+    # The first release went by data.resize alone, and its runs' scores must stay comparable.
+    known_resize = pack and data.input_version != 1
+    return dataclasses.replace(
+        source,
+        split=split.name,
+        splits=split.all_names,
+        packed=pack if known_resize else None,
+        layout=f"{maker}, {source.layout}",
+        warnings=warnings,
+    )
+
+
+def _sampled(paths: list[str], request: splits.Request) -> list[str]:
+    """Evenly spread files that hold about `request.most_bytes`."""
+    if not request.most_bytes:
+        return paths
+    count = math.ceil(request.most_bytes / max(storage.stamp(paths[0]).size, 1))
+    return [paths[number] for number in spread(len(paths), count)]
+
+
+def _sampling_note(paths: Sequence[str], all_paths: Sequence[str]) -> Iterator[str]:
+    if len(paths) < len(all_paths):
+        yield f"Only {len(paths):,} of the {len(all_paths):,} files were opened and counted."
+
+
+def _index(
+    name: str, paths: Sequence[str], data: ConfigDict, image: str = "", label: str | None = None
+) -> tuple[Layout, Shards]:
+    remote = is_remote(paths[0])
+    found = parallel.map_ahead(storage.stamp, paths, threads=32 if remote else 1, ahead=len(paths))
+    stamps = {path: stamp for path, stamp in zip(paths, found, strict=True) if stamp.size}
+    if not stamps:
+        raise UserError(f"{paths[0]} is empty. Copy or write it again.")
+    large = sum(stamp.size for stamp in stamps.values()) >= shuffling.SMALL_BYTES
+    first = containers.open_file(*next(iter(stamps.items())))
+    sample = itertools.islice(first.records(buffer_bytes=2**18), _RECORDS_SAMPLED)
+    features = [layouts.parse(record, first.path) for record in sample]
+    if not features:
+        raise UserError(f"{first.path} holds no records. Remove it, or write it again.")
+    layout = layouts.detect(features, data, first.path, image, label)
+    shared = data.index_dir and storage.absolute(data.index_dir)
+    if remote and large and not shared:
+        shared = f"{posixpath.dirname(paths[0])}/.jaxgan-index"
+    shards = Indexer(layout, shared, data.input_version).index_all(stamps)
+    if len({file.container == "ArrayRecord" for file, _ in shards}) > 1:
+        raise UserError(f"{name} mixes TFRecord and ArrayRecord files. Choose one with a glob.")
+    return layout, shards
+
+
+def _source(
+    name: str, layout: Layout, shards: Shards, classes: labels.Classes, data: ConfigDict
+) -> ImageSource:
+    checksums = np.concatenate([index.checksums for _, index in shards])
+    size = sum(int(index.offsets[-1]) for _, index in shards)
+    remote = any(is_remote(file.seekable) for file, _ in shards)
+    shuffle, fits_memory, warnings = shuffling.choose(
+        name, len(checksums), size, classes.labels, remote, data.input_version
+    )
+    if remote and not fits_memory and os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB") != "0":
+        waste = (
+            f"TensorFlow is set to fetch a whole block for every read from {name}. Call "
+            "jaxgan.initialize(), or set GCS_READ_CACHE_BLOCK_SIZE_MB=0, before importing it."
+        )
+        if not shuffle.span_length:
+            raise UserError(waste)
+        warnings += (waste,)
+    container = shards[0][0].container
+    kind = f"{container.lower()} TFRecord" if container in ("GZIP", "ZLIB") else container
+    return ImageSource(
+        name=name,
+        layout=f"{len(shards):,} {kind} file{'s' * (len(shards) > 1)}; {layout}",
+        reader=RecordReader(shards, layout, data, fits_memory),
+        positions=np.arange(len(checksums)),
+        classes=classes,
+        digest=hashlib.sha256(checksums.tobytes()).hexdigest(),
+        id_name=layout.id if layout.id and "/" not in layout.id else "id",
+        shuffle=shuffle,
+        costly_to_read=remote and size > shuffling.SMALL_BYTES and data.input_version != 1,
+        warnings=warnings,
+    )
+
+
+def _classes(
+    name: str,
+    layout: Layout,
+    shards: Shards,
+    known: labels.Names,
+    data: ConfigDict,
+    in_lists: bool = False,
+) -> labels.Classes:
+    filled = [index.labels for _, index in shards if index.labels.size]
+    if not filled:
+        return labels.Classes()
+    stored = np.concatenate(filled)
+    counts = np.concatenate([index.label_counts for _, index in shards])
+    if stored.dtype.kind == "f":
+        if not np.isfinite(stored).all() or (stored % 1).any():
+            raise UserError(f"The labels in {name} must be whole numbers or class names.")
+        stored = stored.astype(np.int64)
+    numeric, width = stored.dtype.kind == "i", int(counts[0])
+    is_table = numeric and (counts == width).all()
+    if len(layout.labels) > 1:
+        if not is_table or width != len(layout.labels):
+            raise UserError(f"Each label feature of {name} must hold a single 0 or 1.")
+        return labels.from_flags(stored.reshape(-1, width), layout.labels, data, name)
+    if is_table and width > 1 and not in_lists and np.isin(stored, (0, 1)).all():
+        return labels.from_flags(stored.reshape(-1, width), known.names, data, name).simplified()
+    if numeric:
+        texts = {
+            int(label): text.decode(errors="replace")
+            for _, index in shards
+            for label, text in zip(index.text_labels, index.texts, strict=True)
+        }
+        classes = labels.from_numbers(stored, known, data, name, texts)
+    else:
+        classes = labels.from_names([each.decode(errors="replace") for each in stored], data, name)
+    if classes.labels is None or ((counts == 1).all() and not in_lists):
+        return classes
+    if counts.max() == 1 and not in_lists:
+        raise UserError(f"Record {counts.argmin():,} of {name} has no label, though others do.")
+    flags = np.zeros((len(counts), len(classes.names)), np.int32)
+    flags[np.repeat(np.arange(len(counts)), counts), classes.labels] = 1
+    return dataclasses.replace(classes, labels=flags)
+
+
+def _names_beside(folder: str) -> labels.Names:
+    """From a list of classes in the records' folder or, if that is a split's, the one above."""
+    in_split = splits.named_in(posixpath.basename(folder))
+    for place in [folder, storage.parent(folder)] if in_split else [folder]:
+        if found := [each for each in storage.children(place) if _NAMES_FILE.fullmatch(each)]:
+            return labels.read_names(posixpath.join(place, found[0]))
+    return labels.Names()
+
+
+def _doubts(
+    name: str, paths: Sequence[str], all_paths: Sequence[str], shards: Shards
+) -> Iterator[str]:
+    """What the files' names promise and their contents do not bear out."""
+    counts = {file.path: len(index) for file, index in shards}
+    totals = {int(match[1]) for path in paths if (match := re.search(r"\d-of-(\d+)[^/]*$", path))}
+    yield from _sampling_note(paths, all_paths)
+    if len(totals) == 1 and len(all_paths) < max(totals):
+        yield f"{name} has only {len(all_paths)} of the {max(totals)} files that their names count."
+    for path in paths:
+        promised = re.search(r"\d+x\d+-(\d+)\.tfrec$", path)
+        if path not in counts:
+            yield f"{path} is empty."
+        elif promised and int(promised[1]) != counts[path]:
+            yield f"{path} has {counts[path]:,} records, not the {promised[1]} in its name."

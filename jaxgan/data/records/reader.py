@@ -1,0 +1,181 @@
+"""Reading the images of indexed record files."""
+
+import functools
+import math
+import zlib
+from collections.abc import Generator, Iterable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+from ml_collections import ConfigDict
+
+from jaxgan.data import order, pipeline
+from jaxgan.data.images import arrays, decoders
+from jaxgan.data.images.decoding import Preprocess, Stored
+from jaxgan.data.pipeline import Window
+from jaxgan.data.records import layouts
+from jaxgan.data.records.containers import RecordFile
+from jaxgan.data.records.indexing import Index
+from jaxgan.data.records.layouts import Layout
+from jaxgan.data.records.spans import Spans
+from jaxgan.errors import UserError
+from jaxgan.io import storage
+from jaxgan.io.files import is_remote
+
+_PIECE_BYTES = 24 * 2**20  # How much is read at a time where the order leaves that open.
+_MOST_PIECE_RECORDS = 1024
+_PREFETCHED_BYTES = 384 * 2**20  # From a bucket: sixteen spans at once.
+_MOST_PREFETCHED_WINDOWS = 8
+_UNREADABLE = (tf.errors.DataLossError, tf.errors.NotFoundError, tf.errors.InvalidArgumentError)
+
+
+class RecordReader:
+    def __init__(
+        self,
+        shards: Sequence[tuple[RecordFile, Index]],
+        layout: Layout,
+        data: ConfigDict,
+        fits_memory: bool,
+    ) -> None:
+        """If the records fit the memory, shuffled reading fetches them once and keeps them."""
+        self._shards, self._layout, self._data = shards, layout, data
+        self._fits_memory = fits_memory
+        self._spans = Spans(shards)
+        self._remote = any(is_remote(file.seekable) for file, _ in shards)
+        self._count = sum(len(index) for _, index in shards)
+        self.record_bytes = sum(int(index.offsets[-1]) for _, index in shards) / self._count
+
+    def id(self, position: int) -> str:
+        _, index, number = self._locate(position)
+        if self._layout.id:
+            return index.ids[number].decode(errors="backslashreplace")
+        return str(position)
+
+    def describe(self, position: int) -> str:
+        file, _, number = self._locate(position)
+        known_as = f" ({self.id(position)})" if self._layout.id else ""
+        return f"Record {number}{known_as} of {file.path}"
+
+    def read(self, positions: np.ndarray) -> Iterator[Stored]:
+        return map(self._image, positions.tolist(), self._records(positions))
+
+    def batches(
+        self,
+        positions: np.ndarray,
+        windows: Iterable[np.ndarray],
+        preprocess: Preprocess,
+        rows: int,
+        window_size: int,
+    ) -> Generator[np.ndarray, None, None]:
+        chosen = decoders.choose(self._spans.headers, preprocess, self._data.input_version)
+        decode = decoders.for_records(preprocess, self._image, self._layout.image)
+        kept = self._all_records if window_size and self._fits_memory else None
+
+        def read(window: Window) -> tuple[tf.Tensor, Window]:
+            if kept is not None:
+                return kept, window | {"place": window["position"]}
+            records, window = self._fetch(window)
+            # Pillow gets a record that has changed, since on that way `_image` names it.
+            unchanged = tf.gather(pipeline.hashes(records), window["place"]) == window["hash"]
+            decoder = tf.where(unchanged, window["decoder"], decoders.Decoder.PILLOW)
+            return records, window | {"decoder": decoder}
+
+        planned, ahead = self._plan(positions, windows, window_size if kept is None else 0)
+        planned = (window | {"decoder": chosen[window["position"]]} for window in planned)
+        return pipeline.batches(planned, read, decode, rows=rows, ahead=ahead)
+
+    def _plan(
+        self, positions: np.ndarray, windows: Iterable[np.ndarray], window_size: int
+    ) -> tuple[Iterator[Window], int]:
+        """What to read, and how many windows of it at once."""
+        piece = int(np.clip(_PIECE_BYTES // self.record_bytes, 1, _MOST_PIECE_RECORDS))
+        # Cutting a window up saves memory, but would multiply the requests to a bucket.
+        if not self._remote or window_size < piece:
+            windows, window_size = order.regroup(windows, piece), piece
+        affordable = _PREFETCHED_BYTES // (window_size * self.record_bytes)
+        ahead = int(np.clip(affordable, 1, _MOST_PREFETCHED_WINDOWS if self._remote else 2))
+        return (self._spans.window(each, positions[each]) for each in windows), ahead
+
+    def _fetch(self, window: Window) -> tuple[tf.Tensor, Window]:
+        if self._shards[0][0].container == "ArrayRecord":
+            records = tf.numpy_function(self._array_records, [window["position"]], tf.string)
+            records.set_shape([None])
+            return records, window | {"place": tf.range(tf.size(records, tf.int64))}
+        return pipeline.read_spans(window["path"], window["span"], self._remote), window
+
+    def _array_records(self, positions: np.ndarray) -> np.ndarray:
+        records = np.empty(len(positions), object)
+        shards, numbers = self._spans.locate(positions)
+        for shard in np.unique(shards):
+            file, _ = self._shards[shard]
+            records[shards == shard] = file.array_records(numbers[shards == shard].tolist())
+        return records
+
+    @functools.cached_property
+    def _all_records(self) -> tf.Tensor:
+        return tf.constant(list(self._records(np.arange(self._count))))
+
+    def _records(self, positions: np.ndarray) -> Iterator[bytes]:
+        """Whole records, each checked against the index."""
+        if not len(positions):
+            return
+        planned, ahead = self._plan(np.arange(self._count), [positions], 0)
+        found = pipeline.batches(planned, self._fetch, pipeline.undecoded, rows=1, ahead=ahead)
+        exists = functools.cache(storage.exists)
+        for done, position in enumerate(positions.tolist()):
+            try:
+                (record,) = next(found)
+            except tf.errors.FailedPreconditionError as error:
+                # Any refusal looks like this if its text is longer than what was asked for.
+                for each in positions[done : done + _MOST_PIECE_RECORDS].tolist():
+                    if not exists(self._locate(each)[0].seekable):
+                        raise self._changed(each) from error
+                raise
+            except _UNREADABLE as error:
+                raise self._changed(self._first_unreadable(positions[done:])) from error
+            yield self._verified(position, record)
+
+    def _first_unreadable(self, positions: np.ndarray) -> int:
+        """TensorFlow's errors name no record, so this reads them singly until one fails."""
+        singles = [self._spans.window(each, each) for each in positions[:_MOST_PIECE_RECORDS, None]]
+        spans = tuple(np.concatenate([each[key] for each in singles]) for key in ("path", "span"))
+        records = iter(tf.data.Dataset.from_tensor_slices(spans).flat_map(pipeline.read_span))
+        for single in singles:
+            try:
+                if pipeline.hashes(next(records)) == single["hash"][0]:
+                    continue
+            except (*_UNREADABLE, tf.errors.FailedPreconditionError, StopIteration):
+                pass
+            return int(single["position"][0])
+        return int(positions[0])  # The damage is in a left-out record that lies close by.
+
+    def _locate(self, position: int) -> tuple[RecordFile, Index, int]:
+        shard, number = self._spans.locate(np.array(position))
+        return *self._shards[int(shard)], int(number)
+
+    def _changed(self, position: int) -> UserError:
+        return UserError(
+            f"{self.describe(position)} has changed or gone since the file was opened. "
+            "Let any writing finish, or copy the file again, and then run the same command."
+        )
+
+    def _verified(self, position: int, record: bytes) -> bytes:
+        _, index, number = self._locate(position)
+        if zlib.crc32(record) != index.checksums[number]:
+            raise self._changed(position)
+        return record
+
+    def _image(self, position: int, record: bytes) -> Stored:
+        key, shape = self._layout.image, self._layout.shape
+        features = layouts.parse(self._verified(position, record), "The file")
+        values = layouts.values(features, key)
+        encoded = len(values) == 1 and isinstance(values[0], bytes)
+        if not shape:
+            return values[0] if encoded else b""  # Which is then reported as an empty image.
+        pixels = np.frombuffer(values[0], np.uint8) if encoded else np.array(values)
+        if pixels.size != math.prod(shape):
+            raise UserError(
+                f"{self.describe(position)} has {pixels.size:,} values in {key!r}, which do not "
+                "make up config.data.image_shape. Write all the images at one size."
+            )
+        return arrays.to_bytes(pixels.reshape(shape), self._data, self.describe(position))

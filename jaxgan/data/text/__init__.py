@@ -1,0 +1,1 @@
+"""Text files, and the windows of characters that are cut from them."""

@@ -1,0 +1,1 @@
+"""What a user sees: pictures, progress bars, escaped text and notebook cards."""

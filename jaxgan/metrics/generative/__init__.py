@@ -1,0 +1,1 @@
+"""Scores that compare generated images with real ones."""

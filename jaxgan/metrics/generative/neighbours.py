@@ -1,0 +1,73 @@
+"""Finds the training images nearest to some samples, to show whether a model copies them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxgan.data.batches import evaluation_batches
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.sources import ImageSource
+from jaxgan.display.progress import progress_bar
+from jaxgan.errors import UserError
+from jaxgan.metrics.generative.networks import Network
+
+
+def nearest(
+    queries: np.ndarray,
+    source: ImageSource,
+    preprocess: Preprocess,
+    count: int,
+    *,
+    network: Network | None = None,
+    batch_size: int = 64,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each uint8 NHWC query, the `count` nearest images of `source` and their distances.
+
+    The images are uint8 [N, count, H, W, C], nearest first. A distance is the root mean square
+    difference of the pixels, or of the features of `network`. Every host reads the whole source.
+    """
+    if not 1 <= count <= len(source):
+        raise UserError(
+            f"Cannot find {count} neighbours among the {len(source)} images of {source.name}. "
+            f"Ask for 1 to {len(source)}."
+        )
+    shape = (preprocess.size, preprocess.size, preprocess.channels)
+    if queries.shape[1:] != shape:
+        raise ValueError(f"The queries have shape {queries.shape[1:]}, not {shape}.")
+    if network:
+        batch_size = network.encoder.devices.round_up(batch_size)
+
+    parts = np.split(queries, range(batch_size, len(queries), batch_size))
+    wanted = np.concatenate([_vectors(part, network, batch_size) for part in parts])
+    wanted_lengths = np.square(wanted).sum(axis=1, keepdims=True)
+    best: np.ndarray = np.zeros((len(queries), 0))
+    indices: np.ndarray = np.zeros((len(queries), 0), np.int64)
+    seen = 0
+    with progress_bar("Searching", len(source), "images") as bar:
+        for images in _images(source, preprocess, batch_size):
+            found = _vectors(images, network, batch_size)
+            squares = wanted_lengths + np.square(found).sum(axis=1) - 2 * wanted @ found.T
+            numbers = np.broadcast_to(seen + np.arange(len(found)), squares.shape)
+            best, indices = np.hstack([best, squares]), np.hstack([indices, numbers])
+            order = np.argsort(best, axis=1, kind="stable")[:, :count]
+            best, indices = (np.take_along_axis(each, order, 1) for each in (best, indices))
+            seen += len(found)
+            bar.update(len(found))
+
+    winners, places = np.unique(indices, return_inverse=True)
+    pictures = np.concatenate(list(_images(source.subset(winners), preprocess, batch_size)))
+    return pictures[places], np.sqrt(np.maximum(best, 0) / wanted.shape[1])
+
+
+def _images(source: ImageSource, preprocess: Preprocess, batch_size: int) -> Iterator[np.ndarray]:
+    for batch in evaluation_batches(source, preprocess, batch_size=batch_size):
+        yield batch["image"][batch["mask"]]
+
+
+def _vectors(images: np.ndarray, network: Network | None, batch_size: int) -> np.ndarray:
+    """In float64, where distances between pixels are exact."""
+    if network is None:
+        return images.reshape(len(images), -1).astype(np.float64)
+    padded = np.pad(images, [(0, batch_size - len(images))] + [(0, 0)] * 3)
+    features = network.encoder(network.encoder.devices.scatter(padded))["features"]
+    return np.asarray(features, np.float64)[: len(images)]

@@ -1,0 +1,83 @@
+"""The pretrained networks in whose features images are compared."""
+
+import dataclasses
+import logging
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from jaxgan.devices import Devices, Tree
+from jaxgan.errors import UserError
+from jaxgan.metrics.generative.measure import Encoder
+from jaxgan.models.vision import backbones, inception
+from jaxgan.pretrained import inception_weights
+from jaxgan.pretrained.timm_weights import load_timm
+from jaxgan.settings.backbones import DEFAULT_WEIGHTS
+from jaxgan.settings.scoring import RESNETS
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    name: str
+    sha256: str  # Of the weights file.
+    prefix: str  # For the names of scores. Only the network of published FIDs has none.
+    input_size: int
+    encoder: Encoder  # Gives "features", and "logits" if the weights include the last layer.
+
+
+def load_network(settings: ConfigDict, devices: Devices) -> Network:
+    """The network that `config.eval` names. This compiles nothing."""
+    name = settings.features
+    if name not in ("inception", *RESNETS):
+        raise UserError(f"{name!r} is not a network. Choose inception, {' or '.join(RESNETS)}.")
+    try:
+        if name == "inception":
+            return _inception(settings.weights, devices)
+        return _resnet(name, settings.weights, settings.resnet_size, devices)
+    except UserError as error:
+        others = ", ".join(each for each in ("inception", *RESNETS) if each != name)
+        raise UserError(
+            f"Scoring with {name} needs its weights. {error}\n"
+            "Give their path as --config.eval.weights, or choose other features with "
+            f"--config.eval.features ({others}, or swd, which needs no weights), "
+            "or train without scoring by --mode=train."
+        ) from error
+
+
+def _inception(source: str, devices: Devices) -> Network:
+    variables, sha256 = inception_weights.load_inception(source)
+    prefix = ""
+    if sha256 != inception_weights.CANONICAL_SHA256:
+        prefix = f"inception_{sha256[:8]}_"
+        _log.warning(
+            "%s is not the file behind published FIDs: its SHA-256 is %s. Scores are named "
+            "eval/%sfid and so on, and cannot be compared with published ones.",
+            *(source, sha256, prefix),
+        )
+    encoder = Encoder(_apply_inception, variables, devices)
+    return Network("inception", sha256, prefix, inception.INPUT_SIZE, encoder)
+
+
+def _apply_inception(variables: Tree, images: jax.Array) -> dict[str, jax.Array]:
+    rgb = jnp.broadcast_to(images, (*images.shape[:3], 3))
+    outputs: Tree = inception.Inception().apply(variables, rgb)
+    return dict(zip(("features", "logits"), outputs, strict=True))
+
+
+def _resnet(name: str, source: str, size: int, devices: Devices) -> Network:
+    pretrained = load_timm(name, source or DEFAULT_WEIGHTS[name])
+
+    def apply(variables: Tree, images: jax.Array) -> dict[str, jax.Array]:
+        body, head = variables
+        shape = (len(images), size, size, images.shape[-1])
+        inputs = backbones.normalize(jax.image.resize(images.astype(jnp.float32), shape, "linear"))
+        features: Tree = backbones.backbone(name).apply(body, inputs, train=False)
+        if not head:
+            return {"features": features}
+        return {"features": features, "logits": features @ head["kernel"] + head["bias"]}
+
+    encoder = Encoder(apply, (pretrained.variables, pretrained.head), devices)
+    return Network(name, pretrained.sha256, f"{name}_", size, encoder)

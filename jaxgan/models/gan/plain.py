@@ -1,0 +1,73 @@
+"""Shallow networks that resize with 4x4 convolutions, after DCGAN (Radford et al., 2016).
+
+They take fewer passes over memory than residual ones, so a short run makes more updates.
+"""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxgan.models.conv import folding
+from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, Style
+from jaxgan.models.gan.sagan import WIDTH_MULTIPLES, Critic, Generator
+
+_LEAK = 0.2
+
+
+class PlainGeneratorBlock(nn.Module):
+    features: int
+    classes: int
+    style: Style
+    train: bool
+    momentum: float
+
+    @nn.compact
+    def __call__(self, x: jax.Array, condition: jax.Array) -> jax.Array:
+        norm = BatchNorm(self.classes, self.style, self.train, self.momentum, name="norm")
+        conv = Conv(self.features, 4, self.style, folding.convolve_transposed, name="conv")
+        return conv(nn.relu(norm(x, condition)))
+
+
+class PlainGenerator(Generator):
+    @nn.compact
+    def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
+        style = self.style
+        first, *widths = _widths(self.width, self.image_size)[::-1]
+        widths.append(self.channels)
+        z, conditions = self._conditions(z, labels, len(widths))
+        block = nn.remat(PlainGeneratorBlock) if style.remat else PlainGeneratorBlock
+
+        x = Dense(4 * 4 * first, style, name="dense")(z.astype(style.dtype))
+        x = x.reshape(z.shape[0], 4, 4, first)
+        for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):
+            name = f"block{number}"
+            x = block(width, self.classes, style, train, self.momentum, name=name)(x, condition)
+        return jnp.tanh(x.astype(jnp.float32))
+
+
+class PlainCritic(Critic):
+    """Stops at an 8x8 map and pools it, so each photo teaches it 64 overlapping patches.
+
+    With few images, that trains the generator far sooner than judging each picture as a whole.
+    """
+
+    @nn.compact
+    def __call__(
+        self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
+    ) -> jax.Array:
+        conv = functools.partial(Conv, style=self.style)
+        x = images.astype(self.style.dtype)
+        for number, width in enumerate(_widths(self.width, images.shape[1])[:-1], 1):
+            halve = conv(width, 4, operation=folding.convolve_strided, name=f"block{number}")
+            x = nn.leaky_relu(halve(x), _LEAK)
+        h = nn.leaky_relu(conv(width, 3, name="conv1")(x), _LEAK)
+        x += conv(width, 3, name="conv2")(h)
+        # By the root of the count: a plain sum makes the first logits too large.
+        features = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32) / x.shape[1]
+        return self._logits(features, labels, batches)
+
+
+def _widths(width: int, image_size: int) -> list[int]:
+    return [2 * width * multiple for multiple in WIDTH_MULTIPLES[image_size]]

@@ -1,0 +1,157 @@
+"""The Self-Attention GAN's generator and critic, with BigGAN's conditioning as an option."""
+
+import functools
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxgan.models.conv import folding
+from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, SelfAttention, Style
+
+# By image size, the widths of the critic's blocks. The generator's run the other way.
+WIDTH_MULTIPLES = {
+    32: (1, 2, 4),
+    64: (1, 2, 4, 8),
+    128: (1, 2, 4, 8, 16),
+    256: (1, 2, 4, 8, 8, 16),
+    512: (1, 1, 2, 4, 8, 8, 16),
+}
+
+
+class GeneratorBlock(nn.Module):
+    features: int
+    classes: int
+    style: Style
+    train: bool
+    momentum: float
+
+    @nn.compact
+    def __call__(self, x: jax.Array, condition: jax.Array) -> jax.Array:
+        norm = functools.partial(BatchNorm, self.classes, self.style, self.train, self.momentum)
+        conv = functools.partial(Conv, self.features, style=self.style)
+        h = nn.relu(norm(name="norm1")(x, condition))
+        h = conv(3, operation=folding.upsample_and_convolve, name="conv1")(h)
+        h = nn.relu(norm(name="norm2")(h, condition))
+        h = conv(3, name="conv2")(h)
+        return h + conv(1, operation=folding.upsample_and_convolve, name="shortcut")(x)
+
+
+class Generator(nn.Module):
+    image_size: int = 128
+    channels: int = 3
+    classes: int = 1000  # One means unconditional.
+    width: int = 64
+    attention_size: int = 32  # The side of the map that attends; 0 for none.
+    shared_embedding: int = 0  # If positive, every norm projects one embedding of this size.
+    hierarchical_noise: bool = False  # Each block's norms also see their own part of z.
+    momentum: float = 0.999
+    style: Style = Style()
+
+    @nn.compact
+    def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
+        """Float32 NHWC images in [-1, 1]."""
+        style = self.style
+        widths = [self.width * multiple for multiple in WIDTH_MULTIPLES[self.image_size][::-1]]
+        z, conditions = self._conditions(z, labels, len(widths))
+        block = nn.remat(GeneratorBlock) if style.remat else GeneratorBlock
+        attention = nn.remat(SelfAttention) if style.remat else SelfAttention
+
+        x = Dense(4 * 4 * widths[0], style, name="dense")(z.astype(style.dtype))
+        x = x.reshape(z.shape[0], 4, 4, widths[0])
+        for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):
+            name = f"block{number}"
+            x = block(width, self.classes, style, train, self.momentum, name=name)(x, condition)
+            if x.shape[1] == self.attention_size:
+                x = attention(style, name="attention")(x)
+        x = nn.relu(BatchNorm(1, style, train, self.momentum, name="norm")(x, labels))
+        return jnp.tanh(Conv(self.channels, 3, style, name="to_image")(x).astype(jnp.float32))
+
+    def _conditions(
+        self, z: jax.Array, labels: jax.Array, blocks: int
+    ) -> tuple[jax.Array, list[jax.Array]]:
+        """The first layer's noise, and what each block's norms are conditioned on."""
+        if not self.shared_embedding:
+            return z, [labels] * blocks
+        shape = (self.classes, self.shared_embedding)
+        embedded = self.param("embedding", nn.initializers.orthogonal(), shape)[labels]
+        if not self.hierarchical_noise:
+            return z, [embedded] * blocks
+        first, *parts = jnp.split(z, blocks + 1, axis=-1)
+        return first, [jnp.concatenate([embedded, part], axis=-1) for part in parts]
+
+
+class CriticBlock(nn.Module):
+    features: int
+    style: Style
+    takes_images: bool = False
+    pools: bool = True
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        conv = functools.partial(Conv, self.features, style=self.style)
+        h = nn.relu(conv(3, name="conv1")(x if self.takes_images else nn.relu(x)))
+        if not self.pools:
+            return x + conv(3, name="conv2")(h)
+        h = conv(3, operation=folding.convolve_and_downsample, name="conv2")(h)
+        return h + conv(1, operation=folding.convolve_and_downsample, name="shortcut")(x)
+
+
+class Projection(nn.Module):
+    """How well features agree with their label's embedding."""
+
+    classes: int
+    style: Style
+
+    @nn.compact
+    def __call__(self, features: jax.Array, labels: jax.Array) -> jax.Array:
+        embeddings = self.style.kernel(self, (features.shape[-1], self.classes)).T
+        return jnp.sum(features * embeddings[labels], axis=-1)
+
+
+class BatchDeviation(nn.Module):
+    """Scores how much each four rows differ, so that sameness gives fakes away (Karras, 2018)."""
+
+    @nn.compact
+    def __call__(self, features: jax.Array, batches: int) -> jax.Array:
+        rows = math.gcd(len(features) // batches, 4)
+        groups = features.reshape(-1, rows, batches, features.shape[-1])
+        deviations = jnp.sqrt(groups.var(axis=1, keepdims=True) + 1e-6).mean(axis=-1)
+        # One weight has to keep up with a dense layer's thousands, each moving at Adam's pace.
+        weight = 10 * self.param("weight", nn.initializers.zeros, ())
+        return weight * jnp.repeat(deviations, rows, axis=1).reshape(-1)
+
+
+class Critic(nn.Module):
+    classes: int = 1000
+    width: int = 64
+    attention_size: int = 32
+    batch_deviation: bool = False
+    style: Style = Style()
+
+    @nn.compact
+    def __call__(
+        self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
+    ) -> jax.Array:
+        """One float32 logit for each image. The rows may be those of several batches in turn."""
+        style = self.style
+        widths = [self.width * multiple for multiple in WIDTH_MULTIPLES[images.shape[1]]]
+        block = nn.remat(CriticBlock) if style.remat else CriticBlock
+        attention = nn.remat(SelfAttention) if style.remat else SelfAttention
+
+        x = images.astype(style.dtype)
+        for number, width in enumerate(widths, 1):
+            x = block(width, style, takes_images=number == 1, name=f"block{number}")(x)
+            if x.shape[1] == self.attention_size:
+                x = attention(style, name="attention")(x)
+        x = block(widths[-1], style, pools=False, name=f"block{len(widths) + 1}")(x)
+        return self._logits(nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32), labels, batches)
+
+    def _logits(self, features: jax.Array, labels: jax.Array, batches: int) -> jax.Array:
+        logits = Dense(1, self.style, name="dense")(features)[:, 0]
+        if self.classes > 1:
+            logits += Projection(self.classes, self.style, name="projection")(features, labels)
+        if self.batch_deviation:
+            logits += BatchDeviation(name="deviation")(features, batches)
+        return logits

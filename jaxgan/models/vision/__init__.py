@@ -1,0 +1,1 @@
+"""The networks that classify images, and whose features score them."""

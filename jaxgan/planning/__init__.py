@@ -1,0 +1,1 @@
+"""Compiling a job for a TPU slice without one."""

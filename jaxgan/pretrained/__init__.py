@@ -1,0 +1,1 @@
+"""Finding and converting the weights of pretrained networks."""

@@ -1,0 +1,54 @@
+"""The averaged generator, which is the one that gets sampled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+from jaxgan.devices import Devices, Tree
+from jaxgan.models.gan.layers import BatchNorm
+from jaxgan.tasks import modules
+from jaxgan.tasks.player import Player
+
+
+def follow(average: Player, generator: Player, decay: float) -> Player:
+    """Moves the average towards the generator. Early on it forgets faster."""
+    count = generator.update_count
+    rate = 1 - jnp.minimum(decay, count / (count + 9))
+    return Player(optax.incremental_update(generator.params, average.params, rate), generator.stats)
+
+
+def with_standing_statistics(
+    average: Player, network: nn.Module, classes: int, config: ConfigDict, devices: Devices
+) -> Player:
+    """Measures batch statistics for these very weights; the live generator's do not fit them."""
+    rows = config.batch_size // config.accumulate
+
+    def measure(key: jax.Array) -> Tree:
+        z_key, label_key = jax.random.split(key)
+        z = jax.random.normal(z_key, (rows, config.model.z_dim))
+        labels = jax.random.randint(label_key, (rows,), 0, classes)
+        inputs = devices.split((z, labels))
+        with nn.intercept_methods(_without_momentum):
+            return modules.apply_training(network, average.variables, key, *inputs)[1][
+                "batch_stats"
+            ]
+
+    def mean(each: jax.Array) -> jax.Array:
+        return each.mean(axis=0).astype(each.dtype)
+
+    keys = jax.random.split(jax.random.key(0), config.average.standing_batches)
+    measured = jax.tree.map(mean, jax.lax.map(measure, keys))
+    return average.replace(stats=average.stats | {"batch_stats": measured})
+
+
+def _without_momentum(method: Callable, args: Any, kwargs: Any, context: Any) -> Any:
+    """Makes each batch norm store the statistics of this batch alone."""
+    if isinstance(context.module, nn.BatchNorm | BatchNorm):
+        # The layer is a copy that lasts for this one call of `apply`.
+        object.__setattr__(context.module, "momentum", 0.0)
+    return method(*args, **kwargs)

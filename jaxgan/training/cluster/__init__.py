@@ -1,0 +1,1 @@
+"""The machines of a job: joining hosts, preemption signals and chips."""

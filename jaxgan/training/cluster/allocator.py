@@ -1,0 +1,44 @@
+"""Keeps a model's working memory between training steps on a CPU.
+
+XLA allocates an update's temporaries anew on every call. glibc hands so large a block back to the
+kernel, which then has to fault each page in again. Only the main thread's arena can keep one.
+Making all threads share that arena would do too, but XLA's compiler threads then queue for it.
+"""
+
+import ctypes
+import os
+import platform
+
+import jax
+import psutil
+
+from jaxgan.training.cluster import tpu_machine
+
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # From glibc's malloc.h.
+# What a checkpoint frees is then kept too, so a model that is large for the machine goes without.
+_LARGEST_SHARE_OF_MEMORY = 1 / 8
+
+_on_main_thread = False
+
+
+def dispatch_on_main_thread() -> None:
+    """Call this before JAX first looks for devices."""
+    global _on_main_thread
+    tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if not tuned and platform.libc_ver()[0] == "glibc" and not _has_accelerator():
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        _on_main_thread = True
+
+
+def keep_freed_blocks(temporary_bytes: int) -> None:
+    """Does nothing unless `dispatch_on_main_thread` took effect."""
+    most = _LARGEST_SHARE_OF_MEMORY * psutil.virtual_memory().total
+    if _on_main_thread and temporary_bytes <= most:
+        libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)  # What the compiler has freed will not be needed again.
+        libc.mallopt(_MMAP_MAX, 0)
+        libc.mallopt(_TRIM_THRESHOLD, -1)  # Never.
+
+
+def _has_accelerator() -> bool:
+    return tpu_machine.has_tpu() or os.path.exists("/dev/nvidiactl")

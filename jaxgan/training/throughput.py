@@ -1,0 +1,73 @@
+"""How fast training goes, how long it has run, and what the rest will take."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from time import monotonic
+
+import tqdm
+
+from jaxgan.training.cluster import chips
+from jaxgan.training.prefetch import Feed
+from jaxgan.training.program import Program
+
+
+class Pace:
+    """Rates, with compilation, saves and evaluations left out."""
+
+    def __init__(self, program: Program, feed: Feed, step: int) -> None:
+        self._program, self._feed = program, feed
+        self._step, self._time = step, time.perf_counter()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self._time += time.perf_counter() - began
+
+    def lap(self, step: int) -> dict[str, float]:
+        """Rates since the last lap. The devices must have finished `step`."""
+        program, task, now = self._program, self._program.task, time.perf_counter()
+        seconds = now - self._time
+        rate = (step - self._step) / seconds
+        examples = program.batches_per_step * task.config.batch_size
+        rates = {
+            "steps_per_second": rate,
+            f"{task.example_unit}_per_second": rate * examples,
+            "input_wait": self._feed.starved_seconds / seconds,
+        }
+        if peak := chips.peak_flops(task.devices.kind):
+            rates["utilisation"] = rate * program.flops_per_step / (peak * task.devices.count)
+        self._step, self._time, self._feed.starved_seconds = step, now, 0.0
+        return rates
+
+
+class Budget:
+    """Training time over all restarts, with saves and evaluations, since they are paid for too."""
+
+    def __init__(self, max_hours: float, price_per_hour: float, seconds_before: float) -> None:
+        self._limit, self._price = max_hours * 3600 or math.inf, price_per_hour
+        self._before = seconds_before
+        self._start: tuple[int, float] | None = None
+
+    def start(self, step: int) -> None:
+        """Starts the clock, or after a rollback lets it run on."""
+        self._before = self.seconds
+        self._start = step, monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return self._before + (monotonic() - self._start[1] if self._start else 0)
+
+    @property
+    def is_spent(self) -> bool:
+        """By this host's clock."""
+        return self.seconds >= self._limit
+
+    def describe_rest(self, step: int, steps: int) -> str:
+        assert self._start
+        per_step = (self.seconds - self._before) / (step - self._start[0])
+        left = max(min((steps - step) * per_step, self._limit - self.seconds), 0)
+        cost = f", costing {left / 3600 * self._price:,.2f}" if self._price else ""
+        return f"{tqdm.tqdm.format_interval(left)} left{cost}"

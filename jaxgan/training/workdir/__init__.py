@@ -1,0 +1,1 @@
+"""What a run stores: its config, checkpoints, metrics and lock."""

@@ -1,0 +1,133 @@
+"""Whether a job may write in a folder: only if it is empty or is this run's."""
+
+import os
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from jaxgan.data.text import text_files
+from jaxgan.errors import UserError
+from jaxgan.io import download, files, inputs, storage, storage_errors
+from jaxgan.training.cluster import hosts
+from jaxgan.training.workdir import resuming
+from jaxgan.training.workdir.jsonl import Journal
+from jaxgan.training.workdir.manifest import Manifest
+from jaxgan.training.workdir.stored import saved_steps
+
+_DOWNLOADS = "downloads"
+_SAVED = ".saved"
+# Files like those that a run writes, to see whether a source would take them in.
+_PROBES = ("config.json", "samples/samples_0000001.png", "samples/sample_0000001.txt")
+
+
+def accept(workdir: epath.Path, config: ConfigDict) -> None:
+    """Refuses a folder in which a job would do harm, and writes nothing. Every host calls it."""
+    check_name(workdir)
+    storage_errors.retried(workdir.exists)  # Each host waits out an outage before they confer.
+    hosts.decide(lambda: _check_folder(workdir, config))
+    # The steps are listed again, since a trainer beside this job may just have saved its first.
+    if (
+        not saved_steps(workdir)
+        and hosts.decide(lambda: _has_had_checkpoints(workdir))
+        and not saved_steps(workdir)
+    ):
+        raise UserError(
+            f"The run in {workdir} has lost its checkpoints, and starting afresh would replace its "
+            "metrics and best weights. Put checkpoints/ back, or choose another --workdir."
+        )
+    restore_downloads(workdir, config)
+
+
+def check_name(workdir: epath.Path) -> None:
+    """TensorStore reads a backslash as a slash, and a path on gs:// as a URL."""
+    for sign in "\\?#" if files.is_remote(workdir) else "\\":
+        if sign in str(workdir):
+            raise UserError(
+                f"Checkpoints cannot be kept in {workdir}, because its path has a {sign} in it. "
+                "Choose another name."
+            )
+
+
+def note_saved(workdir: epath.Path) -> None:
+    """For when training ends. A short run would otherwise leave no sign that it had checkpoints."""
+    if not (workdir / _SAVED).exists():
+        files.write_bytes(workdir / _SAVED, b"")
+
+
+def keep_downloads(workdir: epath.Path, config: ConfigDict) -> None:
+    """Copies data that came from a URL into the workdir, since its server may fail or revise it."""
+    for url in _urls(config):
+        cached = download.cache_path(url)
+        if cached.exists() and not (copy := workdir / _DOWNLOADS / cached.name).exists():
+            files.write_bytes(copy, cached.read_bytes())
+
+
+def restore_downloads(workdir: epath.Path, config: ConfigDict) -> None:
+    """Puts the workdir's copies in this host's cache, so that nothing is downloaded again."""
+    for url in _urls(config):
+        cached = download.cache_path(url)
+        if (copy := workdir / _DOWNLOADS / cached.name).exists():
+            content = storage.read(str(copy))
+            if content != files.read_if_present(cached):
+                files.write_bytes(cached, content)
+
+
+def _urls(config: ConfigDict) -> list[str]:
+    if config.task != "language":
+        return []
+    return text_files.urls(config.data.source) + (
+        text_files.urls(config.data.eval_source) if config.data.eval_source else []
+    )
+
+
+def _check_folder(workdir: epath.Path, config: ConfigDict) -> None:
+    if workdir.exists() and not storage.is_folder(str(workdir)):
+        raise UserError(f"{workdir} is a file. Give --workdir a new or empty folder.")
+    before = resuming.read_workdir(workdir)
+    known = inputs.of_data(before.config.get("data", {})) if before else []
+    for source in inputs.of_data(config.get("data", {})):
+        if source not in known and any(inputs.covers(source, f"{workdir}/{p}") for p in _PROBES):
+            raise UserError(
+                f"The workdir {workdir} lies in the data ({source}), so the run's own files would "
+                "be read as data. Choose a --workdir outside it."
+            )
+    # The manifest is read again, since a trainer beside this job may just have written it.
+    if not before and (other := _first_file(workdir, config)) and not Manifest.read(workdir):
+        raise UserError(
+            f"{workdir} is not a jaxgan run, and is not empty: it holds {other}. "
+            "Give --workdir a new or empty folder."
+        )
+
+
+def _first_file(workdir: epath.Path, config: ConfigDict) -> str:
+    """Leaves out config.json, and what may be written before it: caches, and this job's log."""
+    index = config.get("data", {}).get("index_dir")
+    for name in storage.children(str(workdir)) if workdir.exists() else ():
+        path = str(workdir / name)
+        if name in ("config.json", "compiled/"):
+            continue
+        for file in storage.walk(path) if name.endswith("/") else [path]:
+            if not (index and inputs.covers(index, file)) and not _takes_our_output(file):
+                return file.removeprefix(f"{workdir}/")
+    return ""
+
+
+def _takes_our_output(path: str) -> bool:
+    streams = [each for each in ("/dev/stdout", "/dev/stderr") if os.path.exists(each)]
+    return os.path.exists(path) and any(os.path.samefile(path, each) for each in streams)
+
+
+def _has_had_checkpoints(workdir: epath.Path) -> bool:
+    """Tells a run whose checkpoints were removed from one that was killed before its first."""
+    if not (before := Manifest.read(workdir)):
+        return False
+    # A trainer creates checkpoints/ before anything else.
+    if (workdir / _SAVED).exists() or not (workdir / "checkpoints").exists():
+        return bool(_first_file(workdir, before.config))
+    # Each save, of the best weights too, first waits for the one before it to be committed.
+    first = min(before.config.checkpoint_every, before.config.steps)
+    best = workdir / "best" / "checkpoints"
+    names = [path.name for path in best.iterdir()] if best.exists() else []
+    if any(int(name) >= first for name in names if name.isdecimal()):
+        return True
+    return any(row["step"] > 2 * first for row in Journal(workdir).rows())

@@ -1,0 +1,129 @@
+"""One trainer for each workdir. The lock ends when its trainer does."""
+
+import contextlib
+import fcntl
+import json
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+from etils import epath
+
+from jaxgan.errors import UserError
+from jaxgan.io import files, storage_errors
+
+_log = logging.getLogger(__name__)
+BEAT_SECONDS = 8.0
+LAPSE_SECONDS = 30.0
+_FILE_BYTES = 512
+
+Check = Callable[[], None]
+
+
+def claim(workdir: epath.Path) -> contextlib.AbstractContextManager[Check]:
+    """Yields a check, which raises if another trainer has taken the workdir since."""
+    return _heartbeat(workdir) if files.is_remote(workdir) else _file_lock(workdir)
+
+
+def _taken(workdir: epath.Path, owner: str) -> UserError:
+    return UserError(
+        f"Another trainer ({owner}) is running in {workdir}. Stop it, or choose another --workdir."
+    )
+
+
+@contextlib.contextmanager
+def _file_lock(workdir: epath.Path) -> Iterator[Check]:
+    workdir.mkdir(parents=True, exist_ok=True)
+    with open(workdir / ".claim", "a+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.seek(0)
+            raise _taken(workdir, file.read()) from None
+        file.truncate(0)
+        file.write(f"process {os.getpid()} on {socket.gethostname()}")
+        file.flush()
+        yield lambda: None
+
+
+@contextlib.contextmanager
+def _heartbeat(workdir: epath.Path) -> Iterator[Check]:
+    """A bucket has no locks, so the owner keeps rewriting a file. No two clocks are compared."""
+    path = workdir / ".claim"
+    mine = {"machine": socket.gethostname(), "process": os.getpid(), "id": uuid.uuid4().hex}
+    storage_errors.retried(lambda: _take(path, mine))
+    done = threading.Event()
+    successors: list[str] = []
+
+    def beat() -> None:
+        while not (successors or done.wait(BEAT_SECONDS)):
+            try:
+                if (owner := _read(path)) and owner["id"] != mine["id"]:
+                    successors.append(_describe(owner))
+                else:
+                    _write(path, mine | {"time": time.time()})
+            except Exception as error:  # Each client has its own types; the next beat retries.
+                cause = "Cloud Storage does not answer" if storage_errors.outage(error) else error
+                _log.warning("Could not renew the lock on %s: %s.", workdir, cause)
+
+    def check() -> None:
+        if successors:
+            raise _taken(workdir, successors[0])
+
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    reachable = True
+    try:
+        yield check
+    except Exception as error:
+        reachable = not storage_errors.outage(error)
+        raise
+    finally:
+        done.set()
+        if reachable:  # A lock that is left behind lapses.
+            thread.join()
+            with contextlib.suppress(Exception):
+                if (owner := _read(path)) and owner["id"] == mine["id"]:
+                    path.unlink()
+
+
+def _take(path: epath.Path, mine: dict[str, Any]) -> None:
+    if (owner := _read(path)) and owner["id"] != mine["id"]:
+        _wait_for_lapse(path, owner)
+    _write(path, mine)
+    time.sleep(BEAT_SECONDS / 4)  # Of two trainers that start together, the later write wins.
+    if (owner := _read(path)) and owner["id"] != mine["id"]:
+        raise _taken(path.parent, _describe(owner))
+
+
+def _wait_for_lapse(path: epath.Path, owner: dict[str, Any]) -> None:
+    if owner["machine"] == socket.gethostname() and not psutil.pid_exists(owner["process"]):
+        return
+    _log.info("Checking that the last trainer (%s) has ended.", _describe(owner))
+    deadline = time.monotonic() + LAPSE_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(BEAT_SECONDS / 4)
+        if not (now := _read(path)):
+            return
+        if now != owner:
+            raise _taken(path.parent, _describe(now))
+
+
+def _read(path: epath.Path) -> dict[str, Any] | None:
+    content = files.read_if_present(path)
+    return json.loads(content) if content else None
+
+
+def _write(path: epath.Path, owner: dict[str, Any]) -> None:
+    """Always at one length, since a reader's client may remember the file's size."""
+    files.write_bytes(path, json.dumps(owner).encode().ljust(_FILE_BYTES))
+
+
+def _describe(owner: dict[str, Any]) -> str:
+    return f"process {owner['process']} on {owner['machine']}"

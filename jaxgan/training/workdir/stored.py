@@ -1,0 +1,160 @@
+"""Reading a trained model's variables from a workdir or an export."""
+
+import copy
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import safetensors.numpy
+from etils import epath
+
+from jaxgan.devices import Devices
+from jaxgan.errors import UserError
+from jaxgan.io import files, storage
+from jaxgan.settings import limits, loading
+from jaxgan.tasks.base import Task, Weights
+from jaxgan.training.cluster import hosts
+from jaxgan.training.workdir import arrays, differences
+from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir.manifest import Manifest
+
+WEIGHTS_FILE = "model.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class Stored:
+    task: Task
+    step: int
+    players: dict[str, Weights]  # NumPy arrays.
+
+    @property
+    def served(self) -> Weights:
+        return self.players[self.task.served]
+
+
+def read_stored(
+    path: epath.PathLike,
+    devices: Devices,
+    step: int | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    all_players: bool = False,
+) -> Stored:
+    """By default the newest step, and only the served player, which is all that an export has."""
+    folder = files.absolute(path)
+    is_folder = storage.is_folder(str(folder))
+    manifest = Manifest.read(folder) if is_folder else None
+    if not manifest:
+        raise UserError(
+            f"{path} is not a jaxgan workdir or export: "
+            + ("it has no config.json." if is_folder else "there is no such folder.")
+        )
+    task = _customised(manifest, overrides or {}, devices)
+    if manifest.kind != "workdir":
+        return _read_export(folder, manifest, task, step)
+    names = list(task.state_shapes) if all_players else [task.served]
+    shapes = {name: task.state_shapes[name].replace(optimizer_state=()) for name in names}
+    step = _choose_step(folder, step)
+    with Checkpoints(folder) as checkpoints:
+        players = arrays.fill(shapes, checkpoints.restore(step, arrays.by_name(shapes)))
+    return Stored(task, step, {name: player.variables for name, player in players.items()})
+
+
+def _customised(manifest: Manifest, overrides: Mapping[str, Any], devices: Devices) -> Task:
+    config = copy.deepcopy(manifest.config)
+    limits.clamp(config)
+    loading.customise(config, overrides)
+    task = Manifest(config, manifest.facts).task(devices)
+    if overrides:
+        stored = manifest.task(devices)
+        changes = _shaping_changes(differences.shaping(stored), task)
+        if changes and arrays.misfit(*(_served_shapes(each) for each in (task, stored))):
+            raise UserError(
+                f"The model's weights do not fit these settings:\n{changes}\nDrop them."
+            )
+    return task
+
+
+def _served_shapes(task: Task) -> arrays.Table:
+    return arrays.by_name(task.state_shapes[task.served].variables)
+
+
+def _shaping_changes(old: Mapping[str, Any], task: Task) -> str:
+    new = differences.shaping(task)
+    return "\n".join(differences.lines(old, new, {**old, **new}))
+
+
+def encode_weights(task: Task, weights: Weights) -> bytes:
+    """The content of an export's WEIGHTS_FILE. Its header says what settings the weights fit."""
+    header = {"settings": json.dumps(differences.shaping(task))}
+    return safetensors.numpy.save(arrays.by_name(weights), header)
+
+
+def saved_steps(workdir: epath.Path) -> list[int]:
+    """As the first host sees them: a running trainer may add one while the hosts look."""
+    if not hosts.decide((workdir / "checkpoints").exists):
+        return []
+    with Checkpoints(workdir) as checkpoints:
+        return hosts.decide(checkpoints.steps)
+
+
+def _choose_step(workdir: epath.Path, step: int | None) -> int:
+    steps = saved_steps(workdir)
+    if not steps:
+        raise UserError(f"{workdir} has no checkpoint yet. Let the run go on until it saves one.")
+    if step is not None and step not in steps:
+        raise UserError(f"{workdir} has no step {step}. It has {', '.join(map(str, steps))}.")
+    return steps[-1] if step is None else step
+
+
+def _read_export(folder: epath.Path, manifest: Manifest, task: Task, step: int | None) -> Stored:
+    path = folder / WEIGHTS_FILE
+    if step not in (None, manifest.step):
+        raise UserError(f"{folder} is an export, which holds only step {manifest.step}.")
+    shapes = task.state_shapes[task.served].variables
+    content = storage.read(str(path)) if path.exists() else b""
+    try:
+        found = safetensors.numpy.load(content)
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path} is missing or damaged. Copy or export it again.") from error
+    if problem := arrays.misfit(arrays.by_name(shapes), found):
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        if made_with := header.get("__metadata__", {}).get("settings"):
+            changes = _shaping_changes(json.loads(made_with), task)
+            problem = f"these settings differ from the weights'.\n{changes}" if changes else problem
+        raise UserError(f"{path} does not fit its config.json: {problem}\nExport it again.")
+    return Stored(task, manifest.step or 0, {task.served: arrays.fill(shapes, found)})
+
+
+def starting_weights(task: Task) -> arrays.Table:
+    """The arrays, by name in the state, that replace their initial values in a new run."""
+    changes = ""
+    if source := task.config.warm_start:
+        earlier = read_stored(source, task.devices, all_players=True)
+        if type(earlier.task) is not type(task):
+            raise UserError(
+                f"config.warm_start is a {earlier.task.config.task} run, but this is a "
+                f"{task.config.task} run."
+            )
+        changes = _shaping_changes(differences.shaping(earlier.task), task)
+        players = task.inherit(earlier.players, earlier.task.facts)
+    else:
+        players = task.pretrained()
+    given = arrays.by_name(
+        {
+            name: {"params": weights.get("params"), "stats": {**weights, "params": None}}
+            for name, weights in players.items()
+        }
+    )
+    if problem := arrays.misfit(given, arrays.by_name(task.state_shapes)):
+        if changes:
+            raise UserError(
+                f"The weights to start from ({source}) do not fit this model. These differ, from "
+                f"that run to this one:\n{changes}\nGive them the values that they had there."
+            )
+        raise UserError(
+            f"The weights to start from ({source or 'pretrained'}) do not fit this model, in which "
+            f"{problem}."
+        )
+    return given

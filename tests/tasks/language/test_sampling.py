@@ -1,0 +1,87 @@
+import jax
+import numpy as np
+import pytest
+
+from jaxgan.errors import UserError
+from tests.tasks.language.tiny import VOCABULARY, seeded_weights, tiny_task
+
+
+@pytest.fixture(scope="module")
+def model():
+    task = tiny_task(devices=2)
+    return task.model(task.devices.replicate(seeded_weights(task.network, scale=0.5)))
+
+
+def with_fixed_logits(model, logits):
+    layer = {"kernel": np.zeros((32, len(VOCABULARY)), np.float32), "bias": np.float32(logits)}
+    weights = {"params": {**model.weights["params"], "logits": layer}}
+    return model.task.model(model.task.devices.replicate(weights))
+
+
+def ranks(model, text):
+    """How many characters were likelier than each, when all before it is read in one pass."""
+    ids = np.array([VOCABULARY.index(each) for each in "\n" + text])
+    logits = np.asarray(jax.jit(model.network.apply)(model.weights, ids[None, :-1]))[0]
+    return np.sum(logits > np.take_along_axis(logits, ids[1:, None], 1), axis=1)
+
+
+def test_a_sample_is_the_prompt_and_as_many_characters_as_asked(model):
+    for length in (0, 1, 251):
+        text = model.sample("dög ", length=length)
+        assert text.startswith("dög ")
+        assert len(text) == 4 + length
+
+
+def test_the_seed_fixes_the_text_whatever_its_length(model):
+    assert model.sample(length=200, seed=1).startswith(model.sample(length=50, seed=1))
+    assert model.sample(length=50, seed=1) != model.sample(length=50, seed=2)
+
+
+def test_the_state_is_carried_through_the_prompt_and_the_draws(model):
+    text = model.sample("the fox", length=60, temperature=0)
+    assert not ranks(model, text)[7:].any()
+    assert model.sample("the fox", length=60, top_k=1, seed=5) == text
+
+
+def test_top_k_draws_from_the_likeliest_alone(model):
+    text = model.sample(length=67, top_k=3, temperature=5)
+    assert set(ranks(model, text)) == {0, 1, 2}
+    assert model.sample(length=50, top_k=10_000) == model.sample(length=50)
+
+
+def test_equal_logits_add_no_choices(model):
+    flat = with_fixed_logits(model, np.zeros(len(VOCABULARY)))
+    assert set(flat.sample(length=200, top_k=2)) == set(VOCABULARY[:2])
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1, 2])
+def test_draws_follow_the_softmax_at_the_temperature(model, temperature):
+    logits = -np.arange(len(VOCABULARY))
+    text = with_fixed_logits(model, logits).sample(length=4000, temperature=temperature)
+    odds = np.exp(logits / temperature)
+    shares = [text.count(each) / len(text) for each in VOCABULARY]
+    np.testing.assert_allclose(shares, odds / odds.sum(), atol=0.02)
+
+
+def test_a_prompt_is_normalised_like_the_text(model):
+    typed, clean = "do\u0308g.\r\n", "dög.\n"
+    assert model.sample(typed, length=20)[-20:] == model.sample(clean, length=20)[-20:]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"prompt": "the Ω"}, r"not in the training text: 'Ω' \(U\+03A9\)"),
+        ({"prompt": b"the"}, "must be a string"),
+        ({"prompt": "a" * 1_000_001}, "keep it to 1,000,000"),
+        ({"length": -1}, "length is -1"),
+        ({"length": 10**12}, "from 0 to 1,000,000"),
+        ({"top_k": 0.5}, "top_k is 0.5"),
+        ({"seed": -1}, "seed is -1"),
+        ({"temperature": -1}, "temperature is -1"),
+        ({"temperature": float("nan")}, "temperature is nan"),
+    ],
+)
+def test_bad_arguments_are_named(model, arguments, message):
+    with pytest.raises(UserError, match=message):
+        model.sample(**arguments)
