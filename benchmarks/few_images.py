@@ -30,7 +30,7 @@ from jaxgan.display import pictures
 from jaxgan.metrics.generative.neighbours import nearest
 from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import scoring
-from jaxgan.tasks.gan.grids import Sheet
+from jaxgan.tasks.gan.grids import ClassGrid
 from jaxgan.tasks.gan.model import GanModel
 
 PREPROCESS = Preprocess(size=32, channels=3)
@@ -156,8 +156,8 @@ def compare(
 def draw(model: GanModel, train: ImageSource, run: pathlib.Path) -> None:
     classes = model.class_numbers()
     sheets = {
-        "samples": Sheet(model, np.repeat(classes, 12), 12).samples(),
-        "neighbours": Sheet(model, np.repeat(classes, 2), 1).neighbours(train, 5),
+        "samples": ClassGrid(model, np.repeat(classes, 12), 12).samples(),
+        "neighbours": ClassGrid(model, np.repeat(classes, 2), 1).neighbours(train, 5),
     }
     for kind, picture in sheets.items():
         run.with_name(f"{run.name}_{kind}.png").write_bytes(pictures.encode_png(picture))

@@ -18,7 +18,7 @@ from jaxgan.cli.flags.config_flags import take_overrides
 from jaxgan.devices import Devices
 from jaxgan.tasks.registry import TASKS
 from jaxgan.training.cluster import allocator
-from jaxgan.training.program import Program, keep_compilations
+from jaxgan.training.program import Program, enable_compilation_cache
 from jaxgan.training.workdir.stored import starting_weights
 
 ROUNDS = 12
@@ -46,7 +46,7 @@ class Turns(logging.Handler):
 
 def bare_stepper(config: ConfigDict) -> Callable[[], None]:
     """Takes `log_every` steps on one batch, with a state of its own."""
-    keep_compilations()
+    enable_compilation_cache()
     data = TASKS[config.task].open_data(config)
     program = Program(TASKS[config.task](config, data.facts, Devices.of()))
     state = program.initial_state(starting_weights(program.task))

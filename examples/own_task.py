@@ -38,7 +38,7 @@ class Velocity(nn.Module):
 
 
 class FlowTask(jaxgan.ImageTask):
-    served = "flow"  # The player that is sampled and exported.
+    inference_player = "flow"  # The player that is sampled and exported.
 
     def __init__(self, config, facts, devices):
         super().__init__(config, facts, devices)
@@ -58,7 +58,7 @@ class FlowTask(jaxgan.ImageTask):
         images, (noise_key, time_key) = batch["image"] / 127.5 - 1, jax.random.split(key)
         noise = jax.random.normal(noise_key, images.shape)
         t = jax.random.uniform(time_key, (len(images),))
-        noise, t = self.devices.split((noise, t))  # Each device draws its own rows.
+        noise, t = self.devices.shard_batch((noise, t))  # Each device draws its own rows.
         between = noise + t[:, None, None, None] * (images - noise)
 
         def loss(params):
@@ -66,7 +66,7 @@ class FlowTask(jaxgan.ImageTask):
             return jnp.mean((velocity - (images - noise)) ** 2)
 
         value, gradients = jax.value_and_grad(loss)(state["flow"].params)
-        return {"flow": state["flow"].descend(gradients, self.optimizer)}, {"loss": value}
+        return {"flow": state["flow"].apply_gradients(gradients, self.optimizer)}, {"loss": value}
 
     def _integrate(self, weights, noise, labels, steps=20):
         def step(number, x):

@@ -11,6 +11,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from jaxgan import compat
+
 Tree = Any
 
 
@@ -19,6 +21,10 @@ class Devices:
     """The devices that a job runs on, or is only compiled for."""
 
     mesh: Mesh
+
+    by_rows = compat.Renamed("batch_sharding")
+    split = compat.Renamed("shard_batch")
+    whole = compat.Renamed("constrain_replicated")
 
     @classmethod
     def of(cls, devices: Sequence[Any] | None = None) -> "Devices":
@@ -44,7 +50,7 @@ class Devices:
         return NamedSharding(self.mesh, PartitionSpec())
 
     @property
-    def by_rows(self) -> NamedSharding:
+    def batch_sharding(self) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec("data"))
 
     def compute_dtype(self, precision: str) -> jnp.dtype:
@@ -62,11 +68,11 @@ class Devices:
         """The smallest batch size of at least `rows` that the devices share equally."""
         return -(-rows // self.count) * self.count
 
-    def split(self, tree: Tree) -> Tree:
+    def shard_batch(self, tree: Tree) -> Tree:
         """Under `jit`, gives each device its rows. Otherwise each would compute them all."""
-        return jax.lax.with_sharding_constraint(tree, self.by_rows)
+        return jax.lax.with_sharding_constraint(tree, self.batch_sharding)
 
-    def whole(self, tree: Tree) -> Tree:
+    def constrain_replicated(self, tree: Tree) -> Tree:
         """Under `jit`, gives every device all of each array.
 
         On gradients, it keeps a sharded optimiser's sharding out of the passes that made them.
@@ -75,11 +81,11 @@ class Devices:
 
     def put(self, host_rows: Tree) -> Tree:
         """Joins every host's share of a batch into global arrays."""
-        return jax.make_array_from_process_local_data(self.by_rows, host_rows)
+        return jax.make_array_from_process_local_data(self.batch_sharding, host_rows)
 
     def scatter(self, all_rows: Tree) -> Tree:
         """Spreads over the devices a batch of which every host has the whole."""
-        return jax.tree.map(lambda x: _place(x, self.by_rows), all_rows)
+        return jax.tree.map(lambda x: _place(x, self.batch_sharding), all_rows)
 
     def replicate(self, tree: Tree) -> Tree:
         """Copies to every device arrays of which every host has the whole."""

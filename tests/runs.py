@@ -104,7 +104,7 @@ def saved_state(workdir, step=None):
     """Every array of a checkpoint, by name."""
 
     workdir = epath.Path(workdir)
-    shapes = arrays.by_name(Manifest.read(workdir).task(first_devices(1)).state_shapes)
+    shapes = arrays.flatten(Manifest.read(workdir).task(first_devices(1)).state_shapes)
     with Checkpoints(workdir) as checkpoints:
         return checkpoints.restore(step or checkpoints.steps()[-1], shapes)
 

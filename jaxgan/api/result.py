@@ -16,7 +16,7 @@ from jaxgan.tasks.base import Model
 from jaxgan.training.cluster import hosts
 from jaxgan.training.workdir.best import read_record
 from jaxgan.training.workdir.checkpoints import Checkpoints
-from jaxgan.training.workdir.jsonl import Journal
+from jaxgan.training.workdir.jsonl import JsonlWriter
 from jaxgan.training.workdir.resuming import read_workdir
 from jaxgan.training.workdir.stored import saved_steps
 
@@ -48,7 +48,7 @@ class Result:
             raise UserError(f"{workdir} is not the workdir of a run.")
         self.config: ConfigDict = config
         self.step: int = max(saved_steps(self.workdir), default=0)
-        self.history: list[dict[str, Any]] = Journal(self.workdir).rows()
+        self.history: list[dict[str, Any]] = JsonlWriter(self.workdir).rows()
         self.best: BestScore | None = _best(self.workdir / "best")
         self._devices = devices
 
@@ -95,7 +95,7 @@ class Result:
 
 
 def _best(folder: epath.Path) -> BestScore | None:
-    if not hosts.decide(folder.exists):
+    if not hosts.run_on_first(folder.exists):
         return None
     with Checkpoints(folder) as checkpoints:
         if not (record := read_record(checkpoints)):

@@ -17,7 +17,7 @@ from jaxgan.display import printable
 from jaxgan.errors import Diverged, Stopped, Unavailable, UserError
 from jaxgan.version import __version__
 
-# Each is a module in subcommands/ with `add_arguments` and `run`, and imports JAX only inside `run`.
+# Each has a module in subcommands/, which imports JAX only inside its `run`.
 _COMMANDS = (
     "train",
     "inspect",

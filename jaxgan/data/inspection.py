@@ -19,8 +19,8 @@ def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSourc
     """Decodes up to `limit` images. Returns the findings, and those images that are sound."""
     indices = spread(len(source), limit)
     results = validation.examine(source, indices)
-    facts = [result for result in results if isinstance(result, validation.Facts)]
-    good = source.subset(indices[[isinstance(result, validation.Facts) for result in results]])
+    facts = [result for result in results if isinstance(result, validation.ImageInfo)]
+    good = source.subset(indices[[isinstance(result, validation.ImageInfo) for result in results]])
     sizes = sorted(
         ((each.width, each.height) for each in facts), key=lambda size: size[0] * size[1]
     )

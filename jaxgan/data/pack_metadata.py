@@ -11,7 +11,7 @@ FORMAT = 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Note:
+class PackMetadata:
     image_size: int
     resize: str
     class_names: list[str]  # Exact, whereas TFDS's own list needs them distinct and on one line.
@@ -19,12 +19,12 @@ class Note:
     source_fingerprint: str
 
 
-def write(folder: str, note: Note, *, finished: bool) -> None:
+def write(folder: str, note: PackMetadata, *, finished: bool) -> None:
     content = {"format": FORMAT, "finished": finished, **dataclasses.asdict(note)}
     files.write_json(posixpath.join(folder, FILE), content)
 
 
-def read(folder: str) -> Note | None:
+def read(folder: str) -> PackMetadata | None:
     """None if `folder` is not a pack. Refuses one that is unfinished, or from a newer jaxgan."""
     if not storage.exists(path := posixpath.join(folder, FILE)):
         return None
@@ -37,7 +37,7 @@ def read(folder: str) -> Note | None:
             )
         if not content["finished"]:
             raise UserError(f"Packing {folder} did not finish. Run the same `jaxgan pack` again.")
-        return Note(*(content[field.name] for field in dataclasses.fields(Note)))
+        return PackMetadata(*(content[field.name] for field in dataclasses.fields(PackMetadata)))
     except (KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged. Copy it again, or pack the images again.") from error
 

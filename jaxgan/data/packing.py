@@ -72,7 +72,7 @@ def pack(
     """
     pack_metadata.check_destination(folder)
     resize = source.resize_at(preprocess.size, preprocess.resize)
-    note = pack_metadata.Note(
+    note = pack_metadata.PackMetadata(
         image_size=preprocess.size,
         resize=resize,
         class_names=list(source.class_names),

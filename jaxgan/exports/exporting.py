@@ -37,8 +37,8 @@ def export(
         )
     with outputs.filling(out, _FILES):
         if kind in _PROGRAM_WRITERS:
-            _PROGRAM_WRITERS[kind](folder, _portable(manifest, stored.served), stored.served)
-        files.write_bytes(folder / WEIGHTS_FILE, encode_weights(stored.task, stored.served))
+            _PROGRAM_WRITERS[kind](folder, _portable(manifest, stored.weights), stored.weights)
+        files.write_bytes(folder / WEIGHTS_FILE, encode_weights(stored.task, stored.weights))
         manifest.write(folder)  # Last, so that an export cut short never looks whole.
     return stored.step
 

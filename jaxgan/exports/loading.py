@@ -18,4 +18,4 @@ def load(
     """
     environment.initialize()
     stored = read_stored(path, devices or Devices.of(), step)
-    return stored.task.model(stored.task.devices.replicate(stored.served))
+    return stored.task.model(stored.task.devices.replicate(stored.weights))

@@ -30,7 +30,7 @@ _FOLDER_FILES = r"([^/]+/)?\d{7}\.png"
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class SampleOptions:
     view: str = ""
     classes: Classes = ()
     per_class: int | None = None
@@ -47,7 +47,7 @@ class Request:
                 raise UserError(f"--{flag} is {value}, but must be from 1 to {MAX_SAMPLES:,}.")
 
 
-def write_samples(model: GanModel, out: epath.PathLike, request: Request) -> None:
+def write_samples(model: GanModel, out: epath.PathLike, request: SampleOptions) -> None:
     path = files.absolute(out)
     suffix = "" if path.is_dir() else path.suffix.lower()
     if suffix not in ("", ".png", ".npz", *_ANIMATIONS):
@@ -59,7 +59,7 @@ def write_samples(model: GanModel, out: epath.PathLike, request: Request) -> Non
     if suffix == ".png":
         _write(path, pictures.encode_png(_picture(model, request)))
     elif suffix in _ANIMATIONS:
-        frames = _sheet(model, request, columns=4, frames=grids.FRAMES).interpolation()
+        frames = _grid(model, request, columns=4, frames=grids.FRAMES).interpolation()
         _write(path, pictures.encode_animation(frames, suffix[1:], milliseconds=60))
     else:
         _write_many(model, path, suffix, request)
@@ -68,7 +68,7 @@ def write_samples(model: GanModel, out: epath.PathLike, request: Request) -> Non
 def check_destination(out: epath.PathLike, model: Model, *also_read: str) -> None:
     """Refuses a file that the model was trained or scored on. Every host calls it."""
     sources = [*inputs.of_config(model.task.config), *filter(None, also_read)]
-    hosts.decide(lambda: outputs.check_file(out, sources))
+    hosts.run_on_first(lambda: outputs.check_file(out, sources))
 
 
 def write_progress(workdir: epath.PathLike, out: epath.PathLike) -> None:
@@ -90,20 +90,22 @@ def _write(path: epath.Path, content: bytes) -> None:
         outputs.write_file(path, content)
 
 
-def _picture(model: GanModel, request: Request) -> np.ndarray:
+def _picture(model: GanModel, request: SampleOptions) -> np.ndarray:
     if not request.view:
-        return _sheet(model, request, columns=10).samples()
+        return _grid(model, request, columns=10).samples()
     if request.view == "attention":
-        return _sheet(model, request, columns=1, frames=64).attention()
+        return _grid(model, request, columns=1, frames=64).attention()
     data = model.task.config.data
     source = open_source(request.source, data) if request.source else open_training_source(data)
     if request.view == "real":
-        return _sheet(model, request, columns=5, frames=2).beside_real(source)
-    sheet = _sheet(model, request, columns=1, frames=1 + _NEIGHBOURS)
+        return _grid(model, request, columns=5, frames=2).beside_real(source)
+    sheet = _grid(model, request, columns=1, frames=1 + _NEIGHBOURS)
     return sheet.neighbours(source, min(_NEIGHBOURS, len(source)))
 
 
-def _sheet(model: GanModel, request: Request, columns: int, frames: int = 1) -> grids.Sheet:
+def _grid(
+    model: GanModel, request: SampleOptions, columns: int, frames: int = 1
+) -> grids.ClassGrid:
     """`frames` is how many images' worth of memory each cell takes."""
     rows = model.class_numbers(request.classes) if request.classes else grids.default_rows(model)
     count = request.count or (None if model.class_names else request.per_class)
@@ -115,16 +117,16 @@ def _sheet(model: GanModel, request: Request, columns: int, frames: int = 1) -> 
             "an .npz or a folder."
         )
     labels = model.cycle_labels(count, request.classes) if count else np.repeat(rows, columns)
-    return grids.Sheet(model, labels, columns, request.seed, request.truncation)
+    return grids.ClassGrid(model, labels, columns, request.seed, request.truncation)
 
 
-def _write_many(model: GanModel, path: epath.Path, suffix: str, request: Request) -> None:
+def _write_many(model: GanModel, path: epath.Path, suffix: str, request: SampleOptions) -> None:
     classes = model.class_numbers(request.classes)
     count = request.count or (request.per_class or 0) * len(classes) or max(100, len(classes))
     if count > MAX_SAMPLES:
         raise UserError(f"That makes {count:,} samples, but the limit is {MAX_SAMPLES:,}.")
     if not suffix:
-        hosts.decide(lambda: outputs.check_folder(path, _FOLDER_FILES))
+        hosts.run_on_first(lambda: outputs.check_folder(path, _FOLDER_FILES))
     labels = model.cycle_labels(count, request.classes)
 
     def batches() -> Iterator[Samples]:
@@ -151,7 +153,7 @@ def _write_npz(
     size, channels = model.task.preprocess.size, model.task.preprocess.channels
     header = {"descr": "|u1", "fortran_order": False, "shape": (len(labels), size, size, channels)}
     with (
-        files.replacing(path) as scratch,
+        files.atomic_write(path) as scratch,
         scratch.open("wb") as file,
         zipfile.ZipFile(files.AppendOnly(file), "w") as archive,
     ):

@@ -22,7 +22,7 @@ def score_model(
     devices = Devices.of()
     stored = read_stored(path, devices, step, overrides=overrides)
     guard.restore_downloads(path.parent if path.name == "best" else path, stored.task.config)
-    return stored.step, require_evaluator(stored.task).evaluate(devices.replicate(stored.served))
+    return stored.step, require_evaluator(stored.task).evaluate(devices.replicate(stored.weights))
 
 
 def compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:

@@ -69,8 +69,8 @@ def infer_sizes(variables: Variables) -> tuple[dict[str, int], Facts]:
 
 def convert(variables: Variables, task: Task) -> arrays.Table:
     """The whole state. The averaged generator starts as a copy of the generator."""
-    state = arrays.by_name({"critic.stats.history": initial_history(task.config.augment)})
-    for name, wanted in arrays.by_name(task.state_shapes).items():
+    state = arrays.flatten({"critic.stats.history": initial_history(task.config.augment)})
+    for name, wanted in arrays.flatten(task.state_shapes).items():
         if name not in state:
             theirs = tf_name(name)
             array = np.asarray(variables[theirs], wanted.dtype)

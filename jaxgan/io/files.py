@@ -35,7 +35,7 @@ def is_remote(path: epath.PathLike) -> bool:
 
 
 @contextlib.contextmanager
-def replacing(path: epath.PathLike) -> Iterator[epath.Path]:
+def atomic_write(path: epath.PathLike) -> Iterator[epath.Path]:
     """Yields a scratch path, which takes the place of `path` only if the block succeeds."""
     target = epath.Path(path)
     if not is_remote(target):
@@ -55,7 +55,7 @@ def write_bytes(path: epath.PathLike, content: bytes) -> None:
     if is_remote(path):
         epath.Path(path).write_bytes(content)  # An upload is atomic already.
         return
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(content)
 
 

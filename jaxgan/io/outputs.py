@@ -120,7 +120,7 @@ def _remove(folder: epath.Path, own: str, below: str = "") -> None:
     for path in list(folder.iterdir()) if folder.exists() else ():
         if re.fullmatch(rf"{own}|(.*/)?\..*\.partial", below + path.name) and not path.is_dir():
             path.unlink()
-        elif not storage.is_litter(path.name) and path.is_dir() and not os.path.islink(path):
+        elif not storage.is_ignored(path.name) and path.is_dir() and not os.path.islink(path):
             _remove(path, own, f"{below}{path.name}/")
             if path.exists() and not any(path.iterdir()):
                 path.rmtree()

@@ -15,8 +15,8 @@ from typing import Any, BinaryIO, NamedTuple
 from jaxgan.errors import UserError
 from jaxgan.io.files import is_remote
 
-_LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
-_LITTER |= {"lost+found", "thumbs.db", "desktop.ini", "icon\r"}
+_IGNORED = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
+_IGNORED |= {"lost+found", "thumbs.db", "desktop.ini", "icon\r"}
 _GFILE_REQUEST_BYTES = 2**19
 _REQUEST_BYTES = 2**24
 
@@ -34,9 +34,9 @@ def _gfile() -> Any:
     return tf.io.gfile
 
 
-def is_litter(name: str) -> bool:
+def is_ignored(name: str) -> bool:
     """Whether an operating system, an archiver or a notebook left this file or folder."""
-    return name.startswith(".") or name.lower() in _LITTER
+    return name.startswith(".") or name.lower() in _IGNORED
 
 
 def absolute(path: str) -> str:
@@ -75,7 +75,7 @@ def children(folder: str) -> list[str]:
                 names = [entry.name + "/" * entry.is_dir() for entry in entries]
         except OSError as error:
             raise _unreadable(folder, error) from error
-    return sorted(name for name in names if name.strip("/") and not is_litter(name.rstrip("/")))
+    return sorted(name for name in names if name.strip("/") and not is_ignored(name.rstrip("/")))
 
 
 def walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
@@ -100,7 +100,7 @@ def matching(pattern: str) -> list[str]:
     fixed = next(i for i, part in enumerate(pattern.split("/")) if glob.has_magic(part))
     files: set[str] = set()
     for path in found:
-        if not any(map(is_litter, path.split("/")[fixed:])):
+        if not any(map(is_ignored, path.split("/")[fixed:])):
             # Asking a bucket about every match is slow, and a name with a dot is seldom a folder.
             surely_file = is_remote(path) and "." in posixpath.basename(path)
             files.update(walk(path) if not surely_file and is_folder(path) else [path])

@@ -42,8 +42,10 @@ def find_peak(devices: Devices, dtype: jnp.dtype) -> Peak:
     side = 1024 if devices.platform == "cpu" else 8192
     shape = (devices.count, side, side)
     # Each matrix is its own square, so repeated products neither overflow nor underflow.
-    means = jax.jit(lambda: jnp.full(shape, 1 / side, dtype), out_shardings=devices.by_rows)()
-    square = jax.jit(lambda x: (x @ x, ()), out_shardings=devices.by_rows)
+    means = jax.jit(
+        lambda: jnp.full(shape, 1 / side, dtype), out_shardings=devices.batch_sharding
+    )()
+    square = jax.jit(lambda x: (x @ x, ()), out_shardings=devices.batch_sharding)
     return Peak(2 * side**3 / min(_time_interleaved({"": square}, means)[""]), "measured")
 
 

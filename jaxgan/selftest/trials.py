@@ -76,7 +76,7 @@ class Trial:
         return {}
 
     def initial_state(self) -> State:
-        shapes, rng = arrays.by_name(self.program.task.state_shapes), np.random.default_rng(0)
+        shapes, rng = arrays.flatten(self.program.task.state_shapes), np.random.default_rng(0)
         return self.program.place({name: _random_value(name, shapes[name], rng) for name in shapes})
 
     @functools.cached_property

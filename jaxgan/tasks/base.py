@@ -11,6 +11,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from jaxgan import compat
 from jaxgan.devices import Devices, Tree
 from jaxgan.display import notebook, pictures
 from jaxgan.errors import UserError
@@ -139,7 +140,7 @@ class Model:
 class Task(abc.ABC):
     """Building one touches no file and no device, so that `plan` can compile it anywhere."""
 
-    served: ClassVar[str]  # The player whose variables are sampled, scored and exported.
+    inference_player: ClassVar[str]  # The player whose variables are sampled, scored and exported.
     example_unit: ClassVar[str] = "images"
     # Glob patterns of the task's own config keys that a resume may change, since they leave the
     # trained weights as they would have been.
@@ -147,6 +148,13 @@ class Task(abc.ABC):
     schedule_depends_on_steps = False  # Whether changing config.steps moves the learning rates.
     batch_parts = 1  # Into how many equal parts an update cuts its batch.
     max_rollbacks = 0  # How often an alarm sends the run back to a healthy checkpoint.
+
+    served = compat.Renamed("inference_player")
+    inherit = compat.Renamed("warm_start")
+    settling = compat.Renamed("finalizer")
+
+    def __init_subclass__(cls) -> None:
+        compat.carry_overrides(cls, Task)
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         self.config = config
@@ -194,7 +202,7 @@ class Task(abc.ABC):
         """Where `pretrained` takes its weights from, as a phrase; empty if it gives none."""
         return ""
 
-    def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
+    def warm_start(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         """Like `pretrained`, from the variables and facts of the run in `config.warm_start`."""
         return players
 
@@ -213,8 +221,8 @@ class Task(abc.ABC):
         """
         return state
 
-    def settling(self) -> Callable[[Player], Player] | None:
-        """What readies the served player to be saved or shown. Pure; must not affect training."""
+    def finalizer(self) -> Callable[[Player], Player] | None:
+        """A pure function that readies the inference player to be saved or sampled, if any."""
         return None
 
     def evaluator(self) -> Evaluator | None:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxgan import compat
 from jaxgan.devices import Tree
 
 
@@ -23,6 +24,8 @@ class Player(flax.struct.PyTreeNode):
     params: Tree
     stats: dict[str, Tree]
     optimizer_state: optax.OptState = ()
+
+    descend = compat.Renamed("apply_gradients")
 
     @classmethod
     def create(
@@ -44,7 +47,7 @@ class Player(flax.struct.PyTreeNode):
         """The optimiser's own count of its updates."""
         return _counts(self.optimizer_state)[0]
 
-    def descend(self, gradients: Tree, optimizer: optax.GradientTransformation) -> "Player":
+    def apply_gradients(self, gradients: Tree, optimizer: optax.GradientTransformation) -> "Player":
         """The player after one update by `optimizer`."""
         state = self.optimizer_state
         if isinstance(state, _Counted):

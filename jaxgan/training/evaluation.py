@@ -41,7 +41,7 @@ class Evaluation:
 
     def run(self, step: int, state: State, saved_in: Checkpoints | None = None) -> None:
         """`saved_in` are the caller's own checkpoints, which may have this step to copy."""
-        report = self._evaluator.evaluate(state[self._task.served].variables)
+        report = self._evaluator.evaluate(state[self._task.inference_player].variables)
         shown = [f"{key} {value:.4g}" for key, value in report.scalars.items()]
         _log.info("step %d  %s", step, "  ".join(shown[:8]))
         goal = self._evaluator.goal
@@ -55,14 +55,14 @@ class Evaluation:
         shapes = self._task.state_shapes
         with Checkpoints(self._workdir) as checkpoints:
             try:
-                found, problem = checkpoints.restore(step, arrays.by_name(shapes)), ""
+                found, problem = checkpoints.restore(step, arrays.flatten(shapes)), ""
             except Damaged as error:
                 problem = str(error)
         if problems := list(filter(None, hosts.gather(problem))):
             raise Damaged(problems[0])
-        self.run(step, self._task.devices.replicate(arrays.fill(shapes, found)))
+        self.run(step, self._task.devices.replicate(arrays.unflatten(shapes, found)))
 
-    def follow(self, timeout: float) -> None:
+    def update_ema(self, timeout: float) -> None:
         """Scores the newest checkpoint whenever there is a new one, until the run's last."""
         seen, deadline = None, monotonic() + timeout
         with stop_requests() as should_stop:

@@ -16,10 +16,10 @@ from jaxgan.tasks.base import Metrics, State
 from jaxgan.training.cluster import hosts
 from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation
-from jaxgan.training.prefetch import Feed
+from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.profiling import profiler
 from jaxgan.training.program import Program
-from jaxgan.training.throughput import Budget, Pace
+from jaxgan.training.throughput import Budget, Throughput
 from jaxgan.training.workdir import arrays, guard
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.reporting import Reporter
@@ -29,7 +29,7 @@ _PERIODS = ("log_every", "checkpoint_every", "sample_every", "eval_every")
 _NO_BEST = "No checkpoint has been scored; the sample grids show which one to keep."
 
 
-class Alarm(Exception):
+class Rollback(Exception):
     """The task found training unhealthy, and asks to go back."""
 
 
@@ -42,14 +42,14 @@ class Loop:
     evaluation: Evaluation | None
     budget: Budget
 
-    def run(self, state: State, start: int, feed: Feed, rollbacks: int) -> None:
+    def run(self, state: State, start: int, prefetcher: Prefetcher, rollbacks: int) -> None:
         """Trains from `start` finished steps to the last, or until time or the callback ends it."""
         program, config = self.program, self.program.task.config
         metrics: Metrics = {}
         found: Metrics = {}
         profile = profiler(config, self.workdir, start)
-        arrays.audit(arrays.by_name(state))  # Compiles it, so that no save waits for that.
-        pace = Pace(program, feed, start)
+        arrays.local_checksums(arrays.flatten(state))  # Compiled now, so that no save waits.
+        throughput = Throughput(program, prefetcher, start)
         self.budget.start(start)
         bar = progress_bar("Training", config.steps, "step", initial=start)
         with bar, stop_requests() as should_stop:
@@ -57,7 +57,7 @@ class Loop:
                 previous = found
                 for position, update in enumerate(program.schedule):
                     if update.reads_batch:
-                        batch = feed.next(busy_with=found)
+                        batch = prefetcher.next(busy_with=found)
                     counters = rollbacks, step, position
                     state, found = program.update(update.at(step), state, batch, *counters)
                     metrics |= found
@@ -74,16 +74,16 @@ class Loop:
                 if not (due or stopping or last):
                     continue
                 jax.block_until_ready(state)
-                with pace.paused():
+                with throughput.paused():
                     values = _finite(jax.device_get(metrics), step)
                     if stopping or last or self._due(step, "log_every"):
-                        self._log(step, values | pace.lap(step))
+                        self._log(step, values | throughput.lap(step))
                     if stopping:
-                        self._stop(step, program.settle(state))
+                        self._stop(step, program.finalize(state))
                     last = last or self.reporter.is_told_to_stop()
-                    self._attend(step, state, should_stop, last)
+                    self._save_and_evaluate(step, state, should_stop, last)
                     if not last and self.reporter.is_told_to_stop():  # By this step's scores.
-                        self._save_at_once(step, program.settle(state))
+                        self._save_at_once(step, program.finalize(state))
                         break
                 if last:
                     break
@@ -105,20 +105,22 @@ class Loop:
     def is_out_of_time(self) -> bool:
         """By the first host's clock. Every host must call it."""
         limited = self.program.task.config.max_hours > 0
-        return limited and hosts.decide(lambda: self.budget.is_spent)
+        return limited and hosts.run_on_first(lambda: self.budget.is_spent)
 
     def _due(self, step: int, period: str) -> bool:
         config = self.program.task.config
         return step % config[period] == 0 or step == config.steps
 
-    def _attend(self, step: int, state: State, should_stop: Callable[[], bool], last: bool) -> None:
+    def _save_and_evaluate(
+        self, step: int, state: State, should_stop: Callable[[], bool], last: bool
+    ) -> None:
         """Checks, saves, shows and scores, as far as each is due."""
         saves = last or self._due(step, "checkpoint_every")
         shows = last or self._due(step, "sample_every")
         evaluation = self.evaluation if last or self._due(step, "eval_every") else None
         if not (saves or shows or evaluation):
             return
-        state = self.program.settle(state)
+        state = self.program.finalize(state)
         healthy = (saves or shows) and self._is_healthy(step, state)
         if saves:
             if self.evaluation:
@@ -150,25 +152,25 @@ class Loop:
 
     def _finish_saving(self) -> None:
         self.checkpoints.wait()
-        hosts.decide(lambda: guard.note_saved(self.workdir))
+        hosts.run_on_first(lambda: guard.note_saved(self.workdir))
 
     def _save(self, step: int, state: State, **notes: bool) -> None:
         run = {"seconds": self.budget.seconds, "config": self.program.task.config.to_dict()}
-        self.checkpoints.save(step, arrays.by_name(state), notes | run)
+        self.checkpoints.save(step, arrays.flatten(state), notes | run)
 
     def _preview(self, step: int, state: State, *, may_repeat: bool = False) -> None:
         task = self.program.task
-        report = task.preview(state[task.served].variables)
+        report = task.preview(state[task.inference_player].variables)
         self.reporter.report(step, report, may_repeat=may_repeat)
 
     def _is_healthy(self, step: int, state: State, *, may_repeat: bool = False) -> bool:
         report = self.program.task.diagnose(state, step)
         self.reporter.report(step, report, may_repeat=may_repeat)
-        if alarm := hosts.decide(lambda: report.alarm):
+        if alarm := hosts.run_on_first(lambda: report.alarm):
             best = self.evaluation.best.describe() if self.evaluation else ""
             _log.warning("At step %d: %s %s", step, alarm, best or _NO_BEST)
             if self.program.task.max_rollbacks:
-                raise Alarm
+                raise Rollback
         return not alarm
 
     def _log(self, step: int, values: dict[str, float]) -> None:

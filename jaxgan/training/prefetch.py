@@ -20,12 +20,12 @@ from jaxgan.tasks.base import Batch
 _CLOSING_SECONDS = 2  # A read that takes longer is left to end by itself.
 
 
-class Feed:
+class Prefetcher:
     def __init__(
         self, batches: Callable[[int], Iterator[Batch]], start: int, devices: Devices, depth: int
     ) -> None:
         """`batches(n)` gives batch number n and all later ones."""
-        self.starved_seconds = 0.0  # How long the devices have stood idle for want of a batch.
+        self.idle_seconds = 0.0  # How long the devices have stood idle for want of a batch.
         self._ready: queue.Queue[Batch | Exception] = queue.Queue(depth)
         self._closed = threading.Event()
         self._watcher = concurrent.futures.ThreadPoolExecutor(1)
@@ -57,7 +57,7 @@ class Feed:
         idle_since = self._watcher.submit(_time_when_ready, busy_with)
         batch = self._take()
         if idle_since.done():
-            self.starved_seconds += time.perf_counter() - idle_since.result()
+            self.idle_seconds += time.perf_counter() - idle_since.result()
         return batch
 
     def _take(self) -> Batch:

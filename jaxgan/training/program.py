@@ -41,9 +41,11 @@ class Program:
         self._updates = list(dict.fromkeys(variants))
         self._rates = {name: np.float32(rate) for name, rate in task.rates().items()}
         self._compiled: dict[Update, jax.stages.Compiled] = {}
-        settle, served = task.settling(), self.shardings[task.served]
-        self._settling = settle and jax.jit(settle, in_shardings=(served,), out_shardings=served)
-        self._settle: Callable[[Player], Player] | None = self._settling
+        finalize, served = task.finalizer(), self.shardings[task.inference_player]
+        self._jitted_finalize = finalize and jax.jit(
+            finalize, in_shardings=(served,), out_shardings=served
+        )
+        self._finalize: Callable[[Player], Player] | None = self._jitted_finalize
 
     @property
     def batches_per_step(self) -> int:
@@ -66,19 +68,21 @@ class Program:
     def traced(self) -> dict[Update, jax.stages.Traced]:
         return {update: self._trace(update) for update in self._updates}
 
-    def compile(self, *, settling: bool = False) -> dict[Update, jax.stages.Compiled]:
-        """Only the first call does the work. With `settling`, no save will wait for a compiler."""
+    def compile(self, *, finalizer: bool = False) -> dict[Update, jax.stages.Compiled]:
+        """Only the first call does the work. With `finalizer`, no save will wait for a compiler."""
         if self._compiled:
             return self._compiled
         traced = list(self.traced.values())
-        if settling and self._settling:
-            traced.append(self._settling.trace(self.task.state_shapes[self.task.served]))
+        if finalizer and self._jitted_finalize:
+            traced.append(
+                self._jitted_finalize.trace(self.task.state_shapes[self.task.inference_player])
+            )
         pool = concurrent.futures.ThreadPoolExecutor()
         jobs = [pool.submit(each.lower().compile) for each in traced]
         pool.shutdown(wait=False)  # A signal need not wait for the compiler.
         wait_with_bar("Compiling", jobs, "programs")
-        if settling and self._settling:
-            self._settle = jobs.pop().result()
+        if finalizer and self._jitted_finalize:
+            self._finalize = jobs.pop().result()
         self._compiled = dict(zip(self.traced, (job.result() for job in jobs), strict=True))
         return self._compiled
 
@@ -104,16 +108,18 @@ class Program:
             out_shardings=self.shardings,
             compiler_options=hasty,
         )
-        return self.place(arrays.by_name(init(np.uint32(self.task.config.seed))) | given)
+        return self.place(arrays.flatten(init(np.uint32(self.task.config.seed))) | given)
 
     def place(self, table: Mapping[str, jax.Array | np.ndarray]) -> State:
-        return self.task.devices.place(arrays.fill(self.shardings, table), self.shardings)
+        return self.task.devices.place(arrays.unflatten(self.shardings, table), self.shardings)
 
-    def settle(self, state: State) -> State:
+    def finalize(self, state: State) -> State:
         """The state as it is saved and shown."""
-        if not self._settle:
+        if not self._finalize:
             return state
-        return state | {self.task.served: self._settle(state[self.task.served])}
+        return state | {
+            self.task.inference_player: self._finalize(state[self.task.inference_player])
+        }
 
     def _trace(self, update: Update) -> jax.stages.Traced:
         def apply(
@@ -126,7 +132,12 @@ class Program:
         task, devices = self.task, self.task.devices
         jitted = jax.jit(
             apply,
-            in_shardings=(self.shardings, devices.by_rows, devices.replicated, devices.replicated),
+            in_shardings=(
+                self.shardings,
+                devices.batch_sharding,
+                devices.replicated,
+                devices.replicated,
+            ),
             out_shardings=(self.shardings, devices.replicated),
             donate_argnums=0,
         )
@@ -134,7 +145,7 @@ class Program:
         return jitted.trace(task.state_shapes, task.batch_shapes(), seeds, self._rates)
 
 
-def keep_compilations(workdir: epath.Path | None = None) -> None:
+def enable_compilation_cache(workdir: epath.Path | None = None) -> None:
     """Turns JAX's persistent cache on, unless the user has. Call it before the first `jit`."""
     if jax.process_count() > 1 and jax.default_backend() == "cpu":
         # In JAX 0.12, CPU hosts hang in the first all-reduce of a program from the cache.
@@ -151,9 +162,9 @@ def keep_compilations(workdir: epath.Path | None = None) -> None:
 
 @contextlib.contextmanager
 def compilation_cache(workdir: epath.Path | None = None) -> Iterator[None]:
-    """Like `keep_compilations`, but leaves JAX's config as it found it."""
+    """Like `enable_compilation_cache`, but leaves JAX's config as it found it."""
     before = {name: jax.config.values[name] for name in _CACHE_OPTIONS}
-    keep_compilations(workdir)
+    enable_compilation_cache(workdir)
     reset_cache()  # JAX reads these options only once.
     try:
         yield

@@ -22,14 +22,14 @@ from jaxgan.training import announcements, sizes
 from jaxgan.training.cluster import allocator, hosts
 from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation, require_evaluator
-from jaxgan.training.loop import Alarm, Loop
-from jaxgan.training.prefetch import Feed
+from jaxgan.training.loop import Loop, Rollback
+from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.program import Program, compilation_cache
 from jaxgan.training.throughput import Budget
 from jaxgan.training.workdir import arrays, guard, resuming
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.jsonl import Row
-from jaxgan.training.workdir.locking import claim
+from jaxgan.training.workdir.locking import lock_workdir
 from jaxgan.training.workdir.manifest import Manifest, with_input_version
 from jaxgan.training.workdir.reporting import Reporter
 from jaxgan.training.workdir.stored import saved_steps, starting_weights
@@ -173,7 +173,7 @@ def _lock(workdir: epath.Path, stack: contextlib.ExitStack) -> Callable[[], None
     """The first host holds the lock until `stack` closes. Returns the check that it still does."""
     held = [lambda: None]
     with storage_errors.writing(workdir):
-        hosts.decide(lambda: held.append(stack.enter_context(claim(workdir))))
+        hosts.run_on_first(lambda: held.append(stack.enter_context(lock_workdir(workdir))))
     return held[-1]
 
 
@@ -194,15 +194,15 @@ def _attempt(
     if start < task.config.steps and loop.is_out_of_time():
         return True
     if saved is not None:
-        state = program.place(loop.checkpoints.restore(start, arrays.by_name(task.state_shapes)))
+        state = program.place(loop.checkpoints.restore(start, arrays.flatten(task.state_shapes)))
         state = task.resumed(state, loop.checkpoints.notes(start).get("config", earlier.to_dict()))
     elif given is None:
         given = starting_weights(task)
     announcements.announce_weights(task, saved, given)
     announcements.announce_devices(task)
     with storage_errors.writing(loop.workdir):
-        hosts.decide(lambda: storage_errors.retried(lambda: manifest.write(loop.workdir)))
-        hosts.decide(lambda: guard.keep_downloads(loop.workdir, task.config))
+        hosts.run_on_first(lambda: storage_errors.retried(lambda: manifest.write(loop.workdir)))
+        hosts.run_on_first(lambda: guard.keep_downloads(loop.workdir, task.config))
         storage_errors.retried(lambda: loop.reporter.rewind(start))
     try:
         if start:
@@ -211,13 +211,13 @@ def _attempt(
             _log.info("The run has finished %d steps. Raise --config.steps to train on.", start)
             return True
         reads = program.batches_per_step
-        with Feed(data.batches, start * reads, task.devices, depth=2 * reads) as feed:
-            program.compile(settling=True)  # Now, so that it stays out of the first rate.
+        with Prefetcher(data.batches, start * reads, task.devices, depth=2 * reads) as prefetcher:
+            program.compile(finalizer=True)  # Now, so that it stays out of the first rate.
             allocator.keep_freed_blocks(program.temporary_bytes)
             if saved is None:
                 state = jax.block_until_ready(program.initial_state(given or {}))
-            loop.run(state, start, feed, manifest.rollbacks)
-    except Alarm:
+            loop.run(state, start, prefetcher, manifest.rollbacks)
+    except Rollback:
         return False
     return True
 

@@ -9,15 +9,15 @@ from time import monotonic
 import tqdm
 
 from jaxgan.training.cluster import chips
-from jaxgan.training.prefetch import Feed
+from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.program import Program
 
 
-class Pace:
+class Throughput:
     """Rates, with compilation, saves and evaluations left out."""
 
-    def __init__(self, program: Program, feed: Feed, step: int) -> None:
-        self._program, self._feed = program, feed
+    def __init__(self, program: Program, prefetcher: Prefetcher, step: int) -> None:
+        self._program, self._prefetcher = program, prefetcher
         self._step, self._time = step, time.perf_counter()
 
     @contextlib.contextmanager
@@ -35,11 +35,11 @@ class Pace:
         rates = {
             "steps_per_second": rate,
             f"{task.example_unit}_per_second": rate * examples,
-            "input_wait": self._feed.starved_seconds / seconds,
+            "input_wait": self._prefetcher.idle_seconds / seconds,
         }
         if peak := chips.peak_flops(task.devices.kind):
             rates["utilisation"] = rate * program.flops_per_step / (peak * task.devices.count)
-        self._step, self._time, self._feed.starved_seconds = step, now, 0.0
+        self._step, self._time, self._prefetcher.idle_seconds = step, now, 0.0
         return rates
 
 

@@ -75,9 +75,13 @@ def workdirs(tmp_path_factory):
     for name, (config, _) in CASES.items():
         manifest = Manifest(config, TASKS[name].assumed_facts(config))
         task = manifest.task(runs.first_devices(1))
-        shapes = {task.served: task.state_shapes[task.served].replace(optimizer_state=())}
+        shapes = {
+            task.inference_player: task.state_shapes[task.inference_player].replace(
+                optimizer_state=()
+            )
+        }
         with Checkpoints(folder / name, keep=1) as checkpoints:
-            checkpoints.save(7, {n: seeded(n, s) for n, s in arrays.by_name(shapes).items()})
+            checkpoints.save(7, {n: seeded(n, s) for n, s in arrays.flatten(shapes).items()})
         manifest.write(folder / name)
     return folder
 

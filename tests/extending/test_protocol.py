@@ -273,5 +273,5 @@ def test_an_own_backbone_learns_and_keeps_all_its_collections(photos, tmp_path):
 
 def test_plain_sgd_has_its_updates_counted():
     sgd = optax.sgd(0.5)
-    player = jaxgan.Player.create({"params": jnp.ones(1)}, sgd).descend(jnp.ones(1), sgd)
+    player = jaxgan.Player.create({"params": jnp.ones(1)}, sgd).apply_gradients(jnp.ones(1), sgd)
     assert (player.update_count, player.params) == (1, 0.5)

@@ -49,18 +49,18 @@ def test_a_gans_state_has_the_same_arrays_under_any_schedule():
         task_for("optimizer.critic_lr", {"optimizer.schedule": name})
         for name in ("constant", "cosine")
     )
-    assert arrays.by_name(constant.state_shapes) == arrays.by_name(cosine.state_shapes)
+    assert arrays.flatten(constant.state_shapes) == arrays.flatten(cosine.state_shapes)
     assert (constant.schedule_depends_on_steps, cosine.schedule_depends_on_steps) == (False, True)
 
 
 def test_both_players_follow_the_schedule_by_step_not_by_update():
     settings = {"optimizer.schedule": "linear", "optimizer.warmup_steps": 1, "critic_steps": 2}
     settings |= {"optimizer.critic_lr": 4e-4, "optimizer.generator_lr": 1e-4}
-    game = task_for("optimizer.critic_lr", settings | {"steps": 5}).game
+    updates = task_for("optimizer.critic_lr", settings | {"steps": 5}).updates
     for name, peak, updates in (("critic", 4e-4, 2), ("generator", 1e-4, 1)):
         optimizer = optax.adam(0.0)
         player = jaxgan.Player.create({"params": jnp.zeros(1)}, optimizer)
-        descend = jax.jit(game._descend, static_argnums=(0, 3))
+        descend = jax.jit(updates._optimize, static_argnums=(0, 3))
         for share in np.repeat([0.5, 1, 0.75, 0.5, 0.25], updates):
             before = player.params
             player, metrics = descend(name, player, jnp.ones(1), updates)

@@ -5,11 +5,14 @@ import inspect
 import json
 
 import numpy as np
+import optax
 import pytest
 
 import jaxgan
 from jaxgan.data.images.decoding import Preprocess
+from jaxgan.tasks.language.task import LanguageTask
 from jaxgan.training.workdir.manifest import FORMAT_VERSION
+from tests import runs
 from tests.data import samples
 from tests.formats import pins
 from tests.formats.make import FOLDER
@@ -23,9 +26,11 @@ RELEASED_NAMES = {
     "jaxgan.settings.gan": "defaults use_fashion_sample",
     "jaxgan.settings.language": "defaults",
     "jaxgan.settings.classifier": "defaults",
-    "jaxgan.devices": "Devices.of",
-    "jaxgan.tasks.base": "Task.open_data Task.schedule Task.inherit Task.settling Model.signature",
+    "jaxgan.devices": "Devices.of Devices.by_rows Devices.split Devices.whole",
+    "jaxgan.tasks.base": "Task.open_data Task.schedule Task.inherit Task.settling Task.served "
+    "Model.signature",
     "jaxgan.tasks.player": "Player.params Player.stats Player.descend",
+    "jaxgan.models.gan": "Generator Critic",
     "jaxgan.tasks.registry": "TASKS",
     "jaxgan.tasks.gan.losses": "LOSSES",
     "jaxgan.tasks.gan.model": "Samples.images Samples.labels GanModel.generate GanModel.sample "
@@ -94,3 +99,23 @@ def test_released_arguments_keep_their_names_and_places(function):
     wanted = RELEASED_ARGUMENTS[function].split()
     found = list(inspect.signature(getattr(jaxgan, function)).parameters)
     assert found[:3] == wanted[:3] and set(found) >= set(wanted)
+
+
+def test_a_task_may_use_and_override_the_released_names():
+    class Old(LanguageTask):
+        served = "model"
+
+        def inherit(self, players, facts):
+            return "inherited"
+
+        def settling(self):
+            return abs
+
+    devices = runs.first_devices(1)
+    task = Old(runs.tiny_lstm("unread"), {"vocabulary": "ab"}, devices)
+    assert (task.warm_start({}, {}), task.finalizer()) == ("inherited", abs)
+    assert task.inference_player == LanguageTask.served == "model"
+    assert (devices.by_rows, devices.split) == (devices.batch_sharding, devices.shard_batch)
+    sgd = optax.sgd(0.25)
+    player = jaxgan.Player.create({"params": np.ones(1, np.float32)}, sgd)
+    assert player.descend(np.ones(1, np.float32), sgd).params == 0.75

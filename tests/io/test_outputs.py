@@ -22,7 +22,7 @@ from tests import runs
 def untrained(workdir, config, facts):
     manifest = Manifest(config, facts)
     task = manifest.task(runs.first_devices(1))
-    shapes = arrays.by_name({task.served: task.state_shapes[task.served]})
+    shapes = arrays.flatten({task.inference_player: task.state_shapes[task.inference_player]})
     with Checkpoints(files.absolute(workdir), keep=1) as checkpoints:
         checkpoints.save(1, {name: np.ones(s.shape, s.dtype) for name, s in shapes.items()})
     manifest.write(files.absolute(workdir))
@@ -135,7 +135,7 @@ def test_a_failed_sample_leaves_nothing(project, tmp_path, monkeypatch, fault):
     before = contents(tmp_path)
     for out in ("new", "mine", "many.npz"):
         with pytest.raises(type(fault)):
-            sample_files.write_samples(model, tmp_path / out, sample_files.Request(count=4))
+            sample_files.write_samples(model, tmp_path / out, sample_files.SampleOptions(count=4))
     assert contents(tmp_path) == before
 
 

@@ -15,7 +15,7 @@ from jaxgan.training.workdir import locking
 
 os.environ["JAXGAN_RETRY_SECONDS"] = "0.01"
 shuffling.SMALL_BYTES, shuffling.SPAN_BYTES = 0, 20_000
-locking.BEAT_SECONDS, locking.LAPSE_SECONDS = 0.5, 2.0
+locking.HEARTBEAT_SECONDS, locking.STALE_SECONDS = 0.5, 2.0
 for context in (tensorstore_utils._BASE_TS_CONTEXT, tensorstore_utils._DEFAULT_OCDBT_TS_CONTEXT):
     context["gcs_request_retries"] = {"max_retries": 4, "initial_delay": "1ms", "max_delay": "5ms"}
 

@@ -123,7 +123,7 @@ def test_ctrl_c_in_a_finaliser_is_not_swallowed(run_as_command):
 
 def test_sigterm_removes_a_partial_output(run_as_command, tmp_path):
     def write():
-        with files.replacing(tmp_path / "out") as scratch:
+        with files.atomic_write(tmp_path / "out") as scratch:
             scratch.write_text("half")
             signal.raise_signal(signal.SIGTERM)
 

@@ -1,4 +1,4 @@
-"""The lock, the feed and the checksums, each alone."""
+"""The lock, the prefetcher and the checksums, each alone."""
 
 import itertools
 import json
@@ -14,7 +14,7 @@ from etils import epath
 import jaxgan
 from jaxgan.errors import Unavailable
 from jaxgan.io import files, storage_errors
-from jaxgan.training.prefetch import Feed
+from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.workdir import arrays, locking
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from tests import runs
@@ -28,12 +28,12 @@ NO_DNS = (
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     monkeypatch.setenv("JAXGAN_RETRY_SECONDS", "0")
-    monkeypatch.setattr(locking, "BEAT_SECONDS", 0.01)
+    monkeypatch.setattr(locking, "HEARTBEAT_SECONDS", 0.01)
 
 
 def take(batches, count):
-    with Feed(batches, 5, runs.first_devices(1), depth=2) as feed:
-        return [int(feed.next({})["number"][0]) for _ in range(count)]
+    with Prefetcher(batches, 5, runs.first_devices(1), depth=2) as prefetcher:
+        return [int(prefetcher.next({})["number"][0]) for _ in range(count)]
 
 
 def test_data_that_ends_is_an_error_that_names_the_batch():

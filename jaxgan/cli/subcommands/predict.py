@@ -41,9 +41,9 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.tasks.classifier import submission
     from jaxgan.tasks.classifier.model import ClassifierModel
     from jaxgan.training.cluster import hosts
-    from jaxgan.training.program import keep_compilations
+    from jaxgan.training.program import enable_compilation_cache
 
-    keep_compilations()
+    enable_compilation_cache()
     submission.check_destination(args.out)
     model = load(args.model)
     if not isinstance(model, ClassifierModel):

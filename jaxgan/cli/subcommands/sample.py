@@ -53,9 +53,9 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.exports.own_samples import write_own_samples
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.tasks.language.model import LanguageModel
-    from jaxgan.training.program import keep_compilations
+    from jaxgan.training.program import enable_compilation_cache
 
-    keep_compilations()
+    enable_compilation_cache()
     model = load(args.model, args.step)
     if isinstance(model, GanModel):
         _refuse(args, _TEXT_FLAGS, "a GAN")
@@ -78,7 +78,7 @@ def _draw_images(model: "GanModel", args: argparse.Namespace) -> None:
         sample_files.check_destination(args.out, model)
         sample_files.write_progress(args.model, args.out)
     else:
-        request = sample_files.Request(seed=args.seed, **_given(args, _IMAGE_FLAGS))
+        request = sample_files.SampleOptions(seed=args.seed, **_given(args, _IMAGE_FLAGS))
         sample_files.write_samples(model, args.out, request)
     _log.info("Wrote %s.", args.out)
 

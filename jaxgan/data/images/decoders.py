@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from jaxgan.data.images import plain_png, quick_jpeg
-from jaxgan.data.images.decoding import Format, Preprocess, Stored
+from jaxgan.data.images.decoding import Format, Preprocess, StoredImage
 from jaxgan.data.pipeline import Decode, Window, plain, undecoded
 
 
@@ -36,7 +36,7 @@ def choose(headers: np.ndarray, preprocess: Preprocess, input_version: int) -> n
     return np.select(list(rules.values()), list(rules), Decoder.PILLOW).astype(np.int32)
 
 
-def with_pillow(preprocess: Preprocess, stored: Callable[[int, bytes], Stored]) -> Decode:
+def with_pillow(preprocess: Preprocess, stored: Callable[[int, bytes], StoredImage]) -> Decode:
     """`stored` takes the image out of the record or file at a position."""
 
     def decode(content: bytes, position: np.int64) -> np.ndarray:
@@ -48,7 +48,7 @@ def with_pillow(preprocess: Preprocess, stored: Callable[[int, bytes], Stored]) 
 
 
 def for_records(
-    preprocess: Preprocess, stored: Callable[[int, bytes], Stored], feature: str
+    preprocess: Preprocess, stored: Callable[[int, bytes], StoredImage], feature: str
 ) -> Decode:
     """Decodes the image in `feature` with the decoder that each example names."""
     size, _, channels = preprocess.shape

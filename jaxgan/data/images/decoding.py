@@ -14,7 +14,7 @@ from jaxgan.data.images.quick_jpeg import MAX_PIXELS
 from jaxgan.io import storage
 
 # An encoded file, or uint8 HWC pixels.
-Stored = bytes | np.ndarray
+StoredImage = bytes | np.ndarray
 
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF")
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
@@ -45,7 +45,7 @@ class Preprocess:
     def shape(self) -> tuple[int, int, int]:
         return self.size, self.size, self.channels
 
-    def __call__(self, stored: Stored) -> np.ndarray:
+    def __call__(self, stored: StoredImage) -> np.ndarray:
         pixels = self._by_shortcut(stored) if isinstance(stored, bytes) else None
         return self._with_pillow(open_image(stored)) if pixels is None else pixels
 
@@ -89,7 +89,7 @@ def tfgan_resize(pixels: np.ndarray, size: int) -> np.ndarray:
     return pixels
 
 
-def open_image(stored: Stored) -> Image.Image:
+def open_image(stored: StoredImage) -> Image.Image:
     """Reads the header only. The content decides the format, never the name."""
     if isinstance(stored, np.ndarray):
         return Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)

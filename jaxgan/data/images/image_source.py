@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from jaxgan.data import pack_metadata, parallel
-from jaxgan.data.images.decoding import BadImage, Preprocess, Stored
+from jaxgan.data.images.decoding import BadImage, Preprocess, StoredImage
 from jaxgan.data.labels import Classes
 from jaxgan.data.order import Shuffle
 from jaxgan.errors import UserError
@@ -23,7 +23,7 @@ _IMAGES_PER_TASK = 16
 class Reader(Protocol):
     """Random access to stored images, by their position in the files."""
 
-    def read(self, positions: np.ndarray) -> Iterable[Stored]:
+    def read(self, positions: np.ndarray) -> Iterable[StoredImage]:
         """The images as they are stored, for looking at them one by one."""
         ...
 
@@ -57,7 +57,7 @@ class ImageSource:
     splits: tuple[str, ...] = ()  # All that the data set has.
     shuffle: Shuffle = Shuffle()  # noqa: RUF009 (It is frozen.)
     costly_to_read: bool = False  # If so, only a sample is checked before training.
-    packed: pack_metadata.Note | None = None
+    packed: pack_metadata.PackMetadata | None = None
     channels: int = 3
     id_name: str = "id"
     warnings: tuple[str, ...] = ()
@@ -106,7 +106,7 @@ class ImageSource:
 
     def map(
         self,
-        function: Callable[[Stored], Result],
+        function: Callable[[StoredImage], Result],
         indices: np.ndarray,
         on_bad_image: Callable[[str], Result] | None = None,
     ) -> Iterator[Result]:
@@ -115,7 +115,7 @@ class ImageSource:
         A bad image is a UserError, unless `on_bad_image` makes a result from the complaint.
         """
 
-        def apply(position: int, stored: Stored) -> Result:
+        def apply(position: int, stored: StoredImage) -> Result:
             try:
                 return function(stored)
             except BadImage as error:

@@ -24,16 +24,16 @@ _IMAGES_SAMPLED = 64
 _COMPLAINTS_SHOWN = 10
 
 
-class Facts(NamedTuple):
+class ImageInfo(NamedTuple):
     format: str
     width: int
     height: int
     grey: bool
 
 
-def examine(source: ImageSource, indices: np.ndarray) -> list[Facts | str]:
+def examine(source: ImageSource, indices: np.ndarray) -> list[ImageInfo | str]:
     """For each of these examples, what it is or what is wrong with it."""
-    results = source.map(_facts, indices, on_bad_image=str)
+    results = source.map(_describe, indices, on_bad_image=str)
     with progress_bar("Checking images", len(indices), "image", iterable=results) as checked:
         return list(checked)
 
@@ -68,7 +68,7 @@ def _summary(source: ImageSource, indices: np.ndarray) -> tuple[dict[int, str], 
     """The complaints by example, and whether all the other images are grey."""
     results = dict(zip(indices.tolist(), examine(source, indices), strict=True))
     bad = {index: result for index, result in results.items() if isinstance(result, str)}
-    return bad, all(result.grey for result in results.values() if isinstance(result, Facts))
+    return bad, all(result.grey for result in results.values() if isinstance(result, ImageInfo))
 
 
 def _examine_all(source: ImageSource) -> tuple[dict[int, str], bool]:
@@ -91,8 +91,8 @@ def _report_path(source: ImageSource) -> pathlib.Path:
     return files.cache_folder("checked-images") / f"{key}.json"
 
 
-def _facts(stored: decoding.Stored) -> Facts | str:
+def _describe(stored: decoding.StoredImage) -> ImageInfo | str:
     image = decoding.open_image(stored)
-    facts = Facts(image.format or "pixels", image.width, image.height, decoding.is_grey(image))
+    facts = ImageInfo(image.format or "pixels", image.width, image.height, decoding.is_grey(image))
     decoding.load(image, smallest_side=1)
     return facts

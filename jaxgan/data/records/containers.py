@@ -81,7 +81,7 @@ def open_file(
     copy = files.cache_folder("records") / hashlib.sha256(repr((path, stamp)).encode()).hexdigest()
     file = RecordFile(path, stamp, container, str(copy))
     if not copy.exists():
-        with files.replacing(copy) as scratch, open(scratch, "wb") as output:
+        with files.atomic_write(copy) as scratch, open(scratch, "wb") as output:
             for chunk in _plain_chunks(file):
                 if shutil.disk_usage(copy.parent).free < len(chunk) + 2**28:
                     raise UserError(

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import order, pipeline
 from jaxgan.data.images import arrays, decoders
-from jaxgan.data.images.decoding import Preprocess, Stored
+from jaxgan.data.images.decoding import Preprocess, StoredImage
 from jaxgan.data.pipeline import Window
 from jaxgan.data.records import layouts
 from jaxgan.data.records.containers import RecordFile
@@ -56,7 +56,7 @@ class RecordReader:
         known_as = f" ({self.id(position)})" if self._layout.id else ""
         return f"Record {number}{known_as} of {file.path}"
 
-    def read(self, positions: np.ndarray) -> Iterator[Stored]:
+    def read(self, positions: np.ndarray) -> Iterator[StoredImage]:
         return map(self._image, positions.tolist(), self._records(positions))
 
     def batches(
@@ -165,7 +165,7 @@ class RecordReader:
             raise self._changed(position)
         return record
 
-    def _image(self, position: int, record: bytes) -> Stored:
+    def _image(self, position: int, record: bytes) -> StoredImage:
         key, shape = self._layout.image, self._layout.shape
         features = layouts.parse(self._verified(position, record), "The file")
         values = layouts.values(features, key)

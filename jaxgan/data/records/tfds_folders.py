@@ -34,7 +34,7 @@ class Split:
     label_feature: str
     multi_label: bool
     names: labels.Names
-    pack: pack_metadata.Note | None
+    pack: pack_metadata.PackMetadata | None
     all_names: tuple[str, ...]  # Of the splits whose files are present.
 
 

@@ -46,7 +46,9 @@ class Encoder:
         def encode(variables: Tree, images: jax.Array) -> dict[str, jax.Array]:
             # By default TPUs and GPUs round the factors of a product, which shifts the scores.
             with jax.default_matmul_precision("highest"):
-                return self.devices.split(self.apply(variables, self.devices.split(images)))
+                return self.devices.shard_batch(
+                    self.apply(variables, self.devices.shard_batch(images))
+                )
 
         return jax.jit(encode, out_shardings=self.devices.replicated)
 

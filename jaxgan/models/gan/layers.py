@@ -16,7 +16,7 @@ BATCH_NORM_EPSILON = 1e-3
 
 
 @dataclasses.dataclass(frozen=True)
-class Style:
+class LayerOptions:
     """What all the layers of one network have in common."""
 
     dtype: Any = jnp.float32
@@ -40,14 +40,14 @@ def _glorot_uniform(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 class Conv(nn.Module):
     features: int
     size: int
-    style: Style
+    options: LayerOptions
     operation: Callable[[jax.Array, jax.Array, str], jax.Array] = folding.convolve
     use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.style.kernel(self, (self.size, self.size, x.shape[-1], self.features))
-        y = self.operation(x, kernel, self.style.form)
+        kernel = self.options.kernel(self, (self.size, self.size, x.shape[-1], self.features))
+        y = self.operation(x, kernel, self.options.form)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
         return y
@@ -55,12 +55,12 @@ class Conv(nn.Module):
 
 class Dense(nn.Module):
     features: int
-    style: Style
+    options: LayerOptions
     use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = x @ self.style.kernel(self, (x.shape[-1], self.features)).astype(x.dtype)
+        y = x @ self.options.kernel(self, (x.shape[-1], self.features)).astype(x.dtype)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
         return y
@@ -73,7 +73,7 @@ class BatchNorm(nn.Module):
     """
 
     classes: int
-    style: Style
+    options: LayerOptions
     train: bool
     momentum: float
 
@@ -98,8 +98,8 @@ class BatchNorm(nn.Module):
 
     def _gain_and_shift(self, condition: jax.Array, features: int) -> tuple[jax.Array, jax.Array]:
         if condition.ndim == 2:
-            gain = Dense(features, self.style, use_bias=False, name="gain")(condition)
-            shift = Dense(features, self.style, use_bias=False, name="shift")(condition)
+            gain = Dense(features, self.options, use_bias=False, name="gain")(condition)
+            shift = Dense(features, self.options, use_bias=False, name="shift")(condition)
             return 1 + gain, shift
         gamma = self.param("gamma", nn.initializers.ones, (self.classes, features))
         beta = self.param("beta", nn.initializers.zeros, (self.classes, features))
@@ -109,17 +109,17 @@ class BatchNorm(nn.Module):
 class SelfAttention(nn.Module):
     """Each position attends to a 2x2-pooled map. The logits are not scaled by the depth."""
 
-    style: Style
+    options: LayerOptions
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         n, h, w, channels = x.shape
-        style = self.style
-        if style.spectral_norm == "bounded":
-            style = dataclasses.replace(style, spectral_norm="exact")
+        options = self.options
+        if options.spectral_norm == "bounded":
+            options = dataclasses.replace(options, spectral_norm="exact")
 
         def project(name: str, features: int, x: jax.Array) -> jax.Array:
-            return Conv(max(features, 1), 1, style, use_bias=False, name=name)(x)
+            return Conv(max(features, 1), 1, options, use_bias=False, name=name)(x)
 
         def pooled(x: jax.Array) -> jax.Array:
             cells = x.reshape(n, h // 2, 2, w // 2, 2, x.shape[-1])

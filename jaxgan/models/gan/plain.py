@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxgan.models.conv import folding
-from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, Style
+from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, LayerOptions
 from jaxgan.models.gan.sagan import WIDTH_MULTIPLES, Critic, Generator
 
 _LEAK = 0.2
@@ -19,31 +19,31 @@ _LEAK = 0.2
 class PlainGeneratorBlock(nn.Module):
     features: int
     classes: int
-    style: Style
+    options: LayerOptions
     train: bool
     momentum: float
 
     @nn.compact
     def __call__(self, x: jax.Array, condition: jax.Array) -> jax.Array:
-        norm = BatchNorm(self.classes, self.style, self.train, self.momentum, name="norm")
-        conv = Conv(self.features, 4, self.style, folding.convolve_transposed, name="conv")
+        norm = BatchNorm(self.classes, self.options, self.train, self.momentum, name="norm")
+        conv = Conv(self.features, 4, self.options, folding.convolve_transposed, name="conv")
         return conv(nn.relu(norm(x, condition)))
 
 
 class PlainGenerator(Generator):
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
-        style = self.style
+        options = self.options
         first, *widths = _widths(self.width, self.image_size)[::-1]
         widths.append(self.channels)
         z, conditions = self._conditions(z, labels, len(widths))
-        block = nn.remat(PlainGeneratorBlock) if style.remat else PlainGeneratorBlock
+        block = nn.remat(PlainGeneratorBlock) if options.remat else PlainGeneratorBlock
 
-        x = Dense(4 * 4 * first, style, name="dense")(z.astype(style.dtype))
+        x = Dense(4 * 4 * first, options, name="dense")(z.astype(options.dtype))
         x = x.reshape(z.shape[0], 4, 4, first)
         for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):
             name = f"block{number}"
-            x = block(width, self.classes, style, train, self.momentum, name=name)(x, condition)
+            x = block(width, self.classes, options, train, self.momentum, name=name)(x, condition)
         return jnp.tanh(x.astype(jnp.float32))
 
 
@@ -57,8 +57,8 @@ class PlainCritic(Critic):
     def __call__(
         self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
     ) -> jax.Array:
-        conv = functools.partial(Conv, style=self.style)
-        x = images.astype(self.style.dtype)
+        conv = functools.partial(Conv, options=self.options)
+        x = images.astype(self.options.dtype)
         for number, width in enumerate(_widths(self.width, images.shape[1])[:-1], 1):
             halve = conv(width, 4, operation=folding.convolve_strided, name=f"block{number}")
             x = nn.leaky_relu(halve(x), _LEAK)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxgan.models.conv import folding
-from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, SelfAttention, Style
+from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, LayerOptions, SelfAttention
 
 # By image size, the widths of the critic's blocks. The generator's run the other way.
 WIDTH_MULTIPLES = {
@@ -23,14 +23,14 @@ WIDTH_MULTIPLES = {
 class GeneratorBlock(nn.Module):
     features: int
     classes: int
-    style: Style
+    options: LayerOptions
     train: bool
     momentum: float
 
     @nn.compact
     def __call__(self, x: jax.Array, condition: jax.Array) -> jax.Array:
-        norm = functools.partial(BatchNorm, self.classes, self.style, self.train, self.momentum)
-        conv = functools.partial(Conv, self.features, style=self.style)
+        norm = functools.partial(BatchNorm, self.classes, self.options, self.train, self.momentum)
+        conv = functools.partial(Conv, self.features, options=self.options)
         h = nn.relu(norm(name="norm1")(x, condition))
         h = conv(3, operation=folding.upsample_and_convolve, name="conv1")(h)
         h = nn.relu(norm(name="norm2")(h, condition))
@@ -47,26 +47,26 @@ class Generator(nn.Module):
     shared_embedding: int = 0  # If positive, every norm projects one embedding of this size.
     hierarchical_noise: bool = False  # Each block's norms also see their own part of z.
     momentum: float = 0.999
-    style: Style = Style()
+    options: LayerOptions = LayerOptions()
 
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         """Float32 NHWC images in [-1, 1]."""
-        style = self.style
+        options = self.options
         widths = [self.width * multiple for multiple in WIDTH_MULTIPLES[self.image_size][::-1]]
         z, conditions = self._conditions(z, labels, len(widths))
-        block = nn.remat(GeneratorBlock) if style.remat else GeneratorBlock
-        attention = nn.remat(SelfAttention) if style.remat else SelfAttention
+        block = nn.remat(GeneratorBlock) if options.remat else GeneratorBlock
+        attention = nn.remat(SelfAttention) if options.remat else SelfAttention
 
-        x = Dense(4 * 4 * widths[0], style, name="dense")(z.astype(style.dtype))
+        x = Dense(4 * 4 * widths[0], options, name="dense")(z.astype(options.dtype))
         x = x.reshape(z.shape[0], 4, 4, widths[0])
         for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):
             name = f"block{number}"
-            x = block(width, self.classes, style, train, self.momentum, name=name)(x, condition)
+            x = block(width, self.classes, options, train, self.momentum, name=name)(x, condition)
             if x.shape[1] == self.attention_size:
-                x = attention(style, name="attention")(x)
-        x = nn.relu(BatchNorm(1, style, train, self.momentum, name="norm")(x, labels))
-        return jnp.tanh(Conv(self.channels, 3, style, name="to_image")(x).astype(jnp.float32))
+                x = attention(options, name="attention")(x)
+        x = nn.relu(BatchNorm(1, options, train, self.momentum, name="norm")(x, labels))
+        return jnp.tanh(Conv(self.channels, 3, options, name="to_image")(x).astype(jnp.float32))
 
     def _conditions(
         self, z: jax.Array, labels: jax.Array, blocks: int
@@ -84,13 +84,13 @@ class Generator(nn.Module):
 
 class CriticBlock(nn.Module):
     features: int
-    style: Style
+    options: LayerOptions
     takes_images: bool = False
     pools: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        conv = functools.partial(Conv, self.features, style=self.style)
+        conv = functools.partial(Conv, self.features, options=self.options)
         h = nn.relu(conv(3, name="conv1")(x if self.takes_images else nn.relu(x)))
         if not self.pools:
             return x + conv(3, name="conv2")(h)
@@ -102,11 +102,11 @@ class Projection(nn.Module):
     """How well features agree with their label's embedding."""
 
     classes: int
-    style: Style
+    options: LayerOptions
 
     @nn.compact
     def __call__(self, features: jax.Array, labels: jax.Array) -> jax.Array:
-        embeddings = self.style.kernel(self, (features.shape[-1], self.classes)).T
+        embeddings = self.options.kernel(self, (features.shape[-1], self.classes)).T
         return jnp.sum(features * embeddings[labels], axis=-1)
 
 
@@ -128,30 +128,30 @@ class Critic(nn.Module):
     width: int = 64
     attention_size: int = 32
     batch_deviation: bool = False
-    style: Style = Style()
+    options: LayerOptions = LayerOptions()
 
     @nn.compact
     def __call__(
         self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
     ) -> jax.Array:
         """One float32 logit for each image. The rows may be those of several batches in turn."""
-        style = self.style
+        options = self.options
         widths = [self.width * multiple for multiple in WIDTH_MULTIPLES[images.shape[1]]]
-        block = nn.remat(CriticBlock) if style.remat else CriticBlock
-        attention = nn.remat(SelfAttention) if style.remat else SelfAttention
+        block = nn.remat(CriticBlock) if options.remat else CriticBlock
+        attention = nn.remat(SelfAttention) if options.remat else SelfAttention
 
-        x = images.astype(style.dtype)
+        x = images.astype(options.dtype)
         for number, width in enumerate(widths, 1):
-            x = block(width, style, takes_images=number == 1, name=f"block{number}")(x)
+            x = block(width, options, takes_images=number == 1, name=f"block{number}")(x)
             if x.shape[1] == self.attention_size:
-                x = attention(style, name="attention")(x)
-        x = block(widths[-1], style, pools=False, name=f"block{len(widths) + 1}")(x)
+                x = attention(options, name="attention")(x)
+        x = block(widths[-1], options, pools=False, name=f"block{len(widths) + 1}")(x)
         return self._logits(nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32), labels, batches)
 
     def _logits(self, features: jax.Array, labels: jax.Array, batches: int) -> jax.Array:
-        logits = Dense(1, self.style, name="dense")(features)[:, 0]
+        logits = Dense(1, self.options, name="dense")(features)[:, 0]
         if self.classes > 1:
-            logits += Projection(self.classes, self.style, name="projection")(features, labels)
+            logits += Projection(self.classes, self.options, name="projection")(features, labels)
         if self.batch_deviation:
             logits += BatchDeviation(name="deviation")(features, batches)
         return logits

@@ -16,7 +16,7 @@ class Augmentation:
 
     def __call__(self, images: jax.Array, key: jax.Array, devices: Devices) -> jax.Array:
         """Float32 images of 0 to 255. They follow from the key, whatever the device count."""
-        keys = devices.split(jax.random.split(key, len(images)))
+        keys = devices.shard_batch(jax.random.split(key, len(images)))
         return jax.vmap(self._change)(images.astype(jnp.float32), keys)
 
     def _change(self, image: jax.Array, key: jax.Array) -> jax.Array:

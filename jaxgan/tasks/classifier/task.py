@@ -34,7 +34,7 @@ _log = logging.getLogger(__name__)
 
 
 class ClassifierTask(base.Task):
-    served = "classifier"
+    inference_player = "classifier"
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
@@ -110,7 +110,11 @@ class ClassifierTask(base.Task):
         size = self.config.data.image_size
         _, variables = modules.initialize(self.network, key, jnp.zeros((1, size, size, 3)))
         # The first update sets the peak, so that this program is the same at any rate.
-        return {self.served: with_peak(Player.create(variables, self.optimizer), jnp.float32(0))}
+        return {
+            self.inference_player: with_peak(
+                Player.create(variables, self.optimizer), jnp.float32(0)
+            )
+        }
 
     def pretrained(self) -> dict[str, Weights]:
         name, source = self.config.model.backbone, weights_source(self.config)
@@ -124,21 +128,23 @@ class ClassifierTask(base.Task):
                 f"{error}\nThe setting is config.model.weights; 'none' trains from scratch."
             ) from error
         _log.info("Starting from %s (SHA-256 %s).", source, weights.sha256[:12])
-        return {self.served: {kind: {"backbone": x} for kind, x in weights.variables.items()}}
+        return {
+            self.inference_player: {kind: {"backbone": x} for kind, x in weights.variables.items()}
+        }
 
     def describe_pretrained(self) -> str:
         return weights_source(self.config)
 
-    def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
+    def warm_start(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         if all(facts[key] == self.facts[key] for key in ("class_names", "multi_label")):
             return players
         _log.info("The earlier run had other classes, so the head starts afresh.")
-        weights = players[self.served]
+        weights = players[self.inference_player]
         body = {name: params for name, params in weights["params"].items() if name != "head"}
-        return {self.served: weights | {"params": body}}
+        return {self.inference_player: weights | {"params": body}}
 
     def schedule(self) -> list[base.Update]:
-        return [base.Update(self.served, self._update, takes_rates=True)]
+        return [base.Update(self.inference_player, self._update, takes_rates=True)]
 
     def rates(self) -> Rates:
         return {"peak": self.config.rate.peak * (self.config.rate.replicas or self.devices.count)}
@@ -148,12 +154,12 @@ class ClassifierTask(base.Task):
         if all(saved_config["rate"][key] == self.config.rate[key] for key in ("peak", "replicas")):
             return state
         peak = self.devices.replicate(np.float32(self.rates()["peak"]))
-        return {self.served: with_peak(state[self.served], peak)}
+        return {self.inference_player: with_peak(state[self.inference_player], peak)}
 
     def _update(
         self, state: State, batch: Batch, key: jax.Array, rates: Rates | None = None
     ) -> tuple[State, Metrics]:
-        player: Tree = state[self.served]
+        player: Tree = state[self.inference_player]
         stored, first = player.optimizer_state.hyperparams["peak"], (rates or self.rates())["peak"]
         player = with_peak(player, jnp.where(stored > 0, stored, first))
         images, labels = self.augment(batch["image"], key, self.devices), batch["label"]
@@ -171,8 +177,10 @@ class ClassifierTask(base.Task):
             "accuracy": scores.accuracy(logits, labels),
             "learning_rate": next_rate(self.rate, player.optimizer_state),
         }
-        player = player.descend(self.devices.whole(gradients), self.optimizer)
-        return {self.served: player.replace(stats=player.stats | stats)}, metrics
+        player = player.apply_gradients(
+            self.devices.constrain_replicated(gradients), self.optimizer
+        )
+        return {self.inference_player: player.replace(stats=player.stats | stats)}, metrics
 
     def evaluator(self) -> base.Evaluator | None:
         opened = open_scored_images(self.config, self.facts)

@@ -15,7 +15,7 @@ from jaxgan.tasks import modules
 from jaxgan.tasks.player import Player
 
 
-def follow(average: Player, generator: Player, decay: float) -> Player:
+def update_ema(average: Player, generator: Player, decay: float) -> Player:
     """Moves the average towards the generator. Early on it forgets faster."""
     count = generator.update_count
     rate = 1 - jnp.minimum(decay, count / (count + 9))
@@ -32,7 +32,7 @@ def with_standing_statistics(
         z_key, label_key = jax.random.split(key)
         z = jax.random.normal(z_key, (rows, config.model.z_dim))
         labels = jax.random.randint(label_key, (rows,), 0, classes)
-        inputs = devices.split((z, labels))
+        inputs = devices.shard_batch((z, labels))
         with nn.intercept_methods(_without_momentum):
             return modules.apply_training(network, average.variables, key, *inputs)[1][
                 "batch_stats"

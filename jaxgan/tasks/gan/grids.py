@@ -28,7 +28,7 @@ def default_rows(model: GanModel) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class Sheet:
+class ClassGrid:
     model: GanModel
     labels: np.ndarray  # Of every cell, row by row.
     columns: int

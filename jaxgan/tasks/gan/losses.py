@@ -11,7 +11,7 @@ from jaxgan.errors import UserError
 from jaxgan.registry import LOSSES as LOSSES
 from jaxgan.registry import Loss as Loss
 
-Judge = Callable[[jax.Array], jax.Array]  # From images to logits.
+CriticFn = Callable[[jax.Array], jax.Array]  # From images to logits.
 
 HINGE = Loss(
     critic=lambda real, fake: relu(1 - real) + relu(1 + fake),
@@ -50,21 +50,21 @@ def checked(name: str, rows: int) -> Loss:
     return Loss(loss.critic, loss.generator, loss.paired or reads_real)
 
 
-def squared_slopes(judge: Judge, images: jax.Array) -> jax.Array:
+def squared_gradient_norms(critic: CriticFn, images: jax.Array) -> jax.Array:
     """For each image, the squared norm of its logit's gradient."""
-    gradients = jax.grad(lambda images: judge(images).sum())(images)
+    gradients = jax.grad(lambda images: critic(images).sum())(images)
     return jnp.square(gradients).sum(axis=(1, 2, 3))
 
 
-def gradient_penalty(judge: Judge, images: jax.Array) -> jax.Array:
+def gradient_penalty(critic: CriticFn, images: jax.Array) -> jax.Array:
     """WGAN-GP: holds the slope at one."""
     # The root has no finite derivative at zero, where a dead critic would put it.
-    return jnp.square(jnp.sqrt(squared_slopes(judge, images) + 1e-12) - 1).mean()
+    return jnp.square(jnp.sqrt(squared_gradient_norms(critic, images) + 1e-12) - 1).mean()
 
 
-def zero_centred_penalty(judge: Judge, images: jax.Array) -> jax.Array:
+def zero_centered_penalty(critic: CriticFn, images: jax.Array) -> jax.Array:
     """R1 on real images, R2 on fakes: holds the slope at zero."""
-    return squared_slopes(judge, images).mean() / 2
+    return squared_gradient_norms(critic, images).mean() / 2
 
 
 def lecam_penalty(

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.models.conv import folding
-from jaxgan.models.gan.layers import Style
+from jaxgan.models.gan.layers import LayerOptions
 from jaxgan.models.gan.plain import PlainCritic, PlainGenerator
 from jaxgan.models.gan.sagan import Critic, Generator
 from jaxgan.registry import GANS
@@ -57,7 +57,7 @@ def _built_in(
     config, classes = spec.config, spec.classes
     model, (image_size, _, channels) = config.model, spec.shape
     attention_size = (model.attention_size or min(image_size // 4, 64)) if model.attention else 0
-    style = Style(
+    options = LayerOptions(
         dtype=spec.dtype,
         form=folding.best_form(spec.device_kind) if config.folding == "auto" else config.folding,
         spectral_norm=model.spectral_norm,
@@ -72,14 +72,14 @@ def _built_in(
         attention_size=attention_size,
         shared_embedding=model.shared_embedding,
         hierarchical_noise=model.hierarchical_noise,
-        style=style,
+        options=options,
     )
     critic = critic_class(
         classes=classes,
         width=model.critic_width or model.width,
         attention_size=attention_size,
         batch_deviation=model.batch_deviation,
-        style=dataclasses.replace(style, spectral_norm=model.critic_spectral_norm),
+        options=dataclasses.replace(options, spectral_norm=model.critic_spectral_norm),
     )
     return generator, critic
 

@@ -23,7 +23,7 @@ class Labelled(NamedTuple):
     labels: jax.Array
 
 
-class Verdict(NamedTuple):
+class LossAux(NamedTuple):
     """What comes with a loss: the critic's statistics that changed, and numbers to log."""
 
     critic_stats: dict[str, Tree]
@@ -46,12 +46,12 @@ class Objective:
         return self.config.pair_labels or self.loss.paired or self.config.penalty.gradient > 0
 
     def critic_loss(
-        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, lazy_turn: bool
-    ) -> tuple[jax.Array, Verdict]:
+        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, regularize: bool
+    ) -> tuple[jax.Array, LossAux]:
         real_key, fake_key, mix_key = jax.random.split(key, 3)
         untouched = real.images
         real, fake = self._augment(critic, real, real_key), self._augment(critic, fake, fake_key)
-        real_logits, fake_logits, stats = self._judge_both(critic, real, fake, fake_key)
+        real_logits, fake_logits, stats = self._apply_to_both(critic, real, fake, fake_key)
         loss = self.loss.critic(real_logits, fake_logits).mean()
         metrics = history.observe(untouched, real_logits, fake_logits)
         weights = self.config.penalty
@@ -60,13 +60,15 @@ class Objective:
             metrics[f"penalty/{name}"] = penalty
             return weight * penalty
 
-        def judge_as(labels: jax.Array, key: jax.Array) -> losses.Judge:
-            return lambda images: self._judge(critic, Labelled(images, labels), key)[0]
+        def critic_for(labels: jax.Array, key: jax.Array) -> losses.CriticFn:
+            return lambda images: self._apply_critic(critic, Labelled(images, labels), key)[0]
 
         if weights.gradient:
-            share = self.devices.split(jax.random.uniform(mix_key, (len(real.labels), 1, 1, 1)))
+            share = self.devices.shard_batch(
+                jax.random.uniform(mix_key, (len(real.labels), 1, 1, 1))
+            )
             mixed = share * real.images + (1 - share) * fake.images
-            penalty = losses.gradient_penalty(judge_as(real.labels, mix_key), mixed)
+            penalty = losses.gradient_penalty(critic_for(real.labels, mix_key), mixed)
             loss += add("gradient", weights.gradient, penalty)
         if weights.lecam:
             past = critic.stats["history"]
@@ -75,38 +77,40 @@ class Objective:
             loss += add("lecam", weights.lecam, penalty)
         metrics["loss/critic"] = loss
         for name, side, side_key in (("r1", real, real_key), ("r2", fake, fake_key)):
-            if lazy_turn and weights[name]:
-                penalty = losses.zero_centred_penalty(judge_as(side.labels, side_key), side.images)
+            if regularize and weights[name]:
+                penalty = losses.zero_centered_penalty(
+                    critic_for(side.labels, side_key), side.images
+                )
                 # Scaled up to make good the updates that go without it.
                 loss += add(name, weights[name] * weights.every * self.config.critic_steps, penalty)
-        return loss, Verdict(stats, metrics)
+        return loss, LossAux(stats, metrics)
 
     def generator_loss(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array
-    ) -> tuple[jax.Array, Verdict]:
+    ) -> tuple[jax.Array, LossAux]:
         real_key, fake_key = jax.random.split(key)
         fake = self._augment(critic, fake, fake_key)
         if "batch_stats" in critic.stats:
             # Batch norm must see the mixture that the critic is trained on. Among fakes alone it
             # would take away whatever they have in common, such as being too dark.
             real = self._augment(critic, real, real_key)
-            real_logits, fake_logits, stats = self._judge_both(critic, real, fake, fake_key)
+            real_logits, fake_logits, stats = self._apply_to_both(critic, real, fake, fake_key)
         else:
-            fake_logits, stats = self._judge(critic, fake, fake_key)
+            fake_logits, stats = self._apply_critic(critic, fake, fake_key)
             real_logits = jnp.zeros_like(fake_logits)
             if self.loss.paired:
-                real_logits, _ = self._judge(
+                real_logits, _ = self._apply_critic(
                     critic, self._augment(critic, real, real_key), real_key
                 )
         loss = self.loss.generator(real_logits, fake_logits).mean()
-        return loss, Verdict(stats, {"loss/generator": loss})
+        return loss, LossAux(stats, {"loss/generator": loss})
 
     def _augment(self, critic: Player, batch: Labelled, key: jax.Array) -> Labelled:
         strength = critic.stats["history"]["augment_strength"]
         images = augment(batch.images, key, self.config.augment.kinds, strength)
-        return Labelled(self.devices.split(images), batch.labels)
+        return Labelled(self.devices.shard_batch(images), batch.labels)
 
-    def _judge(
+    def _apply_critic(
         self, critic: Player, rows: Labelled, key: jax.Array, batches: int = 1
     ) -> tuple[jax.Array, dict[str, Tree]]:
         asks = "batches" in inspect.signature(self.network.__call__).parameters
@@ -116,13 +120,13 @@ class Objective:
         )
         return logits.astype(jnp.float32), stats
 
-    def _judge_both(
+    def _apply_to_both(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array
     ) -> tuple[jax.Array, jax.Array, dict[str, Tree]]:
         # Interleaved, since joining them end to end would move rows between devices.
         both = jax.tree.map(
             lambda a, b: jnp.stack([a, b], axis=1).reshape(-1, *a.shape[1:]), real, fake
         )
-        logits, stats = self._judge(critic, both, key, batches=2)
+        logits, stats = self._apply_critic(critic, both, key, batches=2)
         real_logits, fake_logits = logits.reshape(-1, 2).T
         return real_logits, fake_logits, stats

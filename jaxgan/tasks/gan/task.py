@@ -32,7 +32,7 @@ from jaxgan.tasks.gan.history import initial_history
 from jaxgan.tasks.gan.model import GanModel
 from jaxgan.tasks.gan.networks import build_networks, build_optimizer
 from jaxgan.tasks.gan.objective import Objective
-from jaxgan.tasks.gan.updates import Game
+from jaxgan.tasks.gan.updates import GanUpdates
 from jaxgan.tasks.image_task import ImageTask, RealImages
 from jaxgan.tasks.images import preprocess_for
 from jaxgan.tasks.player import Player
@@ -42,7 +42,7 @@ _SAMPLING_PIXELS = 100 * 32 * 32
 
 
 class GanTask(ImageTask):
-    served = "average"
+    inference_player = "average"
     free_keys = ("health.*", "preview_size", "folding", "remat")
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
@@ -55,8 +55,10 @@ class GanTask(ImageTask):
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         self.preprocess = preprocess_for(config, facts)
         objective = Objective(config, self.critic, devices)
-        self.game = Game(config, devices, self.generator, self.classes, objective, self.rates())
-        self.generate = jax.jit(self.apply_generator, out_shardings=devices.by_rows)
+        self.updates = GanUpdates(
+            config, devices, self.generator, self.classes, objective, self.rates()
+        )
+        self.generate = jax.jit(self.apply_generator, out_shardings=devices.batch_sharding)
         rows_per_device = np.clip(_SAMPLING_PIXELS // config.data.image_size**2, 4, 32)
         self.sampling_rows = int(rows_per_device) * devices.count
 
@@ -86,14 +88,14 @@ class GanTask(ImageTask):
             "average": Player.create(generator),
         }
 
-    def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
+    def warm_start(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         def shapes_for(classes: int) -> dict[str, Weights]:
             names = {"class_names": list(map(str, range(classes)))}
             task = GanTask(self.config, self.facts | names, self.devices)
             return {name: player.variables for name, player in task.state_shapes.items()}
 
         old, new = facts["class_names"], self.facts["class_names"]
-        return warm_start.inherit(players, old, new, shapes_for)
+        return warm_start.for_new_classes(players, old, new, shapes_for)
 
     def rates(self) -> Rates:
         settings = self.config.optimizer
@@ -108,7 +110,7 @@ class GanTask(ImageTask):
             schedule[-2:] = [self._update("critic and generator", "joint_update")]
         if config.penalty.r1 or config.penalty.r2:
             first = schedule[0]
-            apply = functools.partial(first.apply, lazy_turn=True)
+            apply = functools.partial(first.apply, regularize=True)
             penalised = dataclasses.replace(first, name=f"penalised {first.name}", apply=apply)
             lazily = dataclasses.replace(first, lazy=penalised, lazy_every=config.penalty.every)
             schedule[0] = lazily if config.penalty.every > 1 else penalised
@@ -118,12 +120,12 @@ class GanTask(ImageTask):
         def apply(
             *inputs: Any, rates: Rates | None = None, **options: Any
         ) -> tuple[State, Metrics]:
-            game = dataclasses.replace(self.game, rates=rates or self.rates())
-            return getattr(game, method)(*inputs, **options)
+            updates = dataclasses.replace(self.updates, rates=rates or self.rates())
+            return getattr(updates, method)(*inputs, **options)
 
         return Update(name, apply, reads_batch, takes_rates=True)
 
-    def settling(self) -> Callable[[Player], Player] | None:
+    def finalizer(self) -> Callable[[Player], Player] | None:
         has_statistics = "batch_stats" in self.state_shapes["average"].stats
         if not (has_statistics and self.config.average.standing_batches):
             return None
@@ -177,7 +179,9 @@ class GanTask(ImageTask):
         model = self.model(weights)
         labels = np.repeat(grids.default_rows(model), _PREVIEW_COLUMNS)
         labels = np.resize(labels, self.config.preview_size or len(labels))
-        return Report(pictures={"samples": grids.Sheet(model, labels, _PREVIEW_COLUMNS).samples()})
+        return Report(
+            pictures={"samples": grids.ClassGrid(model, labels, _PREVIEW_COLUMNS).samples()}
+        )
 
     def diagnose(self, state: State, step: int) -> Report:
         return health.diagnose(self.model(state["average"].variables), state, step)

@@ -15,16 +15,16 @@ from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Batch, Metrics, Rates, State
 from jaxgan.tasks.gan import history
 from jaxgan.tasks.gan.augment import mirror
-from jaxgan.tasks.gan.ema import follow
+from jaxgan.tasks.gan.ema import update_ema
 from jaxgan.tasks.gan.networks import build_optimizer
-from jaxgan.tasks.gan.objective import Labelled, Objective, Verdict
+from jaxgan.tasks.gan.objective import Labelled, LossAux, Objective
 from jaxgan.tasks.player import Player
 
 Stats = dict[str, Tree]
 
 
 @dataclasses.dataclass(frozen=True)
-class Game:
+class GanUpdates:
     config: ConfigDict
     devices: Devices
     generator: nn.Module
@@ -33,41 +33,41 @@ class Game:
     rates: Rates  # Each player's peak.
 
     def critic_update(
-        self, state: State, batch: Batch, key: jax.Array, lazy_turn: bool = False
+        self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
     ) -> tuple[State, Metrics]:
-        def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, Verdict, Stats]:
-            real, z, labels, key = self.deal(batch, key)
+        def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
+            real, z, labels, key = self.sample_inputs(batch, key)
             images, stats = self._generate(state["generator"], z, labels, key)
             fake = Labelled(images, labels)
-            return *self._critic_gradients(state["critic"], real, fake, key, lazy_turn), stats
+            return *self._critic_gradients(state["critic"], real, fake, key, regularize), stats
 
-        gradients, verdict, generator_stats = self._mean_over_parts(on_part, batch, key)
-        critic, metrics = self._train_critic(state["critic"], gradients, verdict)
+        gradients, aux, generator_stats = self._mean_over_parts(on_part, batch, key)
+        critic, metrics = self._train_critic(state["critic"], gradients, aux)
         generator = _with_stats(state["generator"], generator_stats)
         return state | {"critic": critic, "generator": generator}, metrics
 
     def generator_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
-        def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, Verdict, Stats]:
-            real, z, labels, key = self.deal(batch, key)
+        def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
+            real, z, labels, key = self.sample_inputs(batch, key)
             fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
             return *self._generator_gradients(state["critic"], real, fake, key, pull_back), stats
 
         return self._train_generator(state, *self._mean_over_parts(on_part, batch, key))
 
     def joint_update(
-        self, state: State, batch: Batch, key: jax.Array, lazy_turn: bool = False
+        self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
     ) -> tuple[State, Metrics]:
         """A critic update and then a generator update, on the same fakes."""
-        real, z, labels, key = self.deal(batch, key)
+        real, z, labels, key = self.sample_inputs(batch, key)
         critic_key, generator_key = jax.random.split(key)
         fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
-        found = self._critic_gradients(state["critic"], real, fake, critic_key, lazy_turn)
+        found = self._critic_gradients(state["critic"], real, fake, critic_key, regularize)
         critic, critic_metrics = self._train_critic(state["critic"], *found)
         found = self._generator_gradients(critic, real, fake, generator_key, pull_back)
         state, metrics = self._train_generator(state | {"critic": critic}, *found, stats)
         return state, critic_metrics | metrics
 
-    def deal(
+    def sample_inputs(
         self, batch: Batch, key: jax.Array
     ) -> tuple[Labelled, jax.Array, jax.Array, jax.Array]:
         """The real images as floats, noise and labels for as many fakes, and a fresh key."""
@@ -79,7 +79,7 @@ class Game:
         z = jax.random.normal(z_key, (rows, self.config.model.z_dim))
         labels = jax.random.randint(label_key, (rows,), 0, classes)
         labels = real.labels if self.objective.pairs_labels else labels
-        real, z, labels = self.devices.split((real, z, labels))
+        real, z, labels = self.devices.shard_batch((real, z, labels))
         return real, z, labels, key
 
     def _generate(
@@ -99,62 +99,62 @@ class Game:
         return Labelled(images, labels), pull_back, stats
 
     def _critic_gradients(
-        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, lazy_turn: bool
-    ) -> tuple[Tree, Verdict]:
-        def loss(params: Tree) -> tuple[jax.Array, Verdict]:
+        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, regularize: bool
+    ) -> tuple[Tree, LossAux]:
+        def loss(params: Tree) -> tuple[jax.Array, LossAux]:
             player = critic.replace(params=params)
-            return self.objective.critic_loss(player, real, fake, key, lazy_turn)
+            return self.objective.critic_loss(player, real, fake, key, regularize)
 
         return jax.grad(loss, has_aux=True)(critic.params)
 
     def _generator_gradients(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, pull_back: Callable
-    ) -> tuple[Tree, Verdict]:
-        def loss(images: jax.Array) -> tuple[jax.Array, Verdict]:
+    ) -> tuple[Tree, LossAux]:
+        def loss(images: jax.Array) -> tuple[jax.Array, LossAux]:
             return self.objective.generator_loss(critic, real, Labelled(images, fake.labels), key)
 
-        image_gradients, verdict = jax.grad(loss, has_aux=True)(fake.images)
-        return pull_back(image_gradients)[0], verdict
+        image_gradients, aux = jax.grad(loss, has_aux=True)(fake.images)
+        return pull_back(image_gradients)[0], aux
 
     def _train_critic(
-        self, critic: Player, gradients: Tree, verdict: Verdict
+        self, critic: Player, gradients: Tree, aux: LossAux
     ) -> tuple[Player, Metrics]:
         config = self.config
         past = history.advance(
-            critic.stats["history"], verdict.metrics, config.augment, config.batch_size
+            critic.stats["history"], aux.metrics, config.augment, config.batch_size
         )
-        critic = _with_stats(critic, verdict.critic_stats | {"history": past})
-        critic, progress = self._descend("critic", critic, gradients, config.critic_steps)
+        critic = _with_stats(critic, aux.critic_stats | {"history": past})
+        critic, progress = self._optimize("critic", critic, gradients, config.critic_steps)
         if limit := config.penalty.clip:
             critic = critic.replace(
                 params=jax.tree.map(lambda p: p.clip(-limit, limit), critic.params)
             )
-        metrics = verdict.metrics | progress
+        metrics = aux.metrics | progress
         if config.augment.kinds:
             metrics["augment/strength"] = past["augment_strength"]
         return critic, metrics
 
     def _train_generator(
-        self, state: State, gradients: Tree, verdict: Verdict, stats: Stats
+        self, state: State, gradients: Tree, aux: LossAux, stats: Stats
     ) -> tuple[State, Metrics]:
         generator = _with_stats(state["generator"], stats)
-        generator, progress = self._descend("generator", generator, gradients, 1)
+        generator, progress = self._optimize("generator", generator, gradients, 1)
         state = {
             "generator": generator,
-            "critic": _with_stats(state["critic"], verdict.critic_stats),
-            "average": follow(state["average"], generator, self.config.average.decay),
+            "critic": _with_stats(state["critic"], aux.critic_stats),
+            "average": update_ema(state["average"], generator, self.config.average.decay),
         }
-        return state, verdict.metrics | progress
+        return state, aux.metrics | progress
 
-    def _descend(
+    def _optimize(
         self, name: str, player: Player, gradients: Tree, updates_per_step: int
     ) -> tuple[Player, Metrics]:
         settings = self.config.optimizer
         # The optimiser gets a plain number, so that its state is the same under any schedule.
         schedule = schedules.rate_schedule(settings, self.config.steps, self.rates[name])
         rate = jnp.asarray(schedule(player.update_count // updates_per_step))
-        gradients = jax.tree.map(_as_stored, self.devices.whole(gradients))
-        player = player.descend(gradients, build_optimizer(settings, rate))
+        gradients = jax.tree.map(_as_stored, self.devices.constrain_replicated(gradients))
+        player = player.apply_gradients(gradients, build_optimizer(settings, rate))
         return player, {
             f"updates/{name}": player.update_count,
             f"gradient_norm/{name}": optax.tree.norm(gradients),

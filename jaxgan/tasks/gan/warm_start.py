@@ -11,7 +11,7 @@ from jaxgan.tasks.base import Weights
 _log = logging.getLogger(__name__)
 
 
-def inherit(
+def for_new_classes(
     players: dict[str, Weights],
     old_names: Sequence[str],
     new_names: Sequence[str],

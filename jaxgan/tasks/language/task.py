@@ -32,7 +32,7 @@ from jaxgan.tasks.player import Player
 
 
 class LanguageTask(Task):
-    served = "model"
+    inference_player = "model"
     example_unit = "windows"
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
@@ -64,16 +64,16 @@ class LanguageTask(Task):
 
     def init_state(self, key: jax.Array) -> State:
         variables = self.network.init(key, jnp.zeros((1, 1), jnp.int32))
-        return {self.served: Player.create(variables, self.optimizer)}
+        return {self.inference_player: Player.create(variables, self.optimizer)}
 
-    def inherit(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
+    def warm_start(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         """Known characters keep their weights. New ones start as an average but rare character."""
         places = [facts["vocabulary"].find(each) for each in self.facts["vocabulary"]]
 
         def renumber(rows: np.ndarray, new: np.ndarray) -> np.ndarray:
             return np.concatenate([rows, [new]])[places]  # `find` gives -1 for a new character.
 
-        params = players[self.served]["params"]
+        params = players[self.inference_player]["params"]
         table = params["embedding"]
         kernel, bias = params["logits"]["kernel"], params["logits"]["bias"]
         logits = {
@@ -81,10 +81,10 @@ class LanguageTask(Task):
             "bias": renumber(bias, bias.min()),
         }
         changed = {"embedding": renumber(table, table.mean(axis=0)), "logits": logits}
-        return {self.served: {"params": params | changed}}
+        return {self.inference_player: {"params": params | changed}}
 
     def schedule(self) -> list[Update]:
-        return [Update(self.served, self._update, takes_rates=True)]
+        return [Update(self.inference_player, self._update, takes_rates=True)]
 
     def rates(self) -> Rates:
         return rates(self.config.optimizer)
@@ -100,12 +100,14 @@ class LanguageTask(Task):
         self, state: State, batch: Batch, key: jax.Array, rates: Rates | None = None
     ) -> tuple[State, Metrics]:
         settings = self.config.optimizer, self.config.steps, rates
-        player = state[self.served]
+        player = state[self.inference_player]
         loss, gradients = jax.value_and_grad(self.loss)(player.params, batch, key)
         rate = learning_rate(*settings)(player.update_count)
         metrics = {"loss": loss, "learning_rate": jnp.asarray(rate)}
-        player = player.descend(self.devices.whole(gradients), build_optimizer(*settings))
-        return {self.served: player}, metrics
+        player = player.apply_gradients(
+            self.devices.constrain_replicated(gradients), build_optimizer(*settings)
+        )
+        return {self.inference_player: player}, metrics
 
     def evaluator(self) -> Evaluator | None:
         ids = corpus.evaluation_ids(self.config, self.facts)

@@ -131,7 +131,7 @@ def gather(value: Any) -> list[Any]:
     return [json.loads(row.tobytes()) for row in rows]
 
 
-def decide(function: Callable[[], T]) -> T:
+def run_on_first(function: Callable[[], T]) -> T:
     """Runs `function` on the first host. All get its JSON result, or its UserError or outage."""
     if jax.process_count() == 1:
         return function()

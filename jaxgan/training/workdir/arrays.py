@@ -12,7 +12,7 @@ from jaxgan.devices import Tree
 Table = dict[str, Any]
 
 
-def by_name(tree: Tree) -> Table:
+def flatten(tree: Tree) -> Table:
     """Each array under its dotted path, such as generator.params.dense.kernel."""
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): leaf
@@ -20,12 +20,12 @@ def by_name(tree: Tree) -> Table:
     }
 
 
-def fill(shapes: Tree, arrays: Mapping[str, Any]) -> Tree:
-    """The inverse of `by_name`, for a tree of the given structure."""
-    return jax.tree.unflatten(jax.tree.structure(shapes), [arrays[n] for n in by_name(shapes)])
+def unflatten(shapes: Tree, arrays: Mapping[str, Any]) -> Tree:
+    """The inverse of `flatten`, for a tree of the given structure."""
+    return jax.tree.unflatten(jax.tree.structure(shapes), [arrays[n] for n in flatten(shapes)])
 
 
-def misfit(wanted: Mapping[str, Any], found: Mapping[str, Any]) -> str:
+def shape_mismatch(wanted: Mapping[str, Any], found: Mapping[str, Any]) -> str:
     """Names the first wanted array that is missing or has another shape, if there is one."""
     for name, array in wanted.items():
         if name not in found:
@@ -35,11 +35,11 @@ def misfit(wanted: Mapping[str, Any], found: Mapping[str, Any]) -> str:
     return ""
 
 
-def audit(table: Table) -> dict[str, tuple[bool, int]]:
+def local_checksums(table: Table) -> dict[str, tuple[bool, int]]:
     """Whether this host's share of each array is finite, and its `checksum`. No two overlap."""
     if not all(map(_is_on_accelerator, table.values())):
-        return {name: _audit_in_place(array) for name, array in table.items()}
-    found = jax.device_get(_audit_on_devices(table))  # Every host gets the whole sums.
+        return {name: _checksum_in_place(array) for name, array in table.items()}
+    found = jax.device_get(_checksums_on_devices(table))  # Every host gets the whole sums.
     first = jax.process_index() == 0
     return {name: (bool(finite), int(total) * first) for name, (finite, total) in found.items()}
 
@@ -59,14 +59,14 @@ def _is_on_accelerator(array: jax.Array | np.ndarray) -> bool:
 
 
 @jax.jit
-def _audit_on_devices(table: Table) -> dict[str, tuple[jax.Array, jax.Array]]:
+def _checksums_on_devices(table: Table) -> dict[str, tuple[jax.Array, jax.Array]]:
     return {
         name: (jnp.isfinite(array).all(), array.view(_pattern(array)).sum(dtype=np.uint32))
         for name, array in jax.tree.map(jnp.atleast_1d, table).items()
     }
 
 
-def _audit_in_place(array: jax.Array | np.ndarray) -> tuple[bool, int]:
+def _checksum_in_place(array: jax.Array | np.ndarray) -> tuple[bool, int]:
     """NumPy reads a CPU's arrays where they lie, with nothing to compile."""
     if isinstance(array, jax.Array):
         parts = [np.asarray(each.data) for each in array.addressable_shards if not each.replica_id]

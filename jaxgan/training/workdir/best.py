@@ -50,20 +50,20 @@ class Best:
         record = {"step": step, "score": score, "method": method}
         self._checkpoints.discard_after(step - 1)
         if self._task.config.best_weights_only:
-            weights = self._task.devices.fetch(state[self._task.served].variables)
+            weights = self._task.devices.fetch(state[self._task.inference_player].variables)
             self._in_background(self._export, weights, record)
             return
-        hosts.decide(self._become_workdir)
+        hosts.run_on_first(self._become_workdir)
         if saved_in and step in saved_in.steps():
             self._in_background(self._copy, saved_in, record)
         else:
-            self._checkpoints.save(step, arrays.by_name(state), record)
+            self._checkpoints.save(step, arrays.flatten(state), record)
 
     def wait(self) -> None:
         self._checkpoints.wait()
         if self._writing:
             writing, self._writing = self._writing, None
-            hosts.decide(writing.result)
+            hosts.run_on_first(writing.result)
             self._checkpoints.reload()
 
     def describe(self) -> str:
@@ -76,7 +76,7 @@ class Best:
 
     def forget(self) -> None:
         self._checkpoints.discard_after(-1)
-        hosts.decide(self._remove_export)
+        hosts.run_on_first(self._remove_export)
 
     def _record(self) -> Record:
         self.wait()
@@ -139,7 +139,7 @@ def read_record(checkpoints: Checkpoints) -> Record:
             return {"step": steps[-1], "score": notes["score"], "method": notes["method"]}
         return json.loads(files.read_if_present(checkpoints.folder.parent / _SCORE_FILE) or "{}")
 
-    return hosts.decide(lambda: storage_errors.retried(read))
+    return hosts.run_on_first(lambda: storage_errors.retried(read))
 
 
 def _copy_folder(source: epath.Path, target: epath.Path) -> None:

@@ -76,7 +76,7 @@ class Checkpoints:
 
     def save(self, step: int, state: Table, notes: Mapping[str, Any] | None = None) -> None:
         """Returns once the arrays have left the devices. `notes` is any JSON."""
-        shares = hosts.gather(arrays.audit(state))
+        shares = hosts.gather(arrays.local_checksums(state))
         for name in state:
             if not all(share[name][0] for share in shares):
                 raise Diverged(f"{name} is not finite at step {step}.")
@@ -127,7 +127,7 @@ class Checkpoints:
             partial_restore=True,
         )
         found = self._read(step, lambda: self._manager.restore(step, args=request))
-        if problem := arrays.misfit(shapes, found):
+        if problem := arrays.shape_mismatch(shapes, found):
             raise UserError(f"{self.folder / str(step)} does not fit its config.json: {problem}.")
         for name in shapes:
             if arrays.checksum(found[name]) != sums.get(name):

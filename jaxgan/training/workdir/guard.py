@@ -10,7 +10,7 @@ from jaxgan.errors import UserError
 from jaxgan.io import download, files, inputs, storage, storage_errors
 from jaxgan.training.cluster import hosts
 from jaxgan.training.workdir import resuming
-from jaxgan.training.workdir.jsonl import Journal
+from jaxgan.training.workdir.jsonl import JsonlWriter
 from jaxgan.training.workdir.manifest import Manifest
 from jaxgan.training.workdir.stored import saved_steps
 
@@ -24,11 +24,11 @@ def accept(workdir: epath.Path, config: ConfigDict) -> None:
     """Refuses a folder in which a job would do harm, and writes nothing. Every host calls it."""
     check_name(workdir)
     storage_errors.retried(workdir.exists)  # Each host waits out an outage before they confer.
-    hosts.decide(lambda: _check_folder(workdir, config))
+    hosts.run_on_first(lambda: _check_folder(workdir, config))
     # The steps are listed again, since a trainer beside this job may just have saved its first.
     if (
         not saved_steps(workdir)
-        and hosts.decide(lambda: _has_had_checkpoints(workdir))
+        and hosts.run_on_first(lambda: _has_had_checkpoints(workdir))
         and not saved_steps(workdir)
     ):
         raise UserError(
@@ -130,4 +130,4 @@ def _has_had_checkpoints(workdir: epath.Path) -> bool:
     names = [path.name for path in best.iterdir()] if best.exists() else []
     if any(int(name) >= first for name in names if name.isdecimal()):
         return True
-    return any(row["step"] > 2 * first for row in Journal(workdir).rows())
+    return any(row["step"] > 2 * first for row in JsonlWriter(workdir).rows())

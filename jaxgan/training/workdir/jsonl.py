@@ -15,7 +15,7 @@ from jaxgan.io import files, storage
 Row = dict[str, Any]
 
 
-class Journal:
+class JsonlWriter:
     """On a disk, rows are appended at once. In a bucket, they wait for `flush` on any thread."""
 
     def __init__(self, workdir: epath.Path) -> None:

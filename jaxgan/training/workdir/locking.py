@@ -19,14 +19,14 @@ from jaxgan.errors import UserError
 from jaxgan.io import files, storage_errors
 
 _log = logging.getLogger(__name__)
-BEAT_SECONDS = 8.0
-LAPSE_SECONDS = 30.0
+HEARTBEAT_SECONDS = 8.0
+STALE_SECONDS = 30.0
 _FILE_BYTES = 512
 
 Check = Callable[[], None]
 
 
-def claim(workdir: epath.Path) -> contextlib.AbstractContextManager[Check]:
+def lock_workdir(workdir: epath.Path) -> contextlib.AbstractContextManager[Check]:
     """Yields a check, which raises if another trainer has taken the workdir since."""
     return _heartbeat(workdir) if files.is_remote(workdir) else _file_lock(workdir)
 
@@ -62,7 +62,7 @@ def _heartbeat(workdir: epath.Path) -> Iterator[Check]:
     successors: list[str] = []
 
     def beat() -> None:
-        while not (successors or done.wait(BEAT_SECONDS)):
+        while not (successors or done.wait(HEARTBEAT_SECONDS)):
             try:
                 if (owner := _read(path)) and owner["id"] != mine["id"]:
                     successors.append(_describe(owner))
@@ -95,20 +95,20 @@ def _heartbeat(workdir: epath.Path) -> Iterator[Check]:
 
 def _take(path: epath.Path, mine: dict[str, Any]) -> None:
     if (owner := _read(path)) and owner["id"] != mine["id"]:
-        _wait_for_lapse(path, owner)
+        _wait_until_stale(path, owner)
     _write(path, mine)
-    time.sleep(BEAT_SECONDS / 4)  # Of two trainers that start together, the later write wins.
+    time.sleep(HEARTBEAT_SECONDS / 4)  # Of two trainers that start together, the later write wins.
     if (owner := _read(path)) and owner["id"] != mine["id"]:
         raise _taken(path.parent, _describe(owner))
 
 
-def _wait_for_lapse(path: epath.Path, owner: dict[str, Any]) -> None:
+def _wait_until_stale(path: epath.Path, owner: dict[str, Any]) -> None:
     if owner["machine"] == socket.gethostname() and not psutil.pid_exists(owner["process"]):
         return
     _log.info("Checking that the last trainer (%s) has ended.", _describe(owner))
-    deadline = time.monotonic() + LAPSE_SECONDS
+    deadline = time.monotonic() + STALE_SECONDS
     while time.monotonic() < deadline:
-        time.sleep(BEAT_SECONDS / 4)
+        time.sleep(HEARTBEAT_SECONDS / 4)
         if not (now := _read(path)):
             return
         if now != owner:

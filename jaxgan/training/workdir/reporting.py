@@ -14,7 +14,7 @@ from jaxgan.display import pictures
 from jaxgan.io import files
 from jaxgan.tasks.base import Report
 from jaxgan.training.cluster import hosts
-from jaxgan.training.workdir.jsonl import Journal, Row, as_row
+from jaxgan.training.workdir.jsonl import JsonlWriter, Row, as_row
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Reporter:
         """
         self._wants_stop, self._told_to_stop = wants_stop, False
         self._workdir, self._events = workdir, events
-        self._journal = Journal(workdir)
+        self._jsonl = JsonlWriter(workdir)
         self._writes = hosts.is_first()
         self._uploads = self._writes and files.is_remote(workdir)
         self._local = pathlib.Path(tempfile.mkdtemp(prefix="jaxgan-") if self._uploads else workdir)
@@ -75,7 +75,7 @@ class Reporter:
         values = {**report.scalars, **report.details, **report.method}
         with self._lock:
             if report.scalars:
-                self._journal.add(step, values, may_repeat=may_repeat)
+                self._jsonl.add(step, values, may_repeat=may_repeat)
                 self._writer().write_scalars(step, report.scalars)
             if report.pictures or report.texts:
                 self._show(step, report)
@@ -84,21 +84,21 @@ class Reporter:
 
     def is_told_to_stop(self) -> bool:
         """Whether `wants_stop` has said so. Every host must call it."""
-        return self._wants_stop is not None and hosts.decide(lambda: self._told_to_stop)
+        return self._wants_stop is not None and hosts.run_on_first(lambda: self._told_to_stop)
 
     def has(self, step: int, key: str) -> bool:
         """Every host must call it."""
-        return hosts.decide(
-            lambda: any(r["step"] == step and key in r for r in self._journal.rows())
+        return hosts.run_on_first(
+            lambda: any(r["step"] == step and key in r for r in self._jsonl.rows())
         )
 
     def rewind(self, step: int) -> None:
         if self._writes:
-            self._journal.rewind(step)
+            self._jsonl.rewind(step)
 
     def flush(self) -> None:
         """Returns once the rows so far are in metrics.jsonl. After a failure, call it again."""
-        self._journal.flush()
+        self._jsonl.flush()
         with self._lock:
             for writer in self._writers.values():
                 writer.flush()
@@ -131,7 +131,7 @@ class Reporter:
                 _log.warning("Logs are kept until %s answers: %s", self._workdir, _brief(error))
 
     def _upload(self) -> None:
-        self._journal.flush()
+        self._jsonl.flush()
         for path, (size, finished) in self._local_files().items():
             if size != self._uploaded.get(path):
                 with path.open("rb") as file:

@@ -58,8 +58,8 @@ def check_changes(workdir: epath.Path, before: Manifest, task: Task, allowed: bo
         return
     listed = "\n".join(changes[:12] + ["  ..."] * (len(changes) > 12))
     opening = f"The run in {workdir} was started with other settings:\n{listed}\n"
-    old, new = (arrays.by_name(each.state_shapes) for each in (before.task(task.devices), task))
-    if arrays.misfit(old, new) or arrays.misfit(new, old):
+    old, new = (arrays.flatten(each.state_shapes) for each in (before.task(task.devices), task))
+    if arrays.shape_mismatch(old, new) or arrays.shape_mismatch(new, old):
         raise UserError(
             f"{opening}Its checkpoints do not fit the new ones. Undo that, or choose another "
             "--workdir."

@@ -23,14 +23,14 @@ WEIGHTS_FILE = "model.safetensors"
 
 
 @dataclasses.dataclass(frozen=True)
-class Stored:
+class StoredModel:
     task: Task
     step: int
     players: dict[str, Weights]  # NumPy arrays.
 
     @property
-    def served(self) -> Weights:
-        return self.players[self.task.served]
+    def weights(self) -> Weights:
+        return self.players[self.task.inference_player]
 
 
 def read_stored(
@@ -40,8 +40,8 @@ def read_stored(
     *,
     overrides: Mapping[str, Any] | None = None,
     all_players: bool = False,
-) -> Stored:
-    """By default the newest step, and only the served player, which is all that an export has."""
+) -> StoredModel:
+    """Reads the newest step by default. An export has only the inference player."""
     folder = files.absolute(path)
     is_folder = storage.is_folder(str(folder))
     manifest = Manifest.read(folder) if is_folder else None
@@ -53,12 +53,12 @@ def read_stored(
     task = _customised(manifest, overrides or {}, devices)
     if manifest.kind != "workdir":
         return _read_export(folder, manifest, task, step)
-    names = list(task.state_shapes) if all_players else [task.served]
+    names = list(task.state_shapes) if all_players else [task.inference_player]
     shapes = {name: task.state_shapes[name].replace(optimizer_state=()) for name in names}
     step = _choose_step(folder, step)
     with Checkpoints(folder) as checkpoints:
-        players = arrays.fill(shapes, checkpoints.restore(step, arrays.by_name(shapes)))
-    return Stored(task, step, {name: player.variables for name, player in players.items()})
+        players = arrays.unflatten(shapes, checkpoints.restore(step, arrays.flatten(shapes)))
+    return StoredModel(task, step, {name: player.variables for name, player in players.items()})
 
 
 def _customised(manifest: Manifest, overrides: Mapping[str, Any], devices: Devices) -> Task:
@@ -69,15 +69,15 @@ def _customised(manifest: Manifest, overrides: Mapping[str, Any], devices: Devic
     if overrides:
         stored = manifest.task(devices)
         changes = _shaping_changes(differences.shaping(stored), task)
-        if changes and arrays.misfit(*(_served_shapes(each) for each in (task, stored))):
+        if changes and arrays.shape_mismatch(*(_inference_shapes(each) for each in (task, stored))):
             raise UserError(
                 f"The model's weights do not fit these settings:\n{changes}\nDrop them."
             )
     return task
 
 
-def _served_shapes(task: Task) -> arrays.Table:
-    return arrays.by_name(task.state_shapes[task.served].variables)
+def _inference_shapes(task: Task) -> arrays.Table:
+    return arrays.flatten(task.state_shapes[task.inference_player].variables)
 
 
 def _shaping_changes(old: Mapping[str, Any], task: Task) -> str:
@@ -88,15 +88,15 @@ def _shaping_changes(old: Mapping[str, Any], task: Task) -> str:
 def encode_weights(task: Task, weights: Weights) -> bytes:
     """The content of an export's WEIGHTS_FILE. Its header says what settings the weights fit."""
     header = {"settings": json.dumps(differences.shaping(task))}
-    return safetensors.numpy.save(arrays.by_name(weights), header)
+    return safetensors.numpy.save(arrays.flatten(weights), header)
 
 
 def saved_steps(workdir: epath.Path) -> list[int]:
     """As the first host sees them: a running trainer may add one while the hosts look."""
-    if not hosts.decide((workdir / "checkpoints").exists):
+    if not hosts.run_on_first((workdir / "checkpoints").exists):
         return []
     with Checkpoints(workdir) as checkpoints:
-        return hosts.decide(checkpoints.steps)
+        return hosts.run_on_first(checkpoints.steps)
 
 
 def _choose_step(workdir: epath.Path, step: int | None) -> int:
@@ -108,23 +108,27 @@ def _choose_step(workdir: epath.Path, step: int | None) -> int:
     return steps[-1] if step is None else step
 
 
-def _read_export(folder: epath.Path, manifest: Manifest, task: Task, step: int | None) -> Stored:
+def _read_export(
+    folder: epath.Path, manifest: Manifest, task: Task, step: int | None
+) -> StoredModel:
     path = folder / WEIGHTS_FILE
     if step not in (None, manifest.step):
         raise UserError(f"{folder} is an export, which holds only step {manifest.step}.")
-    shapes = task.state_shapes[task.served].variables
+    shapes = task.state_shapes[task.inference_player].variables
     content = storage.read(str(path)) if path.exists() else b""
     try:
         found = safetensors.numpy.load(content)
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is missing or damaged. Copy or export it again.") from error
-    if problem := arrays.misfit(arrays.by_name(shapes), found):
+    if problem := arrays.shape_mismatch(arrays.flatten(shapes), found):
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         if made_with := header.get("__metadata__", {}).get("settings"):
             changes = _shaping_changes(json.loads(made_with), task)
             problem = f"these settings differ from the weights'.\n{changes}" if changes else problem
         raise UserError(f"{path} does not fit its config.json: {problem}\nExport it again.")
-    return Stored(task, manifest.step or 0, {task.served: arrays.fill(shapes, found)})
+    return StoredModel(
+        task, manifest.step or 0, {task.inference_player: arrays.unflatten(shapes, found)}
+    )
 
 
 def starting_weights(task: Task) -> arrays.Table:
@@ -138,16 +142,16 @@ def starting_weights(task: Task) -> arrays.Table:
                 f"{task.config.task} run."
             )
         changes = _shaping_changes(differences.shaping(earlier.task), task)
-        players = task.inherit(earlier.players, earlier.task.facts)
+        players = task.warm_start(earlier.players, earlier.task.facts)
     else:
         players = task.pretrained()
-    given = arrays.by_name(
+    given = arrays.flatten(
         {
             name: {"params": weights.get("params"), "stats": {**weights, "params": None}}
             for name, weights in players.items()
         }
     )
-    if problem := arrays.misfit(given, arrays.by_name(task.state_shapes)):
+    if problem := arrays.shape_mismatch(given, arrays.flatten(task.state_shapes)):
         if changes:
             raise UserError(
                 f"The weights to start from ({source}) do not fit this model. These differ, from "

@@ -127,6 +127,6 @@ def test_a_frozen_backbone_passes_gradients_to_its_images_alone():
 def test_a_warm_start_keeps_the_head_only_for_the_same_classes():
     task = planned(get_config(), 1)
     players = {"classifier": {"params": PARAMS, "batch_stats": {}}}
-    assert "head" in task.inherit(players, task.facts)["classifier"]["params"]
+    assert "head" in task.warm_start(players, task.facts)["classifier"]["params"]
     other = task.facts | {"class_names": task.facts["class_names"][::-1]}
-    assert list(task.inherit(players, other)["classifier"]["params"]) == ["backbone"]
+    assert list(task.warm_start(players, other)["classifier"]["params"]) == ["backbone"]

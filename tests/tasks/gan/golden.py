@@ -29,13 +29,13 @@ def task(overrides):
 
 
 def state(task, variables):
-    return arrays.fill(task.state_shapes, tfgan.convert(variables, task))
+    return arrays.unflatten(task.state_shapes, tfgan.convert(variables, task))
 
 
 def errors(ours, theirs):
     """For each array of `ours` that TensorFlow has, the difference from TensorFlow's."""
     found = {}
-    for name, array in arrays.by_name(ours).items():
+    for name, array in arrays.flatten(ours).items():
         if ".history." not in name and (key := tfgan.tf_name(name)) in theirs:
             wanted = theirs[key].T if "embedding_map" in key else theirs[key]
             found[key] = np.asarray(array) - wanted.reshape(array.shape)

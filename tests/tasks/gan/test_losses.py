@@ -48,7 +48,7 @@ class Linear(nn.Module):
 
 @pytest.mark.parametrize(("count", "dtype"), [(1, jnp.float32), (8, jnp.bfloat16)])
 @pytest.mark.parametrize(
-    ("penalty", "lazy_turn", "added"),
+    ("penalty", "regularize", "added"),
     [
         ({"gradient": 10.0}, False, 10 * (4 - 1) ** 2),
         ({"r1": 0.5, "every": 4}, True, 0.5 * 4 * 4**2 / 2),
@@ -57,7 +57,7 @@ class Linear(nn.Module):
         ({"lecam": 0.5}, False, 0.5 * ((8 - -1) ** 2 + (2 - -4) ** 2)),
     ],
 )
-def test_each_penalty_as_the_critic_pays_it(penalty, lazy_turn, added, count, dtype):
+def test_each_penalty_as_the_critic_pays_it(penalty, regularize, added, count, dtype):
     config = gan.defaults()
     config.loss = "wasserstein"
     config.penalty.update(penalty)
@@ -70,7 +70,7 @@ def test_each_penalty_as_the_critic_pays_it(penalty, lazy_turn, added, count, dt
     )
     objective = Objective(config, Linear(dtype), devices)
     loss = jax.jit(objective.critic_loss, static_argnums=4)
-    assert loss(critic, real, fake, jax.random.key(0), lazy_turn)[0] == pytest.approx(-12 + added)
+    assert loss(critic, real, fake, jax.random.key(0), regularize)[0] == pytest.approx(-12 + added)
 
 
 def test_the_gradient_penalty_of_a_dead_critic_has_a_gradient():

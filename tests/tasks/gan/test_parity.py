@@ -10,7 +10,7 @@ import jaxgan
 from jaxgan.exports import tfgan
 from jaxgan.tasks.gan.objective import Labelled
 from jaxgan.tasks.gan.task import GanTask
-from jaxgan.tasks.gan.updates import Game
+from jaxgan.tasks.gan.updates import GanUpdates
 from jaxgan.training.program import Program
 from tests import runs
 from tests.tasks.gan import golden
@@ -27,7 +27,7 @@ def checkpoint():
 @pytest.fixture(scope="module")
 def found(checkpoint):
     task = golden.task({})
-    objective, key = task.game.objective, jax.random.key(0)
+    objective, key = task.updates.objective, jax.random.key(0)
 
     @jax.jit
     def compute(generator, critic):
@@ -46,7 +46,7 @@ def found(checkpoint):
         (g_loss, (fake, stats)), g = jax.value_and_grad(generator_loss, has_aux=True)(
             generator.params
         )
-        (d_loss, verdict), d = jax.value_and_grad(critic_loss, has_aux=True)(critic.params)
+        (d_loss, aux), d = jax.value_and_grad(critic_loss, has_aux=True)(critic.params)
         both = jax.tree.map(lambda a, b: jax.numpy.concatenate([a, b]), REAL, fake)
         logits = task.critic.apply(critic.variables, *both)[:, None]
         return {
@@ -56,7 +56,7 @@ def found(checkpoint):
             "d_loss": d_loss,
             "g_loss": g_loss,
             "gradients": {"generator": {"params": g}, "critic": {"params": d}},
-            "stats": {"generator": {"stats": stats}, "critic": {"stats": verdict.critic_stats}},
+            "stats": {"generator": {"stats": stats}, "critic": {"stats": aux.critic_stats}},
         }
 
     state = golden.state(task, checkpoint)
@@ -96,16 +96,18 @@ def test_gradients(found, player, count, tolerance):
     assert max(np.linalg.norm(errors[n]) / (norms[n] + floor) for n in errors) < tolerance
 
 
-class RecordedNoise(Game):
-    def deal(self, batch, key):
-        real, _, _, key = super().deal(batch, key)
+class RecordedNoise(GanUpdates):
+    def sample_inputs(self, batch, key):
+        real, _, _, key = super().sample_inputs(batch, key)
         return real, batch["z"], batch["fake_label"], key
 
 
 def test_a_whole_step_from_the_checkpoint(checkpoint):
     # TensorFlow adds epsilon before correcting Adam's bias, and optax after.
     task = golden.task({"batch_size": 2, "optimizer.epsilon": 1e-8 / (1 - 0.999**101) ** 0.5})
-    task.game = RecordedNoise(*(getattr(task.game, f.name) for f in dataclasses.fields(Game)))
+    task.updates = RecordedNoise(
+        *(getattr(task.updates, f.name) for f in dataclasses.fields(GanUpdates))
+    )
     state = golden.state(task, checkpoint | golden.read("_step", "start/"))
     names = {"image": "real_images", "label": "real_labels", "z": "z", "fake_label": "fake_labels"}
     halves = [{k: INPUTS[v][rows] for k, v in names.items()} for rows in (slice(2), slice(2, 4))]

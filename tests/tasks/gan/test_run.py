@@ -116,7 +116,7 @@ def test_a_critic_that_always_wins_is_said_to_have_memorised(model, workdir):
 
     def alarm(accuracy, step):
         changed = table | {"critic.stats.history.accuracy": np.float32(accuracy)}
-        return model.task.diagnose(arrays.fill(model.task.state_shapes, changed), step).alarm
+        return model.task.diagnose(arrays.unflatten(model.task.state_shapes, changed), step).alarm
 
     assert "memorised" in alarm(0.995, step=1000)
     assert alarm(0.8, step=1000) == alarm(0.995, step=10) == ""
@@ -170,7 +170,7 @@ def test_an_npz_and_a_folder_hold_the_same_samples(workdir, model, tmp_path):
 def test_a_class_name_cannot_lead_out_of_the_folder(workdir, tmp_path):
     model = jaxgan.load(workdir)
     model.task.facts["class_names"] = ["../up", "cat", "dog"]
-    sample_files.write_samples(model, tmp_path / "out", sample_files.Request(count=3))
+    sample_files.write_samples(model, tmp_path / "out", sample_files.SampleOptions(count=3))
     assert sorted(path.parent.name for path in tmp_path.rglob("*.png")) == ["_._up", "cat", "dog"]
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 

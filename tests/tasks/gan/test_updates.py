@@ -36,7 +36,7 @@ def program(count=1, **overrides):
 
 @functools.cache
 def initial():
-    return arrays.by_name(jax.device_get(program().initial_state({})))
+    return arrays.flatten(jax.device_get(program().initial_state({})))
 
 
 def one_step(program, step=1):
@@ -45,7 +45,7 @@ def one_step(program, step=1):
     for position, update in enumerate(program.schedule):
         batch = program.task.devices.put(BATCH)
         state, found = program.update(update.at(step), state, batch, 0, step, position)
-        states.append(jax.tree.map(np.array, arrays.by_name(state)))
+        states.append(jax.tree.map(np.array, arrays.flatten(state)))
         metrics |= {name: value.item() for name, value in found.items()}
     return states, metrics
 
@@ -83,7 +83,7 @@ def test_the_average_follows_the_generator_and_measures_its_own_statistics(alone
     wanted = 0.1 * initial()[f"generator.{name}"] + 0.9 * state[f"generator.{name}"]
     np.testing.assert_allclose(state[f"average.{name}"], wanted, atol=1e-6)
 
-    settled = alone.settle(alone.place(state))["average"]
+    settled = alone.finalize(alone.place(state))["average"]
     z, labels = RNG.standard_normal((256, 8), np.float32), RNG.integers(0, 3, 256)
     apply = jax.jit(alone.task.generator.apply, static_argnames=("train", "mutable"))
     with_batch, _ = apply(settled.variables, z, labels, train=True, mutable="batch_stats")
@@ -118,7 +118,7 @@ def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
     for step in range(20):
         for position, update in enumerate(alone.schedule):
             state, _ = alone.update(update, state, batch, 0, step, position)
-    trained = arrays.by_name(jax.device_get(state))
+    trained = arrays.flatten(jax.device_get(state))
 
     rounded = {
         name: array.astype(jnp.bfloat16).astype(array.dtype) if ".params." in name else array
@@ -128,7 +128,7 @@ def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
     def after(program, position, state=trained):
         inputs = program.place(state), program.task.devices.put(BATCH)
         state, metrics = program.update(program.schedule[position], *inputs, 0, 20, position)
-        return arrays.by_name(jax.device_get(state)), jax.device_get(metrics)
+        return arrays.flatten(jax.device_get(state)), jax.device_get(metrics)
 
     narrow = program(2, precision="bfloat16", remat=True)
     for position, player in enumerate(["critic", "generator"]):
@@ -151,14 +151,14 @@ def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
 
 def test_reusing_fakes_equals_two_updates_on_the_same_noise_for_less_work():
     joint, apart = program(reuse_fakes=True, **LEAN), program(**LEAN)
-    game = joint.task.game
+    updates = joint.task.updates
 
     def two_updates(state, batch, key):  # With one key, both draw the same noise.
-        return game.generator_update(game.critic_update(state, batch, key)[0], batch, key)
+        return updates.generator_update(updates.critic_update(state, batch, key)[0], batch, key)
 
-    inputs = arrays.fill(joint.task.state_shapes, initial()), BATCH, jax.random.key(0)
+    inputs = arrays.unflatten(joint.task.state_shapes, initial()), BATCH, jax.random.key(0)
     found, wanted = (
-        arrays.by_name(jax.jit(update)(*inputs)[0])
+        arrays.flatten(jax.jit(update)(*inputs)[0])
         for update in (joint.schedule[0].apply, two_updates)
     )
     for player in ("critic", "generator"):
@@ -170,11 +170,11 @@ def test_reusing_fakes_equals_two_updates_on_the_same_noise_for_less_work():
 @pytest.mark.parametrize("player", ["critic", "generator"])
 def test_accumulation_averages_the_gradients_of_the_parts(player):
     whole, part = (program(accumulate=count, **LEAN).task for count in (2, 1))
-    state, key = jax.device_put(arrays.fill(whole.state_shapes, initial())), jax.random.key(0)
+    state, key = jax.device_put(arrays.unflatten(whole.state_shapes, initial())), jax.random.key(0)
 
     def gradient(task, batch, key):
-        after, _ = getattr(task.game, f"{player}_update")(state, batch, key)
-        return arrays.by_name(after[player].optimizer_state[0].mu)
+        after, _ = getattr(task.updates, f"{player}_update")(state, batch, key)
+        return arrays.flatten(after[player].optimizer_state[0].mu)
 
     of_part = jax.jit(functools.partial(gradient, part))
     parts = [
@@ -188,17 +188,17 @@ def test_accumulation_averages_the_gradients_of_the_parts(player):
 def test_clipping_bounds_every_weight_of_the_critic():
     task = program(**LEAN, **{"penalty.clip": 0.05, "optimizer.name": "rmsprop"}).task
     state = jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), task.state_shapes)
-    params = arrays.fill({"critic": {"params": state["critic"].params}}, initial())
+    params = arrays.unflatten({"critic": {"params": state["critic"].params}}, initial())
     state["critic"] = state["critic"].replace(**params["critic"])
-    state, metrics = jax.jit(task.game.critic_update)(state, BATCH, jax.random.key(0))
+    state, metrics = jax.jit(task.updates.critic_update)(state, BATCH, jax.random.key(0))
     assert max(abs(x).max() for x in jax.tree.leaves(state["critic"].params)) == np.float32(0.05)
     assert metrics["updates/critic"] == 1
 
 
 def test_paired_fakes_take_the_real_labels():
     for paired in (True, False):
-        game = program(pair_labels=paired).task.game
-        _, _, labels, _ = jax.jit(game.deal)(BATCH, jax.random.key(0))
+        updates = program(pair_labels=paired).task.updates
+        _, _, labels, _ = jax.jit(updates.deal)(BATCH, jax.random.key(0))
         assert np.array_equal(labels, BATCH["label"]) == paired
 
 

@@ -76,7 +76,7 @@ def test_devices_share_the_work_and_never_talk_inside_the_time_loop():
         task = tiny_task(
             {"model.dropout": 0.1, "model.layers": 1, "batch_size": 256}, devices=count
         )
-        whole, by_rows = task.devices.replicated, task.devices.by_rows
+        whole, by_rows = task.devices.replicated, task.devices.batch_sharding
         gradient = jax.jit(
             jax.grad(task.loss), in_shardings=(whole, by_rows, whole), out_shardings=whole
         )
@@ -138,7 +138,7 @@ def test_a_warm_start_follows_characters_into_another_vocabulary():
     weights = seeded_weights(tiny_task(vocabulary="\nbcd").network)
     task = tiny_task(vocabulary="\nabd")
     before = weights["params"]
-    after = task.inherit({"model": weights}, {"vocabulary": "\nbcd"})["model"]["params"]
+    after = task.warm_start({"model": weights}, {"vocabulary": "\nbcd"})["model"]["params"]
 
     def of_characters(params, ids):
         logits = params["logits"]

@@ -28,7 +28,7 @@ def assert_close(workdir, other, tolerance):
 def assert_same_changes(workdir, other, tolerance):
     """Each player's move from its initial weights, which is far smaller than the weights."""
     task = Manifest.read(other).task(runs.first_devices(4))
-    initial = arrays.by_name(Program(task).initial_state({}))
+    initial = arrays.flatten(Program(task).initial_state({}))
     found, wanted = runs.saved_state(workdir), runs.saved_state(other)
     for player in task.state_shapes:
         names = [name for name in wanted if name.startswith(f"{player}.params")]

@@ -105,5 +105,5 @@ def test_the_first_hosts_error_keeps_its_kind(monkeypatch, error, kind):
     monkeypatch.setattr(hosts.jax, "process_count", lambda: 2)
     monkeypatch.setattr(hosts, "gather", lambda value: [value, {"result": None}])
     with pytest.raises(jaxgan.UserError) as raised:
-        hosts.decide(fail)
+        hosts.run_on_first(fail)
     assert raised.type.__name__ == kind

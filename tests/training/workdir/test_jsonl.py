@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import jaxgan
 from jaxgan.io import files
 from jaxgan.training.workdir import locking
-from jaxgan.training.workdir.jsonl import Journal
+from jaxgan.training.workdir.jsonl import JsonlWriter
 from tests import runs
 
 EVENTS = st.tuples(st.sampled_from(["loss", "eval/loss", "rewind"]), st.integers(1, 5))
@@ -20,7 +20,7 @@ EVENTS = st.tuples(st.sampled_from(["loss", "eval/loss", "rewind"]), st.integers
 @given(events=st.lists(EVENTS, min_size=1))
 def test_the_latest_value_of_each_key_stands_once(tmp_path_factory, like_a_bucket, events):
     folder = tmp_path_factory.mktemp("journal")
-    journal, wanted = Journal(epath.Path(folder)), {}
+    journal, wanted = JsonlWriter(epath.Path(folder)), {}
     journal._remote = like_a_bucket
     for value, (key, step) in enumerate(events):
         if key == "rewind":
@@ -37,7 +37,7 @@ def test_the_latest_value_of_each_key_stands_once(tmp_path_factory, like_a_bucke
 def test_the_bytes_written_grow_with_the_rows(tmp_path, monkeypatch):
     rewritten, write_bytes = [], files.write_bytes
     monkeypatch.setattr(files, "write_bytes", lambda *a: rewritten.append(a) or write_bytes(*a))
-    trainer, evaluator = Journal(epath.Path(tmp_path)), Journal(epath.Path(tmp_path))
+    trainer, evaluator = JsonlWriter(epath.Path(tmp_path)), JsonlWriter(epath.Path(tmp_path))
     for step in range(1, 50):
         trainer.add(step, {"loss": 1})
         evaluator.add(step, {"eval/loss": 2}, may_repeat=True)
@@ -49,12 +49,12 @@ def test_the_bytes_written_grow_with_the_rows(tmp_path, monkeypatch):
 
 def test_a_score_is_not_appended_to_a_line_that_a_kill_cut_short(tmp_path):
     (tmp_path / "metrics.jsonl").write_text('{"step": 1, "loss": 1}\n{"step": 2, "lo')
-    Journal(epath.Path(tmp_path)).add(1, {"eval/loss": 2}, may_repeat=True)
+    JsonlWriter(epath.Path(tmp_path)).add(1, {"eval/loss": 2}, may_repeat=True)
     assert runs.logged(tmp_path) == [{"step": 1, "loss": 1}, {"step": 1, "eval/loss": 2}]
 
 
 def test_an_upload_mends_the_rows_that_the_other_job_s_upload_lost(tmp_path):
-    journal = Journal(epath.Path(tmp_path))
+    journal = JsonlWriter(epath.Path(tmp_path))
     journal._remote = True
     journal.add(1, {"loss": 1})
     journal.flush()
@@ -66,14 +66,14 @@ def test_an_upload_mends_the_rows_that_the_other_job_s_upload_lost(tmp_path):
 
 
 def test_a_non_finite_value_stays_valid_json(tmp_path):
-    Journal(epath.Path(tmp_path)).add(1, {"eval/kid_error": math.nan})
+    JsonlWriter(epath.Path(tmp_path)).add(1, {"eval/kid_error": math.nan})
     assert (tmp_path / "metrics.jsonl").read_text() == '{"step": 1, "eval/kid_error": null}\n'
 
 
 @pytest.fixture(params=["_file_lock", "_heartbeat"])
 def claimed(request, monkeypatch):
-    monkeypatch.setattr(locking, "BEAT_SECONDS", 0.02)
-    monkeypatch.setattr(locking, "LAPSE_SECONDS", 1.0)
+    monkeypatch.setattr(locking, "HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr(locking, "STALE_SECONDS", 1.0)
     return getattr(locking, request.param)
 
 
