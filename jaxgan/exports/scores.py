@@ -12,7 +12,7 @@ from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import gan, images, loading, scoring
 from jaxgan.tasks.base import Report
 from jaxgan.training.evaluation import require_evaluator
-from jaxgan.training.workdir import guard
+from jaxgan.training.workdir import downloads
 from jaxgan.training.workdir.stored import read_stored
 
 
@@ -21,7 +21,8 @@ def score_model(
 ) -> tuple[int, Report]:
     devices = Devices.of()
     stored = read_stored(path, devices, step, overrides=overrides)
-    guard.restore_downloads(path.parent if path.name == "best" else path, stored.task.config)
+    workdir = path.parent if path.name == "best" else path
+    downloads.restore(workdir, downloads.urls(stored.task.config))
     return stored.step, require_evaluator(stored.task).evaluate(devices.replicate(stored.weights))
 
 

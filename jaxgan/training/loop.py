@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import jax
 from etils import epath
@@ -25,17 +25,28 @@ from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.reporting import Reporter
 
 _log = logging.getLogger(__name__)
-_PERIODS = ("log_every", "checkpoint_every", "sample_every", "eval_every")
 _NO_BEST = "No checkpoint has been scored; the sample grids show which one to keep."
 
 
 class Rollback(Exception):
-    """The task found training unhealthy, and asks to go back."""
+    """The task found training unhealthy, so the run goes back to an earlier checkpoint."""
+
+
+class Periods(NamedTuple):
+    """The steps between two logs, saves, samples and evaluations."""
+
+    log: int
+    save: int
+    sample: int
+    evaluate: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Loop:
     program: Program
+    steps: int
+    periods: Periods
+    profiled_steps: range
     workdir: epath.Path
     checkpoints: Checkpoints
     reporter: Reporter
@@ -44,16 +55,16 @@ class Loop:
 
     def run(self, state: State, start: int, prefetcher: Prefetcher, rollbacks: int) -> None:
         """Trains from `start` finished steps to the last, or until time or the callback ends it."""
-        program, config = self.program, self.program.task.config
+        program = self.program
         metrics: Metrics = {}
         found: Metrics = {}
-        profile = profiler(config, self.workdir, start)
+        profile = profiler(self.profiled_steps, self.workdir, start)
         arrays.local_checksums(arrays.flatten(state))  # Compiled now, so that no save waits.
         throughput = Throughput(program, prefetcher, start)
         self.budget.start(start)
-        bar = progress_bar("Training", config.steps, "step", initial=start)
+        bar = progress_bar("Training", self.steps, "step", initial=start)
         with bar, stop_requests() as should_stop:
-            for step in range(start + 1, config.steps + 1):
+            for step in range(start + 1, self.steps + 1):
                 previous = found
                 for position, update in enumerate(program.schedule):
                     if update.reads_batch:
@@ -67,16 +78,16 @@ class Loop:
                 bar.update()
                 profile(step, state)
                 self.checkpoints.check()
-                due = any(self._due(step, each) for each in _PERIODS)
-                stopping = should_stop() and step < config.steps
+                due = any(self._due(step, each) for each in self.periods)
+                stopping = should_stop() and step < self.steps
                 # Hosts compare clocks only at steps that they all know in advance.
-                last = (due or jax.process_count() == 1) and self.is_out_of_time()
+                last = (due or jax.process_count() == 1) and self.budget.is_spent()
                 if not (due or stopping or last):
                     continue
                 jax.block_until_ready(state)
                 with throughput.paused():
                     values = _finite(jax.device_get(metrics), step)
-                    if stopping or last or self._due(step, "log_every"):
+                    if stopping or last or self._due(step, self.periods.log):
                         self._log(step, values | throughput.lap(step))
                     if stopping:
                         self._stop(step, program.finalize(state))
@@ -93,31 +104,25 @@ class Loop:
         """Does what a kill or a signal cut off after this step was saved."""
         with stop_requests():
             if self.checkpoints.notes(step).get("stopped"):
-                shows = self._due(step, "sample_every")
-                if shows or self._due(step, "checkpoint_every"):
+                shows = self._due(step, self.periods.sample)
+                if shows or self._due(step, self.periods.save):
                     self._is_healthy(step, state, may_repeat=True)
                 if shows:
                     self._preview(step, state, may_repeat=True)
-            evaluation = self.evaluation if self._due(step, "eval_every") else None
+            evaluation = self.evaluation if self._due(step, self.periods.evaluate) else None
             if evaluation and not evaluation.is_done(step):
                 evaluation.run(step, state, self.checkpoints)
 
-    def is_out_of_time(self) -> bool:
-        """By the first host's clock. Every host must call it."""
-        limited = self.program.task.config.max_hours > 0
-        return limited and hosts.run_on_first(lambda: self.budget.is_spent)
-
-    def _due(self, step: int, period: str) -> bool:
-        config = self.program.task.config
-        return step % config[period] == 0 or step == config.steps
+    def _due(self, step: int, period: int) -> bool:
+        return step % period == 0 or step == self.steps
 
     def _save_and_evaluate(
         self, step: int, state: State, should_stop: Callable[[], bool], last: bool
     ) -> None:
         """Checks, saves, shows and scores, as far as each is due."""
-        saves = last or self._due(step, "checkpoint_every")
-        shows = last or self._due(step, "sample_every")
-        evaluation = self.evaluation if last or self._due(step, "eval_every") else None
+        saves = last or self._due(step, self.periods.save)
+        shows = last or self._due(step, self.periods.sample)
+        evaluation = self.evaluation if last or self._due(step, self.periods.evaluate) else None
         if not (saves or shows or evaluation):
             return
         state = self.program.finalize(state)
@@ -134,7 +139,7 @@ class Loop:
                 evaluation.run(step, state, self.checkpoints)
         except Stopped:
             self._stop(step, state)
-        if should_stop() and step < self.program.task.config.steps and not last:
+        if should_stop() and step < self.steps and not last:
             self._stop(step, state)
 
     def _stop(self, step: int, state: State) -> NoReturn:
@@ -146,7 +151,7 @@ class Loop:
 
     def _save_at_once(self, step: int, state: State) -> None:
         if step not in self.checkpoints.steps():
-            if self.evaluation and self.program.task.config.keep_checkpoints == 1:
+            if self.evaluation and self.checkpoints.keep == 1:
                 self.evaluation.best.wait()
             self._save(step, state, healthy=False, stopped=True)
 
@@ -175,8 +180,7 @@ class Loop:
 
     def _log(self, step: int, values: dict[str, float]) -> None:
         self.reporter.scalars(step, values)
-        steps, rate = self.program.task.config.steps, values["steps_per_second"]
-        unit = self.program.task.example_unit
+        steps, rate, unit = self.steps, values["steps_per_second"], self.program.task.example_unit
         parts = [f"step {step}/{steps}"]
         parts += [f"{key} {value:.3f}" for key, value in values.items() if key.startswith("loss")]
         parts += [f"{rate:.3g} steps/s", f"{values[f'{unit}_per_second']:,.1f} {unit}/s"]

@@ -4,16 +4,14 @@ from collections.abc import Callable
 
 import jax
 from etils import epath
-from ml_collections import ConfigDict
 
 from jaxgan.tasks.base import State
 from jaxgan.training.cluster import hosts
 
 
-def profiler(config: ConfigDict, workdir: epath.Path, start: int) -> Callable[[int, State], None]:
+def profiler(steps: range, workdir: epath.Path, start: int) -> Callable[[int, State], None]:
     """A function to call after each step of a run that has done `start` steps."""
-    first = config.profile_start
-    last = min(first + config.profile_steps, config.steps)
+    first, last = steps.start, steps.stop
     if not (start < first < last and hosts.is_first()):
         return lambda step, state: None
     from clu import periodic_actions  # Loads TensorFlow.

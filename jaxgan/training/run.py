@@ -22,11 +22,11 @@ from jaxgan.training import announcements, sizes
 from jaxgan.training.cluster import allocator, hosts
 from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation, require_evaluator
-from jaxgan.training.loop import Loop, Rollback
+from jaxgan.training.loop import Loop, Periods, Rollback
 from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.program import Program, compilation_cache
 from jaxgan.training.throughput import Budget
-from jaxgan.training.workdir import arrays, guard, resuming
+from jaxgan.training.workdir import arrays, downloads, guard, resuming
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.jsonl import Row
 from jaxgan.training.workdir.locking import lock_workdir
@@ -91,7 +91,8 @@ def check(
 
 def _accept(workdir: epath.Path, config: ConfigDict) -> None:
     loading.check(config)
-    guard.accept(workdir, config)
+    guard.accept(workdir, config.get("data", {}))
+    downloads.restore(workdir, downloads.urls(config))
 
 
 def _open(
@@ -143,7 +144,13 @@ def _train(
         steps = checkpoints.steps()
         spent = checkpoints.notes(steps[-1]).get("seconds", 0) if steps else 0
         budget = Budget(config.max_hours, price_per_hour, spent)
-        loop = Loop(program, workdir, checkpoints, reporter, evaluation, budget)
+        periods = Periods(
+            config.log_every, config.checkpoint_every, config.sample_every, config.eval_every
+        )
+        first = config.profile_start
+        profiled = range(first, min(first + config.profile_steps, config.steps))
+        parts = workdir, checkpoints, reporter, evaluation, budget
+        loop = Loop(program, config.steps, periods, profiled, *parts)
         try:
             while not _attempt(loop, data, manifest, given, (before or manifest).config):
                 manifest = _roll_back(loop, manifest)
@@ -191,7 +198,7 @@ def _attempt(
     program, task = loop.program, loop.program.task
     saved = max(loop.checkpoints.steps(), default=None)
     start = saved or 0
-    if start < task.config.steps and loop.is_out_of_time():
+    if start < loop.steps and loop.budget.is_spent():
         return True
     if saved is not None:
         state = program.place(loop.checkpoints.restore(start, arrays.flatten(task.state_shapes)))
@@ -202,12 +209,12 @@ def _attempt(
     announcements.announce_devices(task)
     with storage_errors.writing(loop.workdir):
         hosts.run_on_first(lambda: storage_errors.retried(lambda: manifest.write(loop.workdir)))
-        hosts.run_on_first(lambda: guard.keep_downloads(loop.workdir, task.config))
+        hosts.run_on_first(lambda: downloads.keep(loop.workdir, downloads.urls(task.config)))
         storage_errors.retried(lambda: loop.reporter.rewind(start))
     try:
         if start:
             loop.catch_up(start, state)
-        if start >= task.config.steps:
+        if start >= loop.steps:
             _log.info("The run has finished %d steps. Raise --config.steps to train on.", start)
             return True
         reads = program.batches_per_step

@@ -8,7 +8,7 @@ from time import monotonic
 
 import tqdm
 
-from jaxgan.training.cluster import chips
+from jaxgan.training.cluster import chips, hosts
 from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.program import Program
 
@@ -60,10 +60,9 @@ class Budget:
     def seconds(self) -> float:
         return self._before + (monotonic() - self._start[1] if self._start else 0)
 
-    @property
     def is_spent(self) -> bool:
-        """By this host's clock."""
-        return self.seconds >= self._limit
+        """The first host's clock decides, so every host must call this."""
+        return self._limit < math.inf and hosts.run_on_first(lambda: self.seconds >= self._limit)
 
     def describe_rest(self, step: int, steps: int) -> str:
         assert self._start

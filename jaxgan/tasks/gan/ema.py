@@ -1,4 +1,4 @@
-"""The averaged generator, which is the one that gets sampled."""
+"""The exponential moving average (EMA) of the generator's weights, which is what gets sampled."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
 from jaxgan.models.gan.layers import BatchNorm
@@ -23,25 +22,27 @@ def update_ema(average: Player, generator: Player, decay: float) -> Player:
 
 
 def with_standing_statistics(
-    average: Player, network: nn.Module, classes: int, config: ConfigDict, devices: Devices
+    average: Player, network: nn.Module, noise: tuple[int, int, int], classes: int, devices: Devices
 ) -> Player:
-    """Measures batch statistics for these very weights; the live generator's do not fit them."""
-    rows = config.batch_size // config.accumulate
+    """Measures batch statistics for these very weights; the live generator's do not fit them.
+
+    `noise` is the number of batches to measure, their rows, and the length of z.
+    """
+    batches, rows, z_dim = noise
 
     def measure(key: jax.Array) -> Tree:
         z_key, label_key = jax.random.split(key)
-        z = jax.random.normal(z_key, (rows, config.model.z_dim))
+        z = jax.random.normal(z_key, (rows, z_dim))
         labels = jax.random.randint(label_key, (rows,), 0, classes)
         inputs = devices.shard_batch((z, labels))
         with nn.intercept_methods(_without_momentum):
-            return modules.apply_training(network, average.variables, key, *inputs)[1][
-                "batch_stats"
-            ]
+            _, stats = modules.apply_training(network, average.variables, key, *inputs)
+        return stats["batch_stats"]
 
     def mean(each: jax.Array) -> jax.Array:
         return each.mean(axis=0).astype(each.dtype)
 
-    keys = jax.random.split(jax.random.key(0), config.average.standing_batches)
+    keys = jax.random.split(jax.random.key(0), batches)
     measured = jax.tree.map(mean, jax.lax.map(measure, keys))
     return average.replace(stats=average.stats | {"batch_stats": measured})
 

@@ -1,7 +1,6 @@
-"""Each player's loss on one batch: augment, judge, penalise."""
+"""Each player's loss on one batch: augmentation, the critic's logits, and penalties."""
 
 import dataclasses
-import functools
 import inspect
 from typing import NamedTuple
 
@@ -32,18 +31,12 @@ class LossAux(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    config: ConfigDict
     network: nn.Module
+    loss: losses.Loss
+    penalty: ConfigDict  # The weight of each penalty.
+    lazy_interval: int  # The critic updates from one with R1 and R2 to the next.
+    augment_kinds: tuple[str, ...]
     devices: Devices
-
-    @functools.cached_property
-    def loss(self) -> losses.Loss:
-        return losses.checked(self.config.loss, self.config.batch_size)
-
-    @property
-    def pairs_labels(self) -> bool:
-        """Whether a fake must have the label of the real image in its row."""
-        return self.config.pair_labels or self.loss.paired or self.config.penalty.gradient > 0
 
     def critic_loss(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, regularize: bool
@@ -54,7 +47,7 @@ class Objective:
         real_logits, fake_logits, stats = self._apply_to_both(critic, real, fake, fake_key)
         loss = self.loss.critic(real_logits, fake_logits).mean()
         metrics = history.observe(untouched, real_logits, fake_logits)
-        weights = self.config.penalty
+        weights = self.penalty
 
         def add(name: str, weight: float, penalty: jax.Array) -> jax.Array:
             metrics[f"penalty/{name}"] = penalty
@@ -82,7 +75,7 @@ class Objective:
                     critic_for(side.labels, side_key), side.images
                 )
                 # Scaled up to make good the updates that go without it.
-                loss += add(name, weights[name] * weights.every * self.config.critic_steps, penalty)
+                loss += add(name, weights[name] * self.lazy_interval, penalty)
         return loss, LossAux(stats, metrics)
 
     def generator_loss(
@@ -107,7 +100,7 @@ class Objective:
 
     def _augment(self, critic: Player, batch: Labelled, key: jax.Array) -> Labelled:
         strength = critic.stats["history"]["augment_strength"]
-        images = augment(batch.images, key, self.config.augment.kinds, strength)
+        images = augment(batch.images, key, self.augment_kinds, strength)
         return Labelled(self.devices.shard_batch(images), batch.labels)
 
     def _apply_critic(

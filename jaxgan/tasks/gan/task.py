@@ -26,7 +26,7 @@ from jaxgan.tasks.base import (
     Update,
     Weights,
 )
-from jaxgan.tasks.gan import grids, health, warm_start
+from jaxgan.tasks.gan import grids, health, losses, warm_start
 from jaxgan.tasks.gan.ema import with_standing_statistics
 from jaxgan.tasks.gan.history import initial_history
 from jaxgan.tasks.gan.model import GanModel
@@ -54,13 +54,32 @@ class GanTask(ImageTask):
         self.max_rollbacks = config.health.rollbacks
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         self.preprocess = preprocess_for(config, facts)
-        objective = Objective(config, self.critic, devices)
-        self.updates = GanUpdates(
-            config, devices, self.generator, self.classes, objective, self.rates()
-        )
         self.generate = jax.jit(self.apply_generator, out_shardings=devices.batch_sharding)
         rows_per_device = np.clip(_SAMPLING_PIXELS // config.data.image_size**2, 4, 32)
         self.sampling_rows = int(rows_per_device) * devices.count
+
+    @functools.cached_property
+    def updates(self) -> GanUpdates:
+        """Built on first use, so that a model loads without the code of its loss."""
+        config, penalty, devices = self.config, self.config.penalty, self.devices
+        loss = losses.checked(config.loss, config.batch_size)
+        interval = penalty.every * config.critic_steps
+        return GanUpdates(
+            self.generator,
+            Objective(self.critic, loss, penalty, interval, config.augment.kinds, devices),
+            devices,
+            z_dim=config.model.z_dim,
+            classes=self.classes,
+            pairs_labels=config.pair_labels or loss.paired or penalty.gradient > 0,
+            augment=config.augment,
+            optimizer=config.optimizer,
+            rates=self.rates(),
+            steps=config.steps,
+            critic_steps=config.critic_steps,
+            batch_size=config.batch_size,
+            accumulate=config.accumulate,
+            ema_decay=config.average.decay,
+        )
 
     @staticmethod
     def open_data(config: ConfigDict) -> RealImages:
@@ -102,6 +121,7 @@ class GanTask(ImageTask):
         return {"generator": settings.generator_lr, "critic": settings.critic_lr}
 
     def schedule(self) -> list[Update]:
+        """The critic schedule: `critic_steps` updates of the critic, then one of the generator."""
         config = self.config
         critic_update = self._update("critic", "critic_update")
         generator_update = self._update("generator", "generator_update", reads_batch=False)
@@ -126,11 +146,12 @@ class GanTask(ImageTask):
         return Update(name, apply, reads_batch, takes_rates=True)
 
     def finalizer(self) -> Callable[[Player], Player] | None:
-        has_statistics = "batch_stats" in self.state_shapes["average"].stats
-        if not (has_statistics and self.config.average.standing_batches):
+        config, batches = self.config, self.config.average.standing_batches
+        if not (batches and "batch_stats" in self.state_shapes["average"].stats):
             return None
+        noise = batches, config.batch_size // config.accumulate, config.model.z_dim
         return lambda average: with_standing_statistics(
-            average, self.generator, self.classes, self.config, self.devices
+            average, self.generator, noise, self.classes, self.devices
         )
 
     def apply_generator(self, weights: Weights, z: jax.Array, labels: jax.Array) -> jax.Array:
@@ -141,9 +162,8 @@ class GanTask(ImageTask):
         except flax.errors.InvalidRngError:
             # It draws noise even now. Every row gets the same draw, as StyleGAN's samples do.
             def one(z: jax.Array, label: jax.Array) -> jax.Array:
-                return apply(z[None], label[None], False, rngs=modules.streams(jax.random.key(0)))[
-                    0
-                ]
+                rngs = modules.streams(jax.random.key(0))
+                return apply(z[None], label[None], False, rngs=rngs)[0]
 
             return jax.vmap(one)(z, labels).astype(jnp.float32)
 

@@ -25,12 +25,20 @@ Stats = dict[str, Tree]
 
 @dataclasses.dataclass(frozen=True)
 class GanUpdates:
-    config: ConfigDict
-    devices: Devices
     generator: nn.Module
-    classes: int
     objective: Objective
+    devices: Devices
+    z_dim: int
+    classes: int
+    pairs_labels: bool  # Whether a fake has the label of the real image in its row.
+    augment: ConfigDict
+    optimizer: ConfigDict
     rates: Rates  # Each player's peak.
+    steps: int
+    critic_steps: int
+    batch_size: int
+    accumulate: int
+    ema_decay: float
 
     def critic_update(
         self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
@@ -73,12 +81,12 @@ class GanUpdates:
         """The real images as floats, noise and labels for as many fakes, and a fresh key."""
         z_key, label_key, mirror_key, key = jax.random.split(key, 4)
         rows, classes = len(batch["label"]), self.classes
-        images = mirror(batch["image"], mirror_key) if self.config.augment.flip else batch["image"]
+        images = mirror(batch["image"], mirror_key) if self.augment.flip else batch["image"]
         real_labels = batch["label"] if classes > 1 else jnp.zeros_like(batch["label"])
         real = Labelled(images * (2 / 255) - 1, real_labels)
-        z = jax.random.normal(z_key, (rows, self.config.model.z_dim))
+        z = jax.random.normal(z_key, (rows, self.z_dim))
         labels = jax.random.randint(label_key, (rows,), 0, classes)
-        labels = real.labels if self.objective.pairs_labels else labels
+        labels = real.labels if self.pairs_labels else labels
         real, z, labels = self.devices.shard_batch((real, z, labels))
         return real, z, labels, key
 
@@ -119,18 +127,15 @@ class GanUpdates:
     def _train_critic(
         self, critic: Player, gradients: Tree, aux: LossAux
     ) -> tuple[Player, Metrics]:
-        config = self.config
-        past = history.advance(
-            critic.stats["history"], aux.metrics, config.augment, config.batch_size
-        )
+        past = history.advance(critic.stats["history"], aux.metrics, self.augment, self.batch_size)
         critic = _with_stats(critic, aux.critic_stats | {"history": past})
-        critic, progress = self._optimize("critic", critic, gradients, config.critic_steps)
-        if limit := config.penalty.clip:
+        critic, progress = self._optimize("critic", critic, gradients, self.critic_steps)
+        if limit := self.objective.penalty.clip:
             critic = critic.replace(
                 params=jax.tree.map(lambda p: p.clip(-limit, limit), critic.params)
             )
         metrics = aux.metrics | progress
-        if config.augment.kinds:
+        if self.augment.kinds:
             metrics["augment/strength"] = past["augment_strength"]
         return critic, metrics
 
@@ -142,19 +147,18 @@ class GanUpdates:
         state = {
             "generator": generator,
             "critic": _with_stats(state["critic"], aux.critic_stats),
-            "average": update_ema(state["average"], generator, self.config.average.decay),
+            "average": update_ema(state["average"], generator, self.ema_decay),
         }
         return state, aux.metrics | progress
 
     def _optimize(
         self, name: str, player: Player, gradients: Tree, updates_per_step: int
     ) -> tuple[Player, Metrics]:
-        settings = self.config.optimizer
         # The optimiser gets a plain number, so that its state is the same under any schedule.
-        schedule = schedules.rate_schedule(settings, self.config.steps, self.rates[name])
+        schedule = schedules.rate_schedule(self.optimizer, self.steps, self.rates[name])
         rate = jnp.asarray(schedule(player.update_count // updates_per_step))
         gradients = jax.tree.map(_as_stored, self.devices.constrain_replicated(gradients))
-        player = player.apply_gradients(gradients, build_optimizer(settings, rate))
+        player = player.apply_gradients(gradients, build_optimizer(self.optimizer, rate))
         return player, {
             f"updates/{name}": player.update_count,
             f"gradient_norm/{name}": optax.tree.norm(gradients),
@@ -165,7 +169,7 @@ class GanUpdates:
         self, function: Callable[[Batch, jax.Array], Tree], batch: Batch, key: jax.Array
     ) -> Tree:
         """Gradient accumulation: the mean of `function` over equal parts of the batch."""
-        count = self.config.accumulate
+        count = self.accumulate
         if count == 1:
             return function(batch, key)
         # Each part takes every count-th row, so that no row changes device.

@@ -40,7 +40,7 @@ class Checkpoints:
     def __init__(
         self, workdir: epath.Path, keep: int = 0, check_lock: Callable[[], None] = lambda: None
     ) -> None:
-        self.folder = workdir / "checkpoints"
+        self.folder, self.keep = workdir / "checkpoints", keep
         self._check_lock = check_lock
         self._failure: Exception | None = None
         options = ocp.CheckpointManagerOptions(

@@ -5,26 +5,24 @@ import os
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan.data.text import text_files
 from jaxgan.errors import UserError
-from jaxgan.io import download, files, inputs, storage, storage_errors
+from jaxgan.io import files, inputs, storage, storage_errors
 from jaxgan.training.cluster import hosts
 from jaxgan.training.workdir import resuming
 from jaxgan.training.workdir.jsonl import JsonlWriter
 from jaxgan.training.workdir.manifest import Manifest
 from jaxgan.training.workdir.stored import saved_steps
 
-_DOWNLOADS = "downloads"
 _SAVED = ".saved"
 # Files like those that a run writes, to see whether a source would take them in.
 _PROBES = ("config.json", "samples/samples_0000001.png", "samples/sample_0000001.txt")
 
 
-def accept(workdir: epath.Path, config: ConfigDict) -> None:
+def accept(workdir: epath.Path, data: ConfigDict) -> None:
     """Refuses a folder in which a job would do harm, and writes nothing. Every host calls it."""
     check_name(workdir)
     storage_errors.retried(workdir.exists)  # Each host waits out an outage before they confer.
-    hosts.run_on_first(lambda: _check_folder(workdir, config))
+    hosts.run_on_first(lambda: _check_folder(workdir, data))
     # The steps are listed again, since a trainer beside this job may just have saved its first.
     if (
         not saved_steps(workdir)
@@ -35,7 +33,6 @@ def accept(workdir: epath.Path, config: ConfigDict) -> None:
             f"The run in {workdir} has lost its checkpoints, and starting afresh would replace its "
             "metrics and best weights. Put checkpoints/ back, or choose another --workdir."
         )
-    restore_downloads(workdir, config)
 
 
 def check_name(workdir: epath.Path) -> None:
@@ -54,54 +51,28 @@ def note_saved(workdir: epath.Path) -> None:
         files.write_bytes(workdir / _SAVED, b"")
 
 
-def keep_downloads(workdir: epath.Path, config: ConfigDict) -> None:
-    """Copies data that came from a URL into the workdir, since its server may fail or revise it."""
-    for url in _urls(config):
-        cached = download.cache_path(url)
-        if cached.exists() and not (copy := workdir / _DOWNLOADS / cached.name).exists():
-            files.write_bytes(copy, cached.read_bytes())
-
-
-def restore_downloads(workdir: epath.Path, config: ConfigDict) -> None:
-    """Puts the workdir's copies in this host's cache, so that nothing is downloaded again."""
-    for url in _urls(config):
-        cached = download.cache_path(url)
-        if (copy := workdir / _DOWNLOADS / cached.name).exists():
-            content = storage.read(str(copy))
-            if content != files.read_if_present(cached):
-                files.write_bytes(cached, content)
-
-
-def _urls(config: ConfigDict) -> list[str]:
-    if config.task != "language":
-        return []
-    return text_files.urls(config.data.source) + (
-        text_files.urls(config.data.eval_source) if config.data.eval_source else []
-    )
-
-
-def _check_folder(workdir: epath.Path, config: ConfigDict) -> None:
+def _check_folder(workdir: epath.Path, data: ConfigDict) -> None:
     if workdir.exists() and not storage.is_folder(str(workdir)):
         raise UserError(f"{workdir} is a file. Give --workdir a new or empty folder.")
     before = resuming.read_workdir(workdir)
     known = inputs.of_data(before.config.get("data", {})) if before else []
-    for source in inputs.of_data(config.get("data", {})):
+    for source in inputs.of_data(data):
         if source not in known and any(inputs.covers(source, f"{workdir}/{p}") for p in _PROBES):
             raise UserError(
                 f"The workdir {workdir} lies in the data ({source}), so the run's own files would "
                 "be read as data. Choose a --workdir outside it."
             )
     # The manifest is read again, since a trainer beside this job may just have written it.
-    if not before and (other := _first_file(workdir, config)) and not Manifest.read(workdir):
+    if not before and (other := _first_file(workdir, data)) and not Manifest.read(workdir):
         raise UserError(
             f"{workdir} is not a jaxgan run, and is not empty: it holds {other}. "
             "Give --workdir a new or empty folder."
         )
 
 
-def _first_file(workdir: epath.Path, config: ConfigDict) -> str:
+def _first_file(workdir: epath.Path, data: ConfigDict) -> str:
     """Leaves out config.json, and what may be written before it: caches, and this job's log."""
-    index = config.get("data", {}).get("index_dir")
+    index = data.get("index_dir")
     for name in storage.children(str(workdir)) if workdir.exists() else ():
         path = str(workdir / name)
         if name in ("config.json", "compiled/"):
@@ -123,7 +94,7 @@ def _has_had_checkpoints(workdir: epath.Path) -> bool:
         return False
     # A trainer creates checkpoints/ before anything else.
     if (workdir / _SAVED).exists() or not (workdir / "checkpoints").exists():
-        return bool(_first_file(workdir, before.config))
+        return bool(_first_file(workdir, before.config.get("data", {})))
     # Each save, of the best weights too, first waits for the one before it to be committed.
     first = min(before.config.checkpoint_every, before.config.steps)
     best = workdir / "best" / "checkpoints"

@@ -59,7 +59,6 @@ class Linear(nn.Module):
 )
 def test_each_penalty_as_the_critic_pays_it(penalty, regularize, added, count, dtype):
     config = gan.defaults()
-    config.loss = "wasserstein"
     config.penalty.update(penalty)
     devices = runs.first_devices(count)
     past = history.initial_history(config.augment) | {"real_logit": 2.0, "fake_logit": -1.0}
@@ -68,7 +67,9 @@ def test_each_penalty_as_the_critic_pays_it(penalty, regularize, added, count, d
         devices.scatter(Labelled(np.full((8, 8, 8, 1), value, np.float32), np.zeros(8, np.int32)))
         for value in (0.25, -0.125)  # Their logits are 8 and -4.
     )
-    objective = Objective(config, Linear(dtype), devices)
+    objective = Objective(
+        Linear(dtype), losses.WASSERSTEIN, config.penalty, config.penalty.every, (), devices
+    )
     loss = jax.jit(objective.critic_loss, static_argnums=4)
     assert loss(critic, real, fake, jax.random.key(0), regularize)[0] == pytest.approx(-12 + added)
 

@@ -94,7 +94,7 @@ def test_a_workdir_in_the_data_is_refused(refuses, text, tmp_path, key, source, 
 
 def test_a_workdir_beside_the_data_is_accepted(tmp_path):
     for source in ("*.txt", "run.txt", "ru"):
-        guard.accept(files.absolute(tmp_path / "run"), runs.tiny_lstm(tmp_path / source))
+        guard.accept(files.absolute(tmp_path / "run"), runs.tiny_lstm(tmp_path / source).data)
 
 
 def test_litter_caches_and_an_early_evaluator_do_not_block_a_run(train, unbroken, tmp_path):
@@ -109,12 +109,12 @@ def test_the_job_s_own_log_does_not_block_it(text, tmp_path):
     with open(tmp_path / "train.log", "w") as log:
         os.dup2(log.fileno(), 2)
         try:
-            guard.accept(files.absolute(tmp_path), runs.tiny_lstm(text))
+            guard.accept(files.absolute(tmp_path), runs.tiny_lstm(text).data)
         finally:
             os.dup2(saved, 2)
             os.close(saved)
     with pytest.raises(jaxgan.UserError, match="it holds train.log"):
-        guard.accept(files.absolute(tmp_path), runs.tiny_lstm(text))
+        guard.accept(files.absolute(tmp_path), runs.tiny_lstm(text).data)
 
 
 def test_a_run_killed_before_its_first_checkpoint_starts_again(train, unbroken, tmp_path):

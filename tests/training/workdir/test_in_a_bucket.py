@@ -150,7 +150,7 @@ def test_a_checkpoint_in_a_bucket_may_have_brackets_in_its_path(bucket):
 def refusal(url, starts=False):
     workdir, config = files.absolute(url), runs.tiny_lstm("a.txt")
     try:
-        guard.accept(workdir, config)
+        guard.accept(workdir, config.data)
     except UserError as error:
         return str(error)
     if starts:
