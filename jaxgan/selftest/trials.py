@@ -92,7 +92,8 @@ class Trial:
         metrics: Metrics = {}
         for position, update in enumerate(self.program.schedule):
             seeds = np.array([0, 0, 1, position], np.uint32)
-            state, found = self._compiling[update].result()(state, self._batch, seeds)
+            compiled = self._compiling[update].result()
+            state, found = compiled(state, self._batch, seeds, self.program.rates)
             metrics |= found
         return state, metrics
 

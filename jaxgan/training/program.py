@@ -39,7 +39,7 @@ class Program:
         self.shardings = _state_shardings(task)
         variants = [each for update in self.schedule for each in (update, update.lazy) if each]
         self._updates = list(dict.fromkeys(variants))
-        self._rates = {name: np.float32(rate) for name, rate in task.rates().items()}
+        self.rates = {name: np.float32(rate) for name, rate in task.rates().items()}
         self._compiled: dict[Update, jax.stages.Compiled] = {}
         finalize, served = task.finalizer(), self.shardings[task.inference_player]
         self._jitted_finalize = finalize and jax.jit(
@@ -97,7 +97,7 @@ class Program:
     ) -> tuple[State, Metrics]:
         """Consumes `state`. All randomness follows from the seed and three counters."""
         seeds = np.array([self.task.config.seed, *counters], np.uint32)
-        return self.compile()[update](state, batch, seeds, self._rates)
+        return self.compile()[update](state, batch, seeds, self.rates)
 
     def initial_state(self, given: arrays.Table) -> State:
         """With the arrays in `given` in place of their initial values."""
@@ -142,7 +142,7 @@ class Program:
             donate_argnums=0,
         )
         seeds = jax.ShapeDtypeStruct((4,), np.uint32)
-        return jitted.trace(task.state_shapes, task.batch_shapes(), seeds, self._rates)
+        return jitted.trace(task.state_shapes, task.batch_shapes(), seeds, self.rates)
 
 
 def enable_compilation_cache(workdir: epath.Path | None = None) -> None:
