@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 import jaxgan
 from jaxgan.cli.flags.config_flags import take_overrides
 from jaxgan.devices import Devices
-from jaxgan.tasks.registry import TASKS
+from jaxgan.registry import TASKS
 from jaxgan.training.cluster import allocator
 from jaxgan.training.program import Program, enable_compilation_cache
 from jaxgan.training.workdir.stored import starting_weights

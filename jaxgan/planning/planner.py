@@ -13,8 +13,8 @@ from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.io import inputs, outputs
 from jaxgan.planning import hlo
+from jaxgan.registry import TASKS
 from jaxgan.tasks.base import Update
-from jaxgan.tasks.registry import TASKS
 from jaxgan.training.cluster.chips import Slice
 from jaxgan.training.program import Program
 from jaxgan.training.sizes import batch_bytes, check_sizes

@@ -13,9 +13,8 @@ from jaxgan.data import sources
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.settings import images
-from jaxgan.tasks import descriptions
 from jaxgan.tasks.base import Batch, Facts, Model, Task, TrainingData
-from jaxgan.tasks.images import facts_of, host_batches
+from jaxgan.tasks.images import describe_training_images, facts_of, host_batches
 
 Classes = Sequence[int | str] | int | str
 
@@ -82,7 +81,7 @@ class ImageTask(Task):
         """Opening the images has decoded a few. A batch would fetch a whole window of records."""
 
     def describe_data(self) -> str:
-        return descriptions.training_images(self.config, self.facts)
+        return describe_training_images(self.config, self.facts)
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         rows = self.config.batch_size

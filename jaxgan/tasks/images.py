@@ -1,4 +1,4 @@
-"""How the tasks that train on images read them."""
+"""How the tasks that train on images read them, and describe them to the user."""
 
 import functools
 import logging
@@ -58,3 +58,20 @@ def host_batches(
         hosts=jax.process_count(),
         in_memory=config.data.in_memory,
     )
+
+
+def describe_training_images(config: ConfigDict, facts: Facts) -> str:
+    count = len(facts["class_names"])
+    classes = f"with {count:,} flags" if facts.get("multi_label") else f"of {count:,} classes"
+    colour = "grey" if facts["channels"] == 1 else "colour"
+    return (
+        f"{facts['examples']:,} {colour} images {classes if count else 'without classes'} "
+        f"at {config.data.image_size} px, from {config.data.source}"
+    )
+
+
+def describe_scored_images(source: ImageSource, most: int = 0) -> str:
+    """`most` is the number of images that are drawn from the source; 0 means all."""
+    some = f"{most:,} of the " if 0 < most < len(source) else ""
+    split = f" (split {source.split})" if source.split else ""
+    return f"{some}{len(source):,} images of {source.name}{split}"

@@ -1,4 +1,4 @@
-"""The tasks, by the name that `config.task` gives."""
+"""Where the first release kept the table of tasks. It is now in `jaxgan.registry`."""
 
 from jaxgan.registry import TASKS
 

@@ -15,9 +15,9 @@ from jaxgan import environment, user_code
 from jaxgan.devices import Devices
 from jaxgan.errors import Diverged, UserError
 from jaxgan.io import files, storage_errors
+from jaxgan.registry import TASKS
 from jaxgan.settings import loading
 from jaxgan.tasks.base import Evaluator, Task, TrainingData
-from jaxgan.tasks.registry import TASKS
 from jaxgan.training import announcements, sizes
 from jaxgan.training.cluster import allocator, hosts
 from jaxgan.training.cluster.stopping import stop_requests

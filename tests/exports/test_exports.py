@@ -10,7 +10,7 @@ import pytest
 from etils import epath
 
 import jaxgan
-from jaxgan.tasks.registry import TASKS
+from jaxgan.registry import TASKS
 from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.manifest import Manifest

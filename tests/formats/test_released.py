@@ -9,7 +9,7 @@ import pytest
 
 import jaxgan
 from jaxgan.io import files
-from jaxgan.tasks.registry import TASKS
+from jaxgan.registry import TASKS
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.manifest import FORMAT_VERSION, Manifest
 from tests import runs

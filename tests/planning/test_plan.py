@@ -10,7 +10,7 @@ import pytest
 
 import jaxgan
 from jaxgan.planning import planner
-from jaxgan.tasks.registry import TASKS
+from jaxgan.registry import TASKS
 from jaxgan.training.cluster.chips import Slice
 from jaxgan.training.flops import count_flops
 from jaxgan.training.program import Program

@@ -1,6 +1,7 @@
 """Finding a data set that TFDS or `jaxgan pack` prepared, and reading its metadata.
 
-Two small JSON files say all that is needed, so neither TFDS nor TensorFlow is loaded.
+TFDS's own reader refuses folders from before TFDS 4 and renamed shards, and trims class names.
+Stored runs must resume on all of those, so the two JSON files are read here.
 """
 
 import dataclasses

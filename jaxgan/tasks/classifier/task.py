@@ -19,7 +19,7 @@ from jaxgan.models.vision.backbones import Classifier
 from jaxgan.pretrained.timm_weights import load_timm
 from jaxgan.registry import BACKBONES
 from jaxgan.settings.classifier import FREEZE, weights_source
-from jaxgan.tasks import base, descriptions, modules, schedules
+from jaxgan.tasks import base, modules, schedules
 from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
 from jaxgan.tasks.classifier import scores
 from jaxgan.tasks.classifier.augmentation import Augmentation
@@ -27,7 +27,7 @@ from jaxgan.tasks.classifier.data import LabelledImages, open_scored_images
 from jaxgan.tasks.classifier.model import ClassifierModel
 from jaxgan.tasks.classifier.optimizer import RampThenDecay, Rate, fine_tuner, next_rate, with_peak
 from jaxgan.tasks.classifier.predictor import Predictor
-from jaxgan.tasks.images import preprocess_for
+from jaxgan.tasks.images import describe_scored_images, describe_training_images, preprocess_for
 from jaxgan.tasks.player import Player
 
 _log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ class ClassifierTask(base.Task):
         """Opening the images has decoded a few. A batch would fetch a whole window of records."""
 
     def describe_data(self) -> str:
-        return descriptions.training_images(self.config, self.facts)
+        return describe_training_images(self.config, self.facts)
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         rows, size = self.config.batch_size, self.config.data.image_size
@@ -195,7 +195,7 @@ class ClassifierTask(base.Task):
             report = make_report(logits, labels, self.facts["class_names"])
             return dataclasses.replace(report, method=origin)
 
-        reference = descriptions.scored_images(source)
+        reference = describe_scored_images(source)
         if self.facts["held_out"] and not self.config.data.eval_source:
             reference += ", held out from training"
         if not source.multi_label:

@@ -15,7 +15,7 @@ from jaxgan.data import sources
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.generative.scorer import Scorer
-from jaxgan.tasks import descriptions, modules, schedules
+from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import (
     Evaluator,
     Facts,
@@ -34,7 +34,7 @@ from jaxgan.tasks.gan.networks import build_networks, build_optimizer
 from jaxgan.tasks.gan.objective import Objective
 from jaxgan.tasks.gan.updates import GanUpdates
 from jaxgan.tasks.image_task import ImageTask, RealImages
-from jaxgan.tasks.images import preprocess_for
+from jaxgan.tasks.images import describe_scored_images, preprocess_for
 from jaxgan.tasks.player import Player
 
 _PREVIEW_COLUMNS = 10
@@ -173,7 +173,7 @@ class GanTask(ImageTask):
             return None
         held_out = sources.open_evaluation_source(config.data)
         real = held_out or self.open_data(config).source
-        reference = descriptions.scored_images(real, config.eval.real_samples)
+        reference = describe_scored_images(real, config.eval.real_samples)
         if not held_out:
             reference += (
                 ". These are training images, since config.data.eval_source names no others"

@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.io import files
+from jaxgan.registry import TASKS
 from jaxgan.settings import images, loading
 from jaxgan.tasks.base import Facts, Task
-from jaxgan.tasks.registry import TASKS
 from jaxgan.version import __version__
 
 FORMAT_VERSION = 2
