@@ -62,7 +62,7 @@ class Evaluation:
             raise Damaged(problems[0])
         self.run(step, self._task.devices.replicate(arrays.unflatten(shapes, found)))
 
-    def update_ema(self, timeout: float) -> None:
+    def follow(self, timeout: float) -> None:
         """Scores the newest checkpoint whenever there is a new one, until the run's last."""
         seen, deadline = None, monotonic() + timeout
         with stop_requests() as should_stop:

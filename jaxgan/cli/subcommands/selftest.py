@@ -87,5 +87,5 @@ def _speeds(report: "Report") -> list[str]:
 def _verdict(report: "Report") -> list[str]:
     statuses = [check.status for check in report.checks]
     counts = ", ".join(f"{statuses.count(each)} {each}" for each in ("passed", "failed", "skipped"))
-    aux = "The self-test passed" if report.passed else "The self-test FAILED"
-    return [f"{aux} in {report.seconds:.0f} s. Checks: {counts}."]
+    verdict = "The self-test passed" if report.passed else "The self-test FAILED"
+    return [f"{verdict} in {report.seconds:.0f} s. Checks: {counts}."]
