@@ -30,7 +30,7 @@ def grid(images: np.ndarray, columns: int = 0, row_names: Sequence[str] = ()) ->
     by_row = cells.reshape(rows, columns, *cells.shape[1:]).swapaxes(1, 2)
     sheet = by_row.reshape(rows * (height + _GAP), columns * (width + _GAP), channels)
     if row_names:
-        margin = np.atleast_3d(name_strip(row_names, height + _GAP, len(sheet)))
+        margin = np.asarray(name_strip(row_names, height + _GAP, len(sheet)))[..., None]
         sheet = np.concatenate([np.repeat(margin, channels, axis=-1), sheet], axis=1)
     return sheet[:-_GAP, :-_GAP]
 

@@ -55,7 +55,7 @@ def cached_download(url: str, *, sha256: str = "", advice: str) -> pathlib.Path:
         cache.fetch(target.name, downloader=downloader)
     except (OSError, ValueError) as error:
         # A server that is never reached may be out of this machine's reach for good.
-        status = error.response.status_code if isinstance(error, requests.HTTPError) else 0
+        status = getattr(getattr(error, "response", None), "status_code", 0)
         kind = Unavailable if status >= 500 or status in (408, 429) else UserError
         *_, cause = storage_errors.causes(error)
         raise kind(f"Cannot download {url}: {str(cause).rstrip('.')}. {advice}") from error
