@@ -62,6 +62,9 @@ def test_each_kind_of_image_gets_the_quickest_decoder_that_is_right():
     headers = np.array([decoding.header(content) for content in CONTENTS])
     chosen = decoders.choose(headers, Preprocess(SIZE, 3), input_version=2)
     assert dict(zip(KINDS, chosen, strict=True)) == {k: each for k, (_, each) in KINDS.items()}
+    as_tfgan = decoders.choose(headers, Preprocess(SIZE, 3, "tfgan"), input_version=2)
+    expected = np.where(chosen == Decoder.SIMPLEJPEG, Decoder.CROP_AND_RESIZE, chosen)
+    np.testing.assert_array_equal(as_tfgan, expected)
 
 
 @pytest.mark.parametrize("input_version", [1, 2])
@@ -71,13 +74,13 @@ def test_mixed_records_give_pillows_pixels(tmp_path, resize, channels, input_ver
     source = open_source(records_of(CONTENTS * 3, tmp_path), input_version=input_version)
     found = samples.all_images(source, preprocess).astype(int)
     errors = np.abs(found - [preprocess(content) for content in CONTENTS * 3])
-    if (resize, channels, input_version) == ("tfgan", 3, 2):  # A few halves round the other way.
+    if (resize, input_version) == ("tfgan", 2):  # A few halves round the other way.
         assert errors.max() <= 1 and errors.mean() < 0.01
     else:
         assert not errors.any()
 
 
-@pytest.mark.parametrize("shape", [(375, 500), (500, 333), (130, 129)])
+@pytest.mark.parametrize("shape", [(375, 500), (500, 333), (130, 129), (160, 224)])
 def test_a_jpeg_is_resized_as_tfgan_does_it(tmp_path, shape):
     import tensorflow as tf
 

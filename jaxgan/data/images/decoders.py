@@ -14,24 +14,29 @@ from jaxgan.data.images import plain_png, quick_jpeg
 from jaxgan.data.images.decoding import Format, Preprocess, StoredImage
 from jaxgan.data.pipeline import Decode, Window, plain, undecoded
 
+_AS_PILLOW = "INTEGER_ACCURATE"
+
 
 class Decoder(enum.IntEnum):
     PILLOW = 0
-    SIMPLEJPEG = 1  # A JPEG that has to be resized. TensorFlow's libjpeg takes a third longer.
-    TENSORFLOW = 2  # A JPEG or PNG that has the right size.
-    INFLATE = 3  # A PNG of the right size as `jaxgan pack` writes it.
+    SIMPLEJPEG = 1  # A JPEG to antialias, which it does by decoding at a fraction of the size.
+    CROP_AND_RESIZE = 2  # A JPEG to resize as TF-GAN does. Only its central square is decoded.
+    TENSORFLOW = 3  # A JPEG or PNG that has the right size.
+    INFLATE = 4  # A PNG of the right size as `jaxgan pack` writes it.
 
 
 def choose(headers: np.ndarray, preprocess: Preprocess, input_version: int) -> np.ndarray:
     """The decoder for each row of `decoding.header`."""
     kind, height, width, channels = headers.T
     has_size = (height == preprocess.size) & (width == preprocess.size)
-    # The first release resized as TF-GAN does in NumPy, which rounds a few pixels the other way.
-    resizes_alike = input_version != 1 or preprocess.resize == "antialias"
+    fits, jpeg = channels <= preprocess.channels, kind == Format.JPEG
+    antialias = preprocess.resize == "antialias"
     rules = {
         Decoder.INFLATE: has_size & (kind == Format.PLAIN_PNG) & (channels == preprocess.channels),
-        Decoder.TENSORFLOW: has_size & (channels <= preprocess.channels),
-        Decoder.SIMPLEJPEG: (kind == Format.JPEG) & (preprocess.channels == 3) & resizes_alike,
+        Decoder.TENSORFLOW: has_size & fits,
+        Decoder.SIMPLEJPEG: jpeg & antialias & (preprocess.channels == 3),
+        # The first release resized in NumPy, which rounds a few pixels the other way.
+        Decoder.CROP_AND_RESIZE: jpeg & fits & (not antialias and input_version != 1),
     }
     return np.select(list(rules.values()), list(rules), Decoder.PILLOW).astype(np.int32)
 
@@ -55,17 +60,30 @@ def for_records(
 
     def simplejpeg(images: tf.Tensor) -> tf.Tensor:
         def decode(jpeg: bytes) -> np.ndarray:
-            pixels = quick_jpeg.central_square(jpeg, size, preprocess.resize)
+            pixels = quick_jpeg.central_square(jpeg, size)
             return preprocess(jpeg) if pixels is None else pixels
 
         return _in_python(decode, preprocess, images)
 
-    def tensorflow(images: tf.Tensor) -> tf.Tensor:
-        def decode(image: tf.Tensor) -> tf.Tensor:  # This op reads PNG too.
-            return tf.io.decode_jpeg(image, channels, dct_method="INTEGER_ACCURATE")
+    def crop_and_resize(jpeg: tf.Tensor) -> tf.Tensor:
+        height, width, _ = tf.unstack(tf.image.extract_jpeg_shape(jpeg), 3)
+        side = tf.minimum(height, width)
+        top, left = (height - side + 1) // 2, (width - side + 1) // 2
+        # Colour is interpolated between columns, so the edges need a margin to come out right.
+        start, end = tf.maximum(left - 4, 0), tf.minimum(left + side + 4, width)
+        box = [top, start, side, end - start]
+        band = tf.io.decode_and_crop_jpeg(jpeg, box, channels, dct_method=_AS_PILLOW)
+        square = tf.slice(tf.expand_dims(band, 0), [0, 0, left - start, 0], [1, side, side, -1])
+        small = tf.raw_ops.ResizeBilinear(images=square, size=(size, size), align_corners=True)
+        return tf.cast(small + 0.5, tf.uint8)
 
+    def tensorflow(image: tf.Tensor) -> tf.Tensor:  # This op reads PNG too.
+        return tf.io.decode_jpeg(image, channels, dct_method=_AS_PILLOW)
+
+    def each(decode: Callable[[tf.Tensor], tf.Tensor], images: tf.Tensor) -> tf.Tensor:
+        shaped = plain(lambda image: tf.reshape(decode(image), preprocess.shape))
         spec = tf.TensorSpec(preprocess.shape, tf.uint8)
-        return tf.map_fn(plain(decode), images, fn_output_signature=spec, parallel_iterations=1)
+        return tf.map_fn(shaped, images, fn_output_signature=spec, parallel_iterations=1)
 
     def inflate(images: tf.Tensor) -> tf.Tensor:
         lengths = tf.strings.length(images) - plain_png.FRAME_BYTES
@@ -80,7 +98,8 @@ def for_records(
     decoders: list[Decode] = [
         with_pillow(preprocess, stored),
         lambda *arguments: simplejpeg(encoded(*arguments)),
-        lambda *arguments: tensorflow(encoded(*arguments)),
+        lambda *arguments: each(crop_and_resize, encoded(*arguments)),
+        lambda *arguments: each(tensorflow, encoded(*arguments)),
         lambda *arguments: inflate(encoded(*arguments)),
     ]
 

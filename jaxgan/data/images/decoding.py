@@ -53,7 +53,7 @@ class Preprocess:
         if not content.startswith(b"\xff\xd8"):
             return plain_png.decode(content, self.shape)
         if self.resize == "antialias" and self.channels == 3 and _is_upright_srgb(content):
-            return quick_jpeg.central_square(content, self.size, self.resize)
+            return quick_jpeg.central_square(content, self.size)
         return None
 
     def _with_pillow(self, image: Image.Image) -> np.ndarray:

@@ -3,7 +3,6 @@
 libjpeg can decode at any number of eighths of the full size by leaving out the higher frequencies,
 which antialiases for free. What scaling remains is so slight that interpolation does it. Pillow
 offers only halves, quarters and eighths, and then needs a filter, which is not vectorised.
-TF-GAN's resize picks single pixels, so it needs the full size.
 """
 
 import functools
@@ -23,7 +22,7 @@ def has_no_metadata(content: bytes) -> bool:
     return _BARE.match(content) is not None
 
 
-def central_square(content: bytes, size: int, resize: str) -> np.ndarray | None:
+def central_square(content: bytes, size: int) -> np.ndarray | None:
     """uint8 [size, size, 3]; None if no scale fits, or if the file is in any way unusual."""
     import simplejpeg  # Late, so that a machine can run `selftest` without it.
 
@@ -32,9 +31,8 @@ def central_square(content: bytes, size: int, resize: str) -> np.ndarray | None:
         if colours not in ("YCbCr", "Gray") or not 0 < height * width <= MAX_PIXELS:
             return None
         side = min(height, width)
-        antialias = resize == "antialias"
-        scale = math.ceil(8 * size / side) / 8 if antialias else 1
-        if antialias and (scale >= 1 or side * scale > size * _MOST_INTERPOLATED):
+        scale = math.ceil(8 * size / side) / 8
+        if scale >= 1 or side * scale > size * _MOST_INTERPOLATED:
             return None
         rows, columns = math.ceil(height * scale), math.ceil(width * scale)
         pixels = simplejpeg.decode_jpeg(content, min_height=rows, min_width=columns)
@@ -42,10 +40,8 @@ def central_square(content: bytes, size: int, resize: str) -> np.ndarray | None:
         return None
     if pixels.shape[:2] != (rows, columns):
         return None
-    # TF-GAN lays the corner pixels' centres on each other, where others lay the edges so.
-    step = side * scale / size if antialias else (side - 1) / max(size - 1, 1)
-    inset = (step - 1) / 2 if antialias else 0
-    left, top = ((n - side + 1) // 2 * scale + inset for n in (width, height))
+    step = side * scale / size
+    left, top = (((n - side + 1) // 2) * scale + (step - 1) / 2 for n in (width, height))
     cv2 = _opencv()
     return cv2.warpAffine(
         pixels,

@@ -97,7 +97,7 @@ def test_the_quick_and_the_general_decoder_agree(width, height, size, with_exif)
 
 def test_an_imagenet_sized_jpeg_takes_the_shortcut():
     content = samples.encode(SCENE.resize((500, 375)), "JPEG")
-    quick = quick_jpeg.central_square(content, 128, "antialias")
+    quick = quick_jpeg.central_square(content, 128)
     np.testing.assert_array_equal(Preprocess(128, 3)(content), quick)
 
 
