@@ -3,6 +3,7 @@
 import itertools
 import json
 import queue
+import shutil
 import threading
 
 import jax
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from etils import epath
+from orbax.checkpoint._src.path.step import _StandardNameFormat
 
 import jaxgan
 from jaxgan.errors import Unavailable
@@ -111,6 +113,19 @@ def test_a_trainer_that_lost_its_lock_saves_nothing_and_leaves_the_new_lock(tmp_
     assert not any(checkpoints.folder.iterdir())
     assert json.loads((workdir / ".claim").read_text()) == other
     assert len(lengths) == 1  # Or a client that remembers sizes would read it cut short.
+
+
+def test_a_step_may_be_deleted_while_the_steps_are_listed(finished, monkeypatch):
+    find_all = _StandardNameFormat.find_all
+
+    def find_and_delete(*arguments):
+        found = list(find_all(*arguments))
+        shutil.rmtree(finished / "checkpoints/4", ignore_errors=True)
+        return iter(found)
+
+    monkeypatch.setattr(_StandardNameFormat, "find_all", find_and_delete)
+    with Checkpoints(epath.Path(finished)) as checkpoints:
+        assert checkpoints.steps() == [8, 12]
 
 
 @pytest.mark.parametrize("on_devices", [False, True])

@@ -30,6 +30,13 @@ class _Manager(ocp.CheckpointManager):
         """`stopping` asks JAX that. A second caller, with other numbers, would lose the signal."""
         return False
 
+    def _load_checkpoint_infos(self, *arguments: Any, **options: Any) -> Any:
+        """A trainer beside this process may delete an old step while Orbax lists them."""
+        for _ in range(3):
+            with contextlib.suppress(FileNotFoundError):
+                return super()._load_checkpoint_infos(*arguments, **options)
+        return super()._load_checkpoint_infos(*arguments, **options)
+
 
 class Checkpoints:
     """Every host makes the same calls. With `keep` of zero it only reads."""
