@@ -9,7 +9,6 @@ from ml_collections import ConfigDict
 
 from jaxgan.api.call import public_call
 from jaxgan.data import inspection, pack_metadata, sources, splits
-from jaxgan.data import speed as timing
 from jaxgan.data.images import arrays
 from jaxgan.data.images.decoding import Preprocess
 from jaxgan.display import pictures
@@ -38,17 +37,17 @@ def inspect(
         raise UserError(f"--out is {out}, but the preview must be a .png file.")
     if limit < 0:
         raise UserError(f"--limit is {limit}, but must be at least 0.")
-    usual_size = timing.USUAL_SIZE if speed else _PREVIEW_SIZE
+    usual_size = inspection.SPEED_IMAGE_SIZE if speed else _PREVIEW_SIZE
     with public_call(quiet), arrays.as_source("source", source) as name:
         data = _data_config(name, usual_size if image_size is None else image_size, keys)
         if out:
             outputs.check_file(out, inputs.of_data(data))
-        request = splits.Request(data.split, most_bytes=timing.SAMPLE_BYTES * speed)
+        request = splits.Request(data.split, most_bytes=inspection.SPEED_SAMPLE_BYTES * speed)
         found = sources.find_source(name, data, request)
-        limit = limit or (timing.IMAGES_CHECKED if speed else len(found))
+        limit = limit or (inspection.SPEED_IMAGES_CHECKED if speed else len(found))
         report, good = inspection.inspect(found, limit)
         if speed and (data.skip_bad_images or not report["problems"]):
-            report["speed"] = timing.measure(found, data, image_size)
+            report["speed"] = inspection.measure_speed(found, data, image_size)
         if out and len(good):
             outputs.write_file(out, pictures.encode_png(inspection.preview(good, data)))
         return report

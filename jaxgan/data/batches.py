@@ -8,7 +8,7 @@ import numpy as np
 from jaxgan.data import order
 from jaxgan.data.images import arrays
 from jaxgan.data.images.decoding import Preprocess
-from jaxgan.data.images.image_source import ImageSource
+from jaxgan.data.images.image_source import BatchRequest, ImageSource
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
 
@@ -29,7 +29,7 @@ def training_batches(
     hosts: int = 1,
     in_memory: bool = False,
 ) -> Iterator[Batch]:
-    """Without end: this host's rows of global batches `start`, `start + 1` and so on."""
+    """This host's rows of global batch number `start`, and of all later ones."""
     rows, shuffle = order.rows_per_host(batch_size, hosts), source.shuffle
 
     def windows(first: int) -> Iterator[np.ndarray]:
@@ -74,14 +74,11 @@ def read(
     rows: int,
     window_size: int = 0,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The indices and the images of each batch. `windows(n)` gives the order from batch `n` on.
-
-    `window_size` is the usual length of a shuffled order's windows, and 0 for a pass in order.
-    """
+    """The indices and the images of each batch. `windows(n)` gives the order from batch `n` on."""
     stream = None
     for number, indices in enumerate(order.regroup(windows(0), rows)):
         stream = stream or source.reader.batches(
-            source.positions, windows(number), preprocess, rows, window_size
+            BatchRequest(source.positions, windows(number), preprocess, rows, window_size)
         )
         try:
             images = next(stream)
@@ -95,7 +92,7 @@ def read(
 
 
 def require_room_in_memory(source: ImageSource, preprocess: Preprocess) -> None:
-    """For `data.in_memory`."""
+    """Refuses `data.in_memory` for a source that is too large once decoded."""
     size = len(source) * int(np.prod(preprocess.shape))
     if size > _MOST_DECODED_BYTES:
         raise UserError(

@@ -1,16 +1,26 @@
-"""The findings and the preview of `jaxgan inspect`."""
+"""The findings, the preview and the speed measurement of `jaxgan inspect`."""
 
 import collections
+import math
+import time
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxgan.data import parallel
+from jaxgan.data.batches import training_batches
 from jaxgan.data.images import validation
 from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.images.image_source import ImageSource, spread
 from jaxgan.display import pictures
+from jaxgan.display.progress import progress_bar
 
+SPEED_IMAGE_SIZE = 128
+SPEED_SAMPLE_BYTES = 2**32  # Indexing all of a large set would take longer than the measurement.
+SPEED_IMAGES_CHECKED = 64
+SPEED_SECONDS = 15
+_SPEED_ROWS = 128  # As a host of a v5e-32 has of SAGAN's batch.
 _COLUMNS = 8
 _MOST_CLASSES_SHOWN = 16
 
@@ -19,11 +29,9 @@ def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSourc
     """Decodes up to `limit` images. Returns the findings, and those images that are sound."""
     indices = spread(len(source), limit)
     results = validation.examine(source, indices)
-    facts = [result for result in results if isinstance(result, validation.ImageInfo)]
+    infos = [result for result in results if isinstance(result, validation.ImageInfo)]
     good = source.subset(indices[[isinstance(result, validation.ImageInfo) for result in results]])
-    sizes = sorted(
-        ((each.width, each.height) for each in facts), key=lambda size: size[0] * size[1]
-    )
+    sizes = sorted(((each.width, each.height) for each in infos), key=math.prod)
     counts = [len(members) for members in _members(source)]
     warnings = list(source.warnings)
     if empty := counts.count(0):
@@ -37,10 +45,10 @@ def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSourc
         "class_counts": counts,
         "multi_label": source.multi_label,
         "checked": len(indices),
-        "channels": 1 if facts and all(each.grey for each in facts) else 3,
-        "grey": sum(each.grey for each in facts),
+        "channels": 1 if infos and all(each.grey for each in infos) else 3,
+        "grey": sum(each.grey for each in infos),
         "sizes": {"smallest": sizes[0], "largest": sizes[-1]} if sizes else {},
-        "formats": dict(collections.Counter(each.format for each in facts).most_common()),
+        "formats": dict(collections.Counter(each.format for each in infos).most_common()),
         "fingerprint": source.fingerprint,
         "warnings": warnings,
         "problems": [result for result in results if isinstance(result, str)],
@@ -61,6 +69,29 @@ def preview(source: ImageSource, data: ConfigDict) -> np.ndarray:
         chosen = members[spread(len(members), _COLUMNS)]
         row[: len(chosen)] = list(source.map(preprocess, chosen))
     return pictures.grid(np.concatenate(list(cells)), _COLUMNS, [name for name, _ in rows])
+
+
+def measure_speed(source: ImageSource, data: ConfigDict, size: int | None = None) -> dict[str, Any]:
+    """Times the training pipeline. By default a pack is read at its own size.
+
+    The clock starts before the first read, so that prefetching cannot flatter a slow bucket.
+    """
+    source = validation.checked(source, data.skip_bad_images)
+    size = size or (source.packed.image_size if source.packed else data.image_size)
+    resize = source.resize_at(size, data.resize)
+    preprocess = Preprocess(size, data.channels or source.channels, resize)
+    batches = training_batches(source, preprocess, batch_size=_SPEED_ROWS, seed=0)
+    began, images = time.perf_counter(), 0
+    with progress_bar("Timing", None, "images") as bar:
+        while (seconds := time.perf_counter() - began) < SPEED_SECONDS:
+            images += len(next(batches)["image"])
+            bar.update(_SPEED_ROWS)
+    return {
+        "images_per_second": images / seconds,
+        "image_size": size,
+        "resize": resize,
+        "threads": parallel.cpu_threads(),
+    }
 
 
 def _members(source: ImageSource) -> list[np.ndarray]:

@@ -57,7 +57,8 @@ class Names:
     names: tuple[str, ...] = ()
     first_label: int = -1  # The label of the first name, if that is stated.
     count: int = 0  # For a source that counts its classes, and so is sure of `first_label`.
-    only_numbers: bool = False  # If the names are the labels that the classes once had.
+    in_lists: bool = False  # Whether each example has a list of labels.
+    only_numbers: bool = False  # Whether the names are only the labels from before packing.
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
@@ -93,7 +94,9 @@ def from_numbers(
         return Classes()
     low, high = int(stored.min()), int(stored.max())
     count = data.num_classes or len(known.names) or known.count
-    first = _first_label(low, high, count, known, texts, data, source)
+    first = data.first_label
+    if first < 0 or known.count:
+        first = _infer_first_label(low, high, count, known, texts, source)
     limit = count or MAX_CLASSES
     if low < first or high >= first + limit:
         example = int(np.argmin(stored) if low < first else np.argmax(stored))
@@ -148,17 +151,9 @@ def from_flags(flags: np.ndarray, names: Sequence[str], data: ConfigDict, source
     return Classes(flags.astype(np.int32), columns, bool(names))
 
 
-def _first_label(
-    low: int,
-    high: int,
-    count: int,
-    known: Names,
-    texts: Mapping[int, str],
-    data: ConfigDict,
-    source: str,
+def _infer_first_label(
+    low: int, high: int, count: int, known: Names, texts: Mapping[int, str], source: str
 ) -> int:
-    if data.first_label >= 0 and not known.count:
-        return data.first_label
     if known.first_label >= 0:
         return known.first_label
     if low <= 0 or high > (count or MAX_CLASSES):

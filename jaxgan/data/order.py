@@ -94,7 +94,7 @@ def _interleave_spans(window: np.ndarray, batch_size: int, random: np.random.Ran
 def training_windows(
     count: int, *, batch_size: int, shuffle: Shuffle, seed: int, start: int, host: int, hosts: int
 ) -> Iterator[np.ndarray]:
-    """Without end: the examples in this host's rows, from batch `start` on."""
+    """The examples in this host's rows, from batch `start` on, through endless epochs."""
     rows = rows_per_host(batch_size, hosts)
     first_place = start * batch_size
     for epoch in itertools.count(first_place // count):

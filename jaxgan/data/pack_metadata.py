@@ -1,4 +1,4 @@
-"""The note that `jaxgan pack` writes before anything else, and marks finished after all else."""
+"""A pack's jaxgan_pack.json, which `jaxgan pack` writes first and marks as finished last."""
 
 import dataclasses
 import posixpath
@@ -19,8 +19,8 @@ class PackMetadata:
     source_fingerprint: str
 
 
-def write(folder: str, note: PackMetadata, *, finished: bool) -> None:
-    content = {"format": FORMAT, "finished": finished, **dataclasses.asdict(note)}
+def write(folder: str, metadata: PackMetadata, *, finished: bool) -> None:
+    content = {"format": FORMAT, "finished": finished, **dataclasses.asdict(metadata)}
     files.write_json(posixpath.join(folder, FILE), content)
 
 

@@ -72,14 +72,14 @@ def pack(
     """
     pack_metadata.check_destination(folder)
     resize = source.resize_at(preprocess.size, preprocess.resize)
-    note = pack_metadata.PackMetadata(
+    metadata = pack_metadata.PackMetadata(
         image_size=preprocess.size,
         resize=resize,
         class_names=list(source.class_names),
         named=source.classes.named,
         source_fingerprint=source.fingerprint,
     )
-    pack_metadata.write(folder, note, finished=False)
+    pack_metadata.write(folder, metadata, finished=False)
     for name in filter(_OWN_FILE.fullmatch, storage.children(folder)):
         tf.io.gfile.remove(f"{folder}/{name}")
 
@@ -89,7 +89,7 @@ def pack(
         records = (_record(split, source, *example) for example in examples)
         splits.append(_write_split(folder, name, records, len(split), preprocess))
     _write_metadata(source, folder, preprocess, encoding, splits)
-    pack_metadata.write(folder, note, finished=True)
+    pack_metadata.write(folder, metadata, finished=True)
     return sum(int(split.num_bytes) for split in splits)
 
 

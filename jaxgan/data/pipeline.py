@@ -29,7 +29,7 @@ _DECODED_AT_ONCE = 16
 _PREFETCHED_BATCHES = 2
 _REQUESTS_PER_WINDOW = 16
 # No function here has Python control flow on tensors, so AutoGraph would only slow the start.
-plain = tf.autograph.experimental.do_not_convert
+no_autograph = tf.autograph.experimental.do_not_convert
 
 
 def batches(
@@ -38,15 +38,15 @@ def batches(
     """Reads, decodes, batches and prefetches. `ahead` windows are being read at any time."""
     return _iterate(
         _from_python(windows)
-        .map(plain(read), num_parallel_calls=ahead, deterministic=True)
+        .map(no_autograph(read), num_parallel_calls=ahead, deterministic=True)
         .flat_map(_split_window)
-        .map(plain(decode), num_parallel_calls=parallel.cpu_threads(), deterministic=True)
+        .map(no_autograph(decode), num_parallel_calls=parallel.cpu_threads(), deterministic=True)
         .rebatch(rows)
         .prefetch(_PREFETCHED_BATCHES)
     )
 
 
-@plain
+@no_autograph
 def _split_window(contents: tf.Tensor, window: Window) -> Dataset:
     """A few examples at a time, each time with the whole of `contents`, which is not copied."""
     examples = {key: rows for key, rows in window.items() if key not in _FOR_READING}
@@ -59,7 +59,7 @@ def read_spans(paths: tf.Tensor, spans: tf.Tensor, remote: bool) -> tf.Tensor:
     each = Dataset.from_tensor_slices((paths, spans))
     if remote:  # A span is fetched whole, in one request, beside the window's other spans.
         records = each.interleave(
-            plain(lambda path, span: read_span(path, span, span[1]).batch(span[2])),
+            no_autograph(lambda path, span: read_span(path, span, span[1]).batch(span[2])),
             cycle_length=_REQUESTS_PER_WINDOW,
             num_parallel_calls=_REQUESTS_PER_WINDOW,
             deterministic=True,
@@ -69,7 +69,7 @@ def read_spans(paths: tf.Tensor, spans: tf.Tensor, remote: bool) -> tf.Tensor:
     return records.batch(tf.reduce_sum(spans[:, 2]), drop_remainder=True).get_single_element()
 
 
-@plain
+@no_autograph
 def read_span(path: tf.Tensor, span: tf.Tensor, buffer_bytes: Any = 0) -> Dataset:
     """A span is a byte offset, a byte length and a count of records."""
     # The public TFRecordDataset does not pass on this op's offsets.
@@ -90,7 +90,7 @@ def undecoded(contents: tf.Tensor, examples: Window) -> tf.Tensor:
 
 
 def hashes(records: tf.Tensor) -> tf.Tensor:
-    """They show whether a record is still the one that was indexed."""
+    """Hashes that show whether each record is still the one that was indexed."""
     return tf.strings.to_hash_bucket_fast(records, 2**63 - 1)
 
 

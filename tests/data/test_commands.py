@@ -169,7 +169,7 @@ def test_a_pack_may_have_brackets_in_its_path(jaxgan, tmp_path):
 
 
 def test_inspect_times_the_input(jaxgan, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxgan.data.speed.SECONDS", 0.3)
+    monkeypatch.setattr("jaxgan.data.inspection.SPEED_SECONDS", 0.3)
     jaxgan(*pack_words(write_folder(tmp_path / "photos"), tmp_path / "pack"), "--resize=tfgan")
     speed = json.loads(jaxgan("inspect", tmp_path / "pack", "--speed", "--json"))["speed"]
     assert (speed["image_size"], speed["resize"]) == (samples.SIDE, "tfgan")

@@ -8,7 +8,7 @@ import os
 import pathlib
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import labels, order, parallel
 from jaxgan.data.images.decoding import Preprocess
-from jaxgan.data.images.image_source import ImageSource
+from jaxgan.data.images.image_source import BatchRequest, ImageSource
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 from jaxgan.io.files import is_remote
@@ -39,14 +39,8 @@ class ArrayReader:
     def read(self, positions: np.ndarray) -> Iterator[np.ndarray]:
         return map(self._images.__getitem__, positions)
 
-    def batches(
-        self,
-        positions: np.ndarray,
-        windows: Iterable[np.ndarray],
-        preprocess: Preprocess,
-        rows: int,
-        window_size: int,
-    ) -> Iterator[np.ndarray]:
+    def batches(self, request: BatchRequest) -> Iterator[np.ndarray]:
+        positions, windows, preprocess, rows, _ = request
         return parallel.map_ahead(
             lambda indices: _preprocessed(self._images[positions[indices]], preprocess),
             order.regroup(windows, rows),
@@ -77,7 +71,7 @@ def open_builtin(name: str, data: ConfigDict) -> ImageSource:
     if name not in _BUILTIN:
         known = ", ".join(f"builtin:{each}" for each in _BUILTIN)
         raise UserError(f"There is no source builtin:{name}. The package holds: {known}.")
-    return open_npz(str(_BUILTIN[name]), data, name=f"builtin:{name}")
+    return open_npz(str(_BUILTIN[name]), data, f"builtin:{name}")
 
 
 @contextlib.contextmanager

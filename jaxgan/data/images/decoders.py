@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from jaxgan.data.images import plain_png, quick_jpeg
 from jaxgan.data.images.decoding import Format, Preprocess, StoredImage
-from jaxgan.data.pipeline import Decode, Window, plain, undecoded
+from jaxgan.data.pipeline import Decode, Window, no_autograph, undecoded
 
 _AS_PILLOW = "INTEGER_ACCURATE"
 
@@ -81,7 +81,7 @@ def for_records(
         return tf.io.decode_jpeg(image, channels, dct_method=_AS_PILLOW)
 
     def each(decode: Callable[[tf.Tensor], tf.Tensor], images: tf.Tensor) -> tf.Tensor:
-        shaped = plain(lambda image: tf.reshape(decode(image), preprocess.shape))
+        shaped = no_autograph(lambda image: tf.reshape(decode(image), preprocess.shape))
         spec = tf.TensorSpec(preprocess.shape, tf.uint8)
         return tf.map_fn(shaped, images, fn_output_signature=spec, parallel_iterations=1)
 

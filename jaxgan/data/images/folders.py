@@ -5,14 +5,13 @@ import hashlib
 import os
 import posixpath
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import labels, order, parallel, splits
-from jaxgan.data.images.decoding import Preprocess
-from jaxgan.data.images.image_source import ImageSource, Result, spread
+from jaxgan.data.images.image_source import BatchRequest, ImageSource, Result, spread
 from jaxgan.errors import UserError
 from jaxgan.io import files, storage
 from jaxgan.io.files import is_remote
@@ -32,17 +31,11 @@ class FileReader:
     def read(self, positions: np.ndarray) -> Iterator[bytes]:
         return self._for_each(storage.read, positions)
 
-    def batches(
-        self,
-        positions: np.ndarray,
-        windows: Iterable[np.ndarray],
-        preprocess: Preprocess,
-        rows: int,
-        window_size: int,
-    ) -> Iterator[np.ndarray]:
-        from jaxgan.data import pipeline  # They load TensorFlow.
-        from jaxgan.data.images import decoders  # They load TensorFlow.
+    def batches(self, request: BatchRequest) -> Iterator[np.ndarray]:
+        from jaxgan.data import pipeline  # These two load TensorFlow.
+        from jaxgan.data.images import decoders
 
+        positions, windows, preprocess, rows, _ = request
         planned = (
             {
                 "path": np.array([os.fsencode(self.describe(n)) for n in positions[each]], object),
@@ -57,12 +50,12 @@ class FileReader:
 
     @functools.cached_property
     def stamps_digest(self) -> str:
-        """It changes when a file is rewritten, and also when the folder is copied."""
+        """A hash that changes when a file is rewritten, and also when the folder is copied."""
         return hashlib.sha256(repr((self._root, self._names, self._stamps)).encode()).hexdigest()
 
     @functools.cached_property
     def contents_digest(self) -> str:
-        """Of every file's content or, in a large folder, of their sizes. A copy has the same."""
+        """A hash of the files' contents or, in a large folder, sizes. A copy has the same."""
         if len(self._names) > _MOST_FILES_HASHED:
             sizes = np.array([stamp.size for stamp in self._stamps], "<i8")
             return hashlib.sha256(sizes.tobytes()).hexdigest()[:32]

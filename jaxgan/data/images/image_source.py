@@ -1,11 +1,11 @@
-"""What every kind of image data looks like once it is open."""
+"""An open data set of images, of any kind, and the interface of the readers behind it."""
 
 import dataclasses
 import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,14 @@ Result = TypeVar("Result")
 _IMAGES_PER_TASK = 16
 
 
+class BatchRequest(NamedTuple):
+    positions: np.ndarray  # Of every example of the source.
+    windows: Iterable[np.ndarray]  # The order to read in, as indices into `positions`.
+    preprocess: Preprocess
+    rows: int  # In each batch.
+    window_size: int  # The usual length of a shuffled order's windows; 0 for a pass in order.
+
+
 class Reader(Protocol):
     """Random access to stored images, by their position in the files."""
 
@@ -27,15 +35,8 @@ class Reader(Protocol):
         """The images as they are stored, for looking at them one by one."""
         ...
 
-    def batches(
-        self,
-        positions: np.ndarray,
-        windows: Iterable[np.ndarray],
-        preprocess: Preprocess,
-        rows: int,
-        window_size: int,
-    ) -> Iterator[np.ndarray]:
-        """Preprocessed images, `rows` at a time. `windows` holds indices into `positions`."""
+    def batches(self, request: BatchRequest) -> Iterator[np.ndarray]:
+        """The images preprocessed and in batches, for training and evaluation."""
         ...
 
     def id(self, position: int) -> str: ...
@@ -88,7 +89,7 @@ class ImageSource:
         return digest.hexdigest()[:32]
 
     def resize_at(self, size: int, configured: str) -> str:
-        """The resize that makes this source's pixels. A pack of that size has had its own."""
+        """The resize method in effect: a pack of that size keeps the one it was packed with."""
         return self.packed.resize if self.packed and self.packed.image_size == size else configured
 
     def ids(self) -> list[str]:

@@ -72,7 +72,7 @@ def _summary(source: ImageSource, indices: np.ndarray) -> tuple[dict[int, str], 
 
 
 def _examine_all(source: ImageSource) -> tuple[dict[int, str], bool]:
-    """Remembered, so that a restart tries only the bad images again."""
+    """`_summary` of every image. It is cached, so a restart tries only the bad images again."""
     path = _report_path(source)
     try:
         report = json.loads(path.read_bytes())
@@ -91,8 +91,8 @@ def _report_path(source: ImageSource) -> pathlib.Path:
     return files.cache_folder("checked-images") / f"{key}.json"
 
 
-def _describe(stored: decoding.StoredImage) -> ImageInfo | str:
+def _describe(stored: decoding.StoredImage) -> ImageInfo:
     image = decoding.open_image(stored)
-    facts = ImageInfo(image.format or "pixels", image.width, image.height, decoding.is_grey(image))
+    info = ImageInfo(image.format or "pixels", image.width, image.height, decoding.is_grey(image))
     decoding.load(image, smallest_side=1)
-    return facts
+    return info

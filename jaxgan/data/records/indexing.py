@@ -62,10 +62,10 @@ class Indexer:
         self._layout = layout
         self._shared = shared_folder
         self._local = files.cache_folder("index")
-        self._cannot_share = threading.Lock()  # Taken for good by the first refused write.
+        self._cannot_share = threading.Lock()  # A flag: the first refused write acquires it.
         self._told_of_scan = threading.Lock()
 
-    def index_all(self, stamps: dict[str, storage.Stamp]) -> list[tuple[RecordFile, Index]]:
+    def index_all(self, stamps: dict[str, storage.Stamp]) -> tuple[list[RecordFile], list[Index]]:
         paths = random.SystemRandom().sample(list(stamps), len(stamps))
         results = parallel.map_ahead(
             lambda path: self._index(path, stamps[path]),
@@ -75,7 +75,7 @@ class Indexer:
         )
         with progress_bar("Indexing records", len(paths), "file", iterable=results) as done:
             by_path = {file.path: (file, index) for file, index in done}
-        return [by_path[path] for path in stamps]
+        return [by_path[path][0] for path in stamps], [by_path[path][1] for path in stamps]
 
     def _index(self, path: str, stamp: storage.Stamp) -> tuple[RecordFile, Index]:
         for name in (self._name(each, path, stamp) for each in self._formats):

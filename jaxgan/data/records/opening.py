@@ -16,15 +16,13 @@ from ml_collections import ConfigDict
 from jaxgan.data import labels, pack_metadata, parallel, splits
 from jaxgan.data.images.image_source import ImageSource, spread
 from jaxgan.data.records import containers, layouts, shuffling, tfds_folders
-from jaxgan.data.records.containers import RecordFile
-from jaxgan.data.records.indexing import Index, Indexer
+from jaxgan.data.records.indexing import Indexer
 from jaxgan.data.records.layouts import Layout
 from jaxgan.data.records.reader import RecordReader
+from jaxgan.data.records.shards import Shards
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 from jaxgan.io.files import is_remote
-
-Shards = Sequence[tuple[RecordFile, Index]]
 
 _RECORDS_SAMPLED = 32
 _NAMES_FILE = re.compile(r"(label\.|image)?(labels|classes|class_names|synsets)(\.txt)?", re.I)
@@ -55,8 +53,8 @@ def open_files(
     all_paths, paths = paths, _sampled(paths, request)
     layout, shards = _index(name, paths, data)
     known = _names_beside(folders[0]) if layout.labels else labels.Names()
-    source = _source(name, layout, shards, _classes(name, layout, shards, known, data), data)
-    warnings = (*source.warnings, *_doubts(name, paths, all_paths, shards))
+    source = _source(name, layout, shards, known, data)
+    warnings = (*source.warnings, *_count_warnings(name, paths, all_paths, shards))
     return dataclasses.replace(source, split=split, splits=present, warnings=warnings)
 
 
@@ -66,21 +64,19 @@ def open_tfds(
     label = split.label_feature if split.image_feature or split.label_feature else None
     paths = _sampled(split.paths, request)
     layout, shards = _index(name, paths, data, split.image_feature, label)
-    found = {file.path: len(index) for file, index in shards}
     for path, count in zip(split.paths, split.counts, strict=True):
-        if path in paths and found.get(path, 0) != count:
+        if path in paths and (found := shards.counts.get(path, 0)) != count:
             raise UserError(
-                f"{path} has {found.get(path, 0):,} records, but {tfds_folders.INFO_FILE} says "
+                f"{path} has {found:,} records, but {tfds_folders.INFO_FILE} says "
                 f"{count:,}. The file is cut off or from another version: copy it again."
             )
-    known, in_lists = split.names, split.multi_label
+    known = split.names
     if len(layout.labels) == 1 and layout.labels[0] != split.label_feature:
         folder = posixpath.dirname(split.paths[0])
         listed = tfds_folders.class_names(folder, storage.children(folder), *layout.labels)
-        known, in_lists = labels.Names(listed, 0), False
-    classes = _classes(name, layout, shards, known, data, in_lists)
-    source = _source(name, layout, shards, classes, data)
-    warnings, pack = (*source.warnings, *_sampling_note(paths, split.paths)), split.pack
+        known = labels.Names(listed, 0)
+    source = _source(name, layout, shards, known, data)
+    warnings, pack = (*source.warnings, *_sampling_warning(paths, split.paths)), split.pack
     maker = f"packed at {pack.image_size} px by the {pack.resize} resize" if pack else "TFDS"
     if pack and pack.image_size < data.image_size:
         warnings += (f"{name} was {maker}, so its images are enlarged to {data.image_size} px.",)
@@ -104,7 +100,7 @@ def _sampled(paths: list[str], request: splits.Request) -> list[str]:
     return [paths[number] for number in spread(len(paths), count)]
 
 
-def _sampling_note(paths: Sequence[str], all_paths: Sequence[str]) -> Iterator[str]:
+def _sampling_warning(paths: Sequence[str], all_paths: Sequence[str]) -> Iterator[str]:
     if len(paths) < len(all_paths):
         yield f"Only {len(paths):,} of the {len(all_paths):,} files were opened and counted."
 
@@ -127,22 +123,21 @@ def _index(
     shared = data.index_dir and storage.absolute(data.index_dir)
     if remote and large and not shared:
         shared = f"{posixpath.dirname(paths[0])}/.jaxgan-index"
-    shards = Indexer(layout, shared, data.input_version).index_all(stamps)
-    if len({file.container == "ArrayRecord" for file, _ in shards}) > 1:
+    shards = Shards(*Indexer(layout, shared, data.input_version).index_all(stamps))
+    if len({file.container == "ArrayRecord" for file in shards.files}) > 1:
         raise UserError(f"{name} mixes TFRecord and ArrayRecord files. Choose one with a glob.")
     return layout, shards
 
 
 def _source(
-    name: str, layout: Layout, shards: Shards, classes: labels.Classes, data: ConfigDict
+    name: str, layout: Layout, shards: Shards, known: labels.Names, data: ConfigDict
 ) -> ImageSource:
-    checksums = np.concatenate([index.checksums for _, index in shards])
-    size = sum(int(index.offsets[-1]) for _, index in shards)
-    remote = any(is_remote(file.seekable) for file, _ in shards)
+    classes = _classes(name, layout, shards, known, data)
+    checksums = np.concatenate([index.checksums for index in shards.indexes])
     shuffle, fits_memory, warnings = shuffling.choose(
-        name, len(checksums), size, classes.labels, remote, data.input_version
+        name, shards.count, shards.bytes, classes.labels, shards.remote, data.input_version
     )
-    if remote and not fits_memory and os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB") != "0":
+    if shards.remote and not fits_memory and os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB") != "0":
         waste = (
             f"TensorFlow is set to fetch a whole block for every read from {name}. Call "
             "jaxgan.initialize(), or set GCS_READ_CACHE_BLOCK_SIZE_MB=0, before importing it."
@@ -150,35 +145,31 @@ def _source(
         if not shuffle.span_length:
             raise UserError(waste)
         warnings += (waste,)
-    container = shards[0][0].container
+    container, files = shards.files[0].container, len(shards.files)
     kind = f"{container.lower()} TFRecord" if container in ("GZIP", "ZLIB") else container
+    large = shards.bytes > shuffling.SMALL_BYTES
     return ImageSource(
         name=name,
-        layout=f"{len(shards):,} {kind} file{'s' * (len(shards) > 1)}; {layout}",
+        layout=f"{files:,} {kind} file{'s' * (files > 1)}; {layout}",
         reader=RecordReader(shards, layout, data, fits_memory),
-        positions=np.arange(len(checksums)),
+        positions=np.arange(shards.count),
         classes=classes,
         digest=hashlib.sha256(checksums.tobytes()).hexdigest(),
         id_name=layout.id if layout.id and "/" not in layout.id else "id",
         shuffle=shuffle,
-        costly_to_read=remote and size > shuffling.SMALL_BYTES and data.input_version != 1,
+        costly_to_read=shards.remote and large and data.input_version != 1,
         warnings=warnings,
     )
 
 
 def _classes(
-    name: str,
-    layout: Layout,
-    shards: Shards,
-    known: labels.Names,
-    data: ConfigDict,
-    in_lists: bool = False,
+    name: str, layout: Layout, shards: Shards, known: labels.Names, data: ConfigDict
 ) -> labels.Classes:
-    filled = [index.labels for _, index in shards if index.labels.size]
+    filled = [index.labels for index in shards.indexes if index.labels.size]
     if not filled:
         return labels.Classes()
     stored = np.concatenate(filled)
-    counts = np.concatenate([index.label_counts for _, index in shards])
+    counts = np.concatenate([index.label_counts for index in shards.indexes])
     if stored.dtype.kind == "f":
         if not np.isfinite(stored).all() or (stored % 1).any():
             raise UserError(f"The labels in {name} must be whole numbers or class names.")
@@ -189,20 +180,20 @@ def _classes(
         if not is_table or width != len(layout.labels):
             raise UserError(f"Each label feature of {name} must hold a single 0 or 1.")
         return labels.from_flags(stored.reshape(-1, width), layout.labels, data, name)
-    if is_table and width > 1 and not in_lists and np.isin(stored, (0, 1)).all():
+    if is_table and width > 1 and not known.in_lists and np.isin(stored, (0, 1)).all():
         return labels.from_flags(stored.reshape(-1, width), known.names, data, name).simplified()
     if numeric:
         texts = {
             int(label): text.decode(errors="replace")
-            for _, index in shards
+            for index in shards.indexes
             for label, text in zip(index.text_labels, index.texts, strict=True)
         }
         classes = labels.from_numbers(stored, known, data, name, texts)
     else:
         classes = labels.from_names([each.decode(errors="replace") for each in stored], data, name)
-    if classes.labels is None or ((counts == 1).all() and not in_lists):
+    if classes.labels is None or ((counts == 1).all() and not known.in_lists):
         return classes
-    if counts.max() == 1 and not in_lists:
+    if counts.max() == 1 and not known.in_lists:
         raise UserError(f"Record {counts.argmin():,} of {name} has no label, though others do.")
     flags = np.zeros((len(counts), len(classes.names)), np.int32)
     flags[np.repeat(np.arange(len(counts)), counts), classes.labels] = 1
@@ -218,18 +209,17 @@ def _names_beside(folder: str) -> labels.Names:
     return labels.Names()
 
 
-def _doubts(
+def _count_warnings(
     name: str, paths: Sequence[str], all_paths: Sequence[str], shards: Shards
 ) -> Iterator[str]:
-    """What the files' names promise and their contents do not bear out."""
-    counts = {file.path: len(index) for file, index in shards}
+    """Warnings about files and records that the files' names count, but that are missing."""
     totals = {int(match[1]) for path in paths if (match := re.search(r"\d-of-(\d+)[^/]*$", path))}
-    yield from _sampling_note(paths, all_paths)
+    yield from _sampling_warning(paths, all_paths)
     if len(totals) == 1 and len(all_paths) < max(totals):
         yield f"{name} has only {len(all_paths)} of the {max(totals)} files that their names count."
     for path in paths:
         promised = re.search(r"\d+x\d+-(\d+)\.tfrec$", path)
-        if path not in counts:
+        if (count := shards.counts.get(path)) is None:
             yield f"{path} is empty."
-        elif promised and int(promised[1]) != counts[path]:
-            yield f"{path} has {counts[path]:,} records, not the {promised[1]} in its name."
+        elif promised and int(promised[1]) != count:
+            yield f"{path} has {count:,} records, not the {promised[1]} in its name."

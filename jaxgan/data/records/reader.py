@@ -3,7 +3,7 @@
 import functools
 import math
 import zlib
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -11,16 +11,16 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import order, pipeline
 from jaxgan.data.images import arrays, decoders
-from jaxgan.data.images.decoding import Preprocess, StoredImage
+from jaxgan.data.images.decoding import StoredImage
+from jaxgan.data.images.image_source import BatchRequest
 from jaxgan.data.pipeline import Window
 from jaxgan.data.records import layouts
 from jaxgan.data.records.containers import RecordFile
 from jaxgan.data.records.indexing import Index
 from jaxgan.data.records.layouts import Layout
-from jaxgan.data.records.spans import Spans
+from jaxgan.data.records.shards import Shards
 from jaxgan.errors import UserError
 from jaxgan.io import storage
-from jaxgan.io.files import is_remote
 
 _PIECE_BYTES = 24 * 2**20  # How much is read at a time where the order leaves that open.
 _MOST_PIECE_RECORDS = 1024
@@ -30,20 +30,11 @@ _UNREADABLE = (tf.errors.DataLossError, tf.errors.NotFoundError, tf.errors.Inval
 
 
 class RecordReader:
-    def __init__(
-        self,
-        shards: Sequence[tuple[RecordFile, Index]],
-        layout: Layout,
-        data: ConfigDict,
-        fits_memory: bool,
-    ) -> None:
+    def __init__(self, shards: Shards, layout: Layout, data: ConfigDict, fits_memory: bool) -> None:
         """If the records fit the memory, shuffled reading fetches them once and keeps them."""
         self._shards, self._layout, self._data = shards, layout, data
         self._fits_memory = fits_memory
-        self._spans = Spans(shards)
-        self._remote = any(is_remote(file.seekable) for file, _ in shards)
-        self._count = sum(len(index) for _, index in shards)
-        self.record_bytes = sum(int(index.offsets[-1]) for _, index in shards) / self._count
+        self.record_bytes = shards.bytes / shards.count
 
     def id(self, position: int) -> str:
         _, index, number = self._locate(position)
@@ -59,15 +50,9 @@ class RecordReader:
     def read(self, positions: np.ndarray) -> Iterator[StoredImage]:
         return map(self._image, positions.tolist(), self._records(positions))
 
-    def batches(
-        self,
-        positions: np.ndarray,
-        windows: Iterable[np.ndarray],
-        preprocess: Preprocess,
-        rows: int,
-        window_size: int,
-    ) -> Generator[np.ndarray, None, None]:
-        chosen = decoders.choose(self._spans.headers, preprocess, self._data.input_version)
+    def batches(self, request: BatchRequest) -> Iterator[np.ndarray]:
+        positions, windows, preprocess, rows, window_size = request
+        chosen = decoders.choose(self._shards.headers, preprocess, self._data.input_version)
         decode = decoders.for_records(preprocess, self._image, self._layout.image)
         kept = self._all_records if window_size and self._fits_memory else None
 
@@ -75,7 +60,7 @@ class RecordReader:
             if kept is not None:
                 return kept, window | {"place": window["position"]}
             records, window = self._fetch(window)
-            # Pillow gets a record that has changed, since on that way `_image` names it.
+            # A changed record goes to Pillow's decoder, where `_image` refuses it by name.
             unchanged = tf.gather(pipeline.hashes(records), window["place"]) == window["hash"]
             decoder = tf.where(unchanged, window["decoder"], decoders.Decoder.PILLOW)
             return records, window | {"decoder": decoder}
@@ -90,43 +75,43 @@ class RecordReader:
         """What to read, and how many windows of it at once."""
         piece = int(np.clip(_PIECE_BYTES // self.record_bytes, 1, _MOST_PIECE_RECORDS))
         # Cutting a window up saves memory, but would multiply the requests to a bucket.
-        if not self._remote or window_size < piece:
+        if not self._shards.remote or window_size < piece:
             windows, window_size = order.regroup(windows, piece), piece
         affordable = _PREFETCHED_BYTES // (window_size * self.record_bytes)
-        ahead = int(np.clip(affordable, 1, _MOST_PREFETCHED_WINDOWS if self._remote else 2))
-        return (self._spans.window(each, positions[each]) for each in windows), ahead
+        ahead = int(np.clip(affordable, 1, _MOST_PREFETCHED_WINDOWS if self._shards.remote else 2))
+        return (self._shards.window(each, positions[each]) for each in windows), ahead
 
     def _fetch(self, window: Window) -> tuple[tf.Tensor, Window]:
-        if self._shards[0][0].container == "ArrayRecord":
+        if self._shards.files[0].container == "ArrayRecord":
             records = tf.numpy_function(self._array_records, [window["position"]], tf.string)
             records.set_shape([None])
             return records, window | {"place": tf.range(tf.size(records, tf.int64))}
-        return pipeline.read_spans(window["path"], window["span"], self._remote), window
+        return pipeline.read_spans(window["path"], window["span"], self._shards.remote), window
 
     def _array_records(self, positions: np.ndarray) -> np.ndarray:
         records = np.empty(len(positions), object)
-        shards, numbers = self._spans.locate(positions)
+        shards, numbers = self._shards.locate(positions)
         for shard in np.unique(shards):
-            file, _ = self._shards[shard]
+            file = self._shards.files[shard]
             records[shards == shard] = file.array_records(numbers[shards == shard].tolist())
         return records
 
     @functools.cached_property
     def _all_records(self) -> tf.Tensor:
-        return tf.constant(list(self._records(np.arange(self._count))))
+        return tf.constant(list(self._records(np.arange(self._shards.count))))
 
     def _records(self, positions: np.ndarray) -> Iterator[bytes]:
         """Whole records, each checked against the index."""
         if not len(positions):
             return
-        planned, ahead = self._plan(np.arange(self._count), [positions], 0)
+        planned, ahead = self._plan(np.arange(self._shards.count), [positions], 0)
         found = pipeline.batches(planned, self._fetch, pipeline.undecoded, rows=1, ahead=ahead)
         exists = functools.cache(storage.exists)
         for done, position in enumerate(positions.tolist()):
             try:
                 (record,) = next(found)
             except tf.errors.FailedPreconditionError as error:
-                # Any refusal looks like this if its text is longer than what was asked for.
+                # A bucket's error page raises this if it is longer than the bytes asked for.
                 for each in positions[done : done + _MOST_PIECE_RECORDS].tolist():
                     if not exists(self._locate(each)[0].seekable):
                         raise self._changed(each) from error
@@ -137,7 +122,8 @@ class RecordReader:
 
     def _first_unreadable(self, positions: np.ndarray) -> int:
         """TensorFlow's errors name no record, so this reads them singly until one fails."""
-        singles = [self._spans.window(each, each) for each in positions[:_MOST_PIECE_RECORDS, None]]
+        suspects = positions[:_MOST_PIECE_RECORDS, None]
+        singles = [self._shards.window(each, each) for each in suspects]
         spans = tuple(np.concatenate([each[key] for each in singles]) for key in ("path", "span"))
         records = iter(tf.data.Dataset.from_tensor_slices(spans).flat_map(pipeline.read_span))
         for single in singles:
@@ -150,8 +136,8 @@ class RecordReader:
         return int(positions[0])  # The damage is in a left-out record that lies close by.
 
     def _locate(self, position: int) -> tuple[RecordFile, Index, int]:
-        shard, number = self._spans.locate(np.array(position))
-        return *self._shards[int(shard)], int(number)
+        shard, number = self._shards.locate(np.array(position))
+        return self._shards.files[int(shard)], self._shards.indexes[int(shard)], int(number)
 
     def _changed(self, position: int) -> UserError:
         return UserError(
@@ -171,7 +157,7 @@ class RecordReader:
         values = layouts.values(features, key)
         encoded = len(values) == 1 and isinstance(values[0], bytes)
         if not shape:
-            return values[0] if encoded else b""  # Which is then reported as an empty image.
+            return values[0] if encoded else b""  # The decoder reports b"" as an empty image.
         pixels = np.frombuffer(values[0], np.uint8) if encoded else np.array(values)
         if pixels.size != math.prod(shape):
             raise UserError(

@@ -33,7 +33,6 @@ class Split:
     counts: list[int]
     image_feature: str
     label_feature: str
-    multi_label: bool
     names: labels.Names
     pack: pack_metadata.PackMetadata | None
     all_names: tuple[str, ...]  # Of the splits whose files are present.
@@ -108,44 +107,41 @@ def read_split(folder: str, source: str, request: splits.Request) -> Split:
             f"{folder} has {len(shards[split])} of the {len(counts[split])} files of the split "
             f"{split!r}. Copy the rest, or name those present with a glob."
         )
-    image, label, multi_label, names = _read_features(folder, files)
+    image, label, known = _read_features(folder, files)
     if pack:
-        names = labels.Names(tuple(pack.class_names), 0, names.count, only_numbers=not pack.named)
-    return Split(
-        split, shards[split], counts[split], image, label, multi_label, names, pack, tuple(shards)
-    )
+        names = tuple(pack.class_names)
+        known = dataclasses.replace(known, names=names, only_numbers=not pack.named)
+    return Split(split, shards[split], counts[split], image, label, known, pack, tuple(shards))
 
 
-def _read_features(folder: str, files: list[str]) -> tuple[str, str, bool, labels.Names]:
-    """The image's and the label's feature, whether labels come in lists, and the classes."""
+def _read_features(folder: str, files: list[str]) -> tuple[str, str, labels.Names]:
+    """The image's feature, the label's feature, and the classes."""
     if "features.json" not in files:
-        return "", "", False, labels.Names(first_label=0)
+        return "", "", labels.Names(first_label=0)
     leaves = list(_leaves(storage.read_json(f"{folder}/features.json")))
     images = [key for key, kind, _, in_list in leaves if kind == "Image" and not in_list]
     image = images[0] if len(images) == 1 else ""
     found = {key: (spec, in_list) for key, kind, spec, in_list in leaves if kind == "ClassLabel"}
     label = next(iter(found)) if len(found) == 1 else "label"
     if label not in found:
-        return image, "", False, labels.Names(first_label=0)
+        return image, "", labels.Names(first_label=0)
     spec, in_list = found[label]
     count = int(spec.get("numClasses") or spec.get("num_classes") or 0)
-    return image, label, in_list, labels.Names(class_names(folder, files, label), 0, count)
+    return image, label, labels.Names(class_names(folder, files, label), 0, count, in_list)
 
 
 def class_names(folder: str, files: list[str], feature: str) -> tuple[str, ...]:
     # TFDS joins nested features with "-", and turns a slash within one name into ".".
     pattern = re.compile("[-.]".join(map(re.escape, feature.split("/"))) + r"\.labels\.txt")
     name = next(filter(pattern.fullmatch, files), None)
-    if name is None:
-        return ()
-    path = f"{folder}/{name}"
-    return tuple(filter(None, storage.read(path).decode(errors="replace").splitlines()))
+    content = storage.read(f"{folder}/{name}") if name else b""
+    return tuple(filter(None, content.decode(errors="replace").splitlines()))
 
 
 def _leaves(
     feature: dict[str, Any], key: str = "", in_list: bool = False
 ) -> Iterator[tuple[str, str, dict[str, Any], bool]]:
-    """Key, class, settings and being in a list, from either form of features.json."""
+    """Each feature's key, class, settings and whether it is in a list, from either JSON form."""
     kind = (feature.get("pythonClassName") or feature.get("type") or "").rpartition(".")[2]
     spec = feature.get("content") or feature.get(kind[:1].lower() + kind[1:]) or {}
     if kind == "FeaturesDict":

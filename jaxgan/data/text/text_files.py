@@ -85,7 +85,7 @@ def _parts(source: str) -> list[str]:
 
 
 def identify(paths: dict[str, bool], encoding: str) -> list[TextFile]:
-    """Settles each file's encoding. Binary files that were not named outright are passed over."""
+    """Finds each file's encoding. Binary files that were not named outright are passed over."""
     found, binary = [], []
     for path, named in paths.items():
         try:
@@ -146,7 +146,7 @@ def _encoding_of(path: str, requested: str) -> str:
 
 
 def _detect(path: str) -> str:
-    """Judges the first part that is not ASCII. UTF-8 is also the answer when nothing fits."""
+    """The encoding of the first part that is not ASCII, or UTF-8 if none fits."""
     parts = storage.chunks(path, _SAMPLE_BYTES)
     sample = next((part for part in parts if b"\0" in part or not part.isascii()), b"")
     # Given all code pages to choose from, charset-normalizer misreads French.
@@ -165,8 +165,8 @@ def _is_mostly_utf8(sample: bytes) -> bool:
     return len(re.findall("[^\0-\x7f]", text)) >= 1.1 * len(re.findall("[\udc80-\udcff]", text))
 
 
-def _decode(path: str, encoding: str, errors: str = "strict") -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(encoding)(errors)
+def _decode(path: str, encoding: str) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(encoding)()
     line = 1
     try:
         for chunk in storage.chunks(path, CHUNK_BYTES):

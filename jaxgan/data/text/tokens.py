@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from jaxgan.data.labels import listed
 from jaxgan.data.text import text_files
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 
 MAX_VOCABULARY = 1 << 16
-# Every text has one, and a model reads it in place of whatever came before the text.
+# The start-of-text character. Every text has a line break, so it is in every vocabulary.
 OPENING = "\n"
 
 
@@ -83,8 +84,7 @@ def _code_points(
 
 def name_characters(characters: Iterable[str]) -> str:
     """The first few, for a message, with code points because many look alike."""
-    names = [f"{each!r} (U+{ord(each):04X})" for each in dict.fromkeys(characters)]
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    return listed([f"{each!r} (U+{ord(each):04X})" for each in dict.fromkeys(characters)], 5)
 
 
 def training_windows(

@@ -1,4 +1,4 @@
-"""Which bytes of which record files hold the examples of a window."""
+"""A data set's record files, and the spans of their bytes that hold a window's examples."""
 
 import os
 from collections.abc import Sequence
@@ -8,21 +8,26 @@ import numpy as np
 from jaxgan.data.pipeline import Window
 from jaxgan.data.records.containers import RecordFile
 from jaxgan.data.records.indexing import Index
+from jaxgan.io.files import is_remote
 
 _LONGEST_GAP_BYTES = 2**20  # Reading over left-out records is quicker than another request.
 
 
-class Spans:
-    """A position counts records through all the files."""
+class Shards:
+    """Indexed record files. A record's position counts through all of them."""
 
-    def __init__(self, shards: Sequence[tuple[RecordFile, Index]]) -> None:
-        indexes = [index for _, index in shards]
-        self._paths = np.array([os.fsencode(file.seekable) for file, _ in shards], object)
+    def __init__(self, files: Sequence[RecordFile], indexes: Sequence[Index]) -> None:
+        self.files, self.indexes = files, indexes
+        self.counts = {file.path: len(index) for file, index in zip(files, indexes, strict=True)}
+        self.count = sum(map(len, indexes))
+        self.bytes = sum(int(index.offsets[-1]) for index in indexes)
+        self.remote = any(is_remote(file.seekable) for file in files)
+        self.headers = np.concatenate([index.headers for index in indexes])
+        self._paths = np.array([os.fsencode(file.seekable) for file in files], object)
         self._firsts = np.cumsum([0, *map(len, indexes)])
         self._starts = np.concatenate([index.offsets[:-1] for index in indexes])
         self._ends = np.concatenate([index.offsets[1:] for index in indexes])
         self._hashes = np.concatenate([index.hashes for index in indexes])
-        self.headers = np.concatenate([index.headers for index in indexes])
 
     def locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The number of each record's file, and its number within that file."""

@@ -1,6 +1,6 @@
-"""Makes sample.npz: the first 600 training images of each class, in their original order.
+"""Makes builtin:fashion_mnist: the first 600 training images of each class, in their order.
 
-Usage: python make_sample.py FOLDER_OF_IDX_FILES
+Usage: python scripts/make_fashion_sample.py FOLDER_OF_IDX_FILES
 """
 
 import gzip
@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 
+OUT = pathlib.Path(__file__).parents[1] / "jaxgan/data/images/fashion_mnist/sample.npz"
 PER_CLASS = 600
 CLASS_NAMES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 
@@ -22,7 +23,7 @@ def main(folder: pathlib.Path) -> None:
     labels = read_idx(folder / "train-labels-idx1-ubyte.gz", 8)
     chosen = np.sort(np.ravel([np.flatnonzero(labels == each)[:PER_CLASS] for each in range(10)]))
     np.savez_compressed(
-        pathlib.Path(__file__).with_name("sample.npz"),
+        OUT,
         images=images[chosen],
         labels=labels[chosen],
         class_names=CLASS_NAMES.split(","),
