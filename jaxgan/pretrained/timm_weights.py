@@ -46,10 +46,8 @@ def load_timm(name: str, source: str) -> Pretrained:
     head = {}
     for layer in _HEADS:
         if {f"{layer}.weight", f"{layer}.bias"} <= tensors.keys():
-            head = {
-                "kernel": tensors.pop(f"{layer}.weight").T,
-                "bias": tensors.pop(f"{layer}.bias"),
-            }
+            weight, bias = tensors.pop(f"{layer}.weight"), tensors.pop(f"{layer}.bias")
+            head = {"kernel": weight.T, "bias": bias}
     return Pretrained(_variables(name, tensors, source), head, hashlib.sha256(content).hexdigest())
 
 

@@ -4,9 +4,15 @@ from ml_collections import ConfigDict
 
 from jaxgan import registry
 from jaxgan.errors import UserError
-from jaxgan.settings import checks, images, schedules, shared
-from jaxgan.settings.backbones import DEFAULT_WEIGHTS
+from jaxgan.settings import checks, images, shared
 
+# The Hugging Face name of each built-in backbone's ImageNet weights.
+DEFAULT_WEIGHTS = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "densenet121": "timm/densenet121.tv_in1k",
+    "densenet201": "timm/densenet201.tv_in1k",
+}
 # A value of model.freeze, by the number of stages that it freezes.
 FREEZE = ("none", "stem", "stage1", "stage2", "stage3", "backbone")
 
@@ -31,7 +37,7 @@ def defaults() -> ConfigDict:
         decay=0.8,
         epoch_steps=0,
     )
-    config.optimizer = shared.group(**schedules.defaults("ramp_decay"))
+    config.optimizer = shared.group(schedule="ramp_decay", warmup_steps=0)
     config.weight_decay = 0.0
     config.label_smoothing = 0.0
     config.eval = shared.group(batch_size=0, flip=False)
@@ -46,7 +52,7 @@ def weights_source(config: ConfigDict) -> str:
 
 def check(config: ConfigDict) -> None:
     images.check(config)
-    schedules.check(config, "ramp_decay")
+    shared.check_schedule(config, "ramp_decay")
     _check_backbone(config)
     checks.within(config, 0, 1, "data.holdout", "augment.jitter", "label_smoothing")
     checks.require(
@@ -60,7 +66,7 @@ def check(config: ConfigDict) -> None:
         raise UserError(
             "The schedule 'ramp_decay' warms up over config.rate.ramp_epochs. To use "
             "config.optimizer.warmup_steps, set config.optimizer.schedule to one of "
-            f"{', '.join(schedules.SHAPES)}."
+            f"{', '.join(shared.SCHEDULES)}."
         )
 
 

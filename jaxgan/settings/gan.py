@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 
 from jaxgan import registry
 from jaxgan.errors import UserError
-from jaxgan.settings import checks, images, schedules, scoring, shared
+from jaxgan.settings import checks, images, scoring, shared
 
 IMAGE_SIZES = (32, 64, 128, 256, 512)
 
@@ -41,7 +41,8 @@ def defaults() -> ConfigDict:
     config.optimizer = shared.group(
         name="adam", generator_lr=1e-4, critic_lr=4e-4, beta1=0.0, beta2=0.999, epsilon=1e-8
     )
-    config.optimizer.update(schedules.defaults())
+    config.optimizer.update(schedule="constant", warmup_steps=0)
+    # The exponential moving average (EMA) of the generator's weights.
     config.average = shared.group(decay=0.999, standing_batches=16)
     config.penalty = shared.group(gradient=0.0, clip=0.0, r1=0.0, r2=0.0, every=16, lecam=0.0)
     config.augment = shared.group(
@@ -70,7 +71,7 @@ def use_fashion_sample(config: ConfigDict) -> None:
 def check(config: ConfigDict) -> None:
     images.check(config)
     scoring.check(config)
-    schedules.check(config)
+    shared.check_schedule(config)
     registry.GANS.require(config.model.blocks, "model.blocks")
     checks.at_least(config, 1, "model.z_dim")
     if config.model.blocks in registry.GANS.built_in:

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from jaxgan.settings import checks, schedules, shared
+from jaxgan.settings import checks, shared
 
 MAX_SAMPLE_LENGTH = 1_000_000
 
@@ -12,43 +12,33 @@ def defaults() -> ConfigDict:
     config.eval_every = 500
     config.sample_every = 500
     config.checkpoint_every = 500
-
-    config.data = ConfigDict()
-    config.data.source = ""
-    config.data.eval_source = ""
-    config.data.encoding = "auto"
-    config.data.held_out = 0.1
-    config.data.window = 100
-
-    config.model = ConfigDict()
-    config.model.units = 1024
-    config.model.layers = 2
-    config.model.dropout = 0.0
-    config.model.embedding_gain = 1.0
-
-    config.optimizer = ConfigDict()
-    config.optimizer.name = "adam"
-    config.optimizer.learning_rate = 1e-3
-    config.optimizer.update(schedules.defaults())
-    config.optimizer.beta1 = 0.9
-    config.optimizer.beta2 = 0.999
-    config.optimizer.epsilon = 1e-8
-    config.optimizer.weight_decay = 0.0
-    config.optimizer.clip_norm = 0.0
-
-    config.eval = ConfigDict()
-    config.eval.batch_size = 64
-    config.eval.max_characters = 1_000_000
-    config.eval.span = 800
-    config.eval.context = 200
-    config.eval.prompt = ""
-    config.eval.sample_length = 500
-    config.eval.temperature = 1.0
+    config.data = shared.group(source="", eval_source="", encoding="auto", held_out=0.1, window=100)
+    config.model = shared.group(units=1024, layers=2, dropout=0.0, embedding_gain=1.0)
+    config.optimizer = shared.group(
+        name="adam",
+        learning_rate=1e-3,
+        schedule="constant",
+        warmup_steps=0,
+        beta1=0.9,
+        beta2=0.999,
+        epsilon=1e-8,
+        weight_decay=0.0,
+        clip_norm=0.0,
+    )
+    config.eval = shared.group(
+        batch_size=64,
+        max_characters=1_000_000,
+        span=800,
+        context=200,
+        prompt="",
+        sample_length=500,
+        temperature=1.0,
+    )
     return config
 
 
 def check(config: ConfigDict) -> None:
-    schedules.check(config)
+    shared.check_schedule(config)
     checks.at_least(config, 1, "data.window", "model.units", "model.layers")
     checks.at_least(config, 1, "eval.batch_size", "eval.max_characters", "eval.span")
     checks.at_least(config, 0, "eval.context", "eval.temperature")

@@ -6,6 +6,8 @@ from ml_collections import ConfigDict
 
 from jaxgan.settings import checks
 
+SCHEDULES = ("constant", "linear", "cosine")  # The shapes of the learning rate in every task.
+
 
 def group(**keys: Any) -> ConfigDict:
     return ConfigDict(keys)
@@ -38,3 +40,8 @@ def check(config: ConfigDict) -> None:
     checks.at_least(config, 0, "profile_start", "max_hours")
     checks.within(config, 0, 2**31, "seed")
     checks.one_of(config, ("auto", "float32", "bfloat16"), "precision")
+
+
+def check_schedule(config: ConfigDict, *other_schedules: str) -> None:
+    checks.one_of(config, (*SCHEDULES, *other_schedules), "optimizer.schedule")
+    checks.at_least(config, 0, "optimizer.warmup_steps")

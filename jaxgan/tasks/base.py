@@ -35,7 +35,7 @@ class Update:
     name: str
     apply: Callable[..., tuple[State, Metrics]]
     reads_batch: bool = True  # If not, it gets the batch that the update before it got.
-    lazy: "Update | None" = None  # A dearer variant, which takes its place now and then.
+    lazy: "Update | None" = None  # A costlier variant that runs instead every `lazy_every` steps.
     lazy_every: int = 1
     takes_rates: bool = False  # Whether `apply` also takes `rates=`, the values of `Task.rates`.
 

@@ -1,7 +1,8 @@
-"""What tasks that generate images have in common: their data, and their classes."""
+"""What all tasks that train on images have in common: their data, and their classes."""
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Iterator, Sequence
 
 import jax
@@ -10,35 +11,72 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import sources
+from jaxgan.data.batches import require_room_in_memory, training_batches
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.folders import FileReader
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.settings import images
 from jaxgan.tasks.base import Batch, Facts, Model, Task, TrainingData
-from jaxgan.tasks.images import describe_training_images, facts_of, host_batches
+
+_log = logging.getLogger(__name__)
 
 Classes = Sequence[int | str] | int | str
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(eq=False)
 class RealImages:
+    """The training data of an `ImageTask`."""
+
     config: ConfigDict
     source: sources.ImageSource
 
     @functools.cached_property
     def facts(self) -> Facts:
-        source = self.source
+        source, data = self.source, self.config.data
         conditional = _is_conditional(self.config) and len(source.class_names) > 1
-        return facts_of(source, self.config) | {
+        facts: Facts = {
+            "channels": data.channels or source.channels,
+            "fingerprint": source.fingerprint,
             "class_names": list(source.class_names) if conditional else [],
             "examples": len(source),
         }
+        if isinstance(source.reader, FileReader):  # Its fingerprint samples the files' content.
+            facts["contents"] = source.reader.contents_digest
+        if source.packed and source.packed.image_size == data.image_size:
+            facts["packed_resize"] = source.packed.resize
+            if source.packed.resize != data.resize:
+                _warn_of_other_resize(source.name, source.packed.resize, data.resize)
+        if data.in_memory:
+            require_room_in_memory(source, _preprocess(data, facts))
+        return facts
 
     def batches(self, start: int) -> Iterator[Batch]:
-        facts = self.facts
-        for batch in host_batches(self.source, self.config, facts, start):
-            if not facts["class_names"]:
-                batch = {**batch, "label": np.zeros(len(batch["image"]), np.int32)}
+        for batch in training_batches(
+            self.source,
+            _preprocess(self.config.data, self.facts),
+            batch_size=self.config.batch_size,
+            seed=self.config.seed,
+            start=start,
+            host=jax.process_index(),
+            hosts=jax.process_count(),
+            in_memory=self.config.data.in_memory,
+        ):
+            if not self.facts["class_names"]:
+                batch["label"] = np.zeros(len(batch["image"]), np.int32)
             yield batch
+
+
+@functools.cache  # A job may open its data several times.
+def _warn_of_other_resize(name: str, packed: str, configured: str) -> None:
+    _log.warning(
+        f"{name} was packed with the {packed} resize, so this run uses that for all its images, "
+        f"and not config.data.resize={configured}. To have that, pack with --resize {configured}."
+    )
+
+
+def _preprocess(data: ConfigDict, facts: Facts) -> Preprocess:
+    return Preprocess(data.image_size, facts["channels"], facts.get("packed_resize", data.resize))
 
 
 def _is_conditional(config: ConfigDict) -> bool:
@@ -53,16 +91,18 @@ class ImageTask(Task):
         self.classes = max(len(facts["class_names"]), 1)
         self.image_shape = (config.data.image_size, config.data.image_size, facts["channels"])
 
+    @functools.cached_property
+    def preprocess(self) -> Preprocess:
+        """How a stored image becomes one of `image_shape`."""
+        return _preprocess(self.config.data, self.facts)
+
     @staticmethod
     def open_data(config: ConfigDict) -> RealImages:
         images.check(config)
         source = sources.open_training_source(config.data)
         if source.multi_label and _is_conditional(config):
-            key = (
-                "model.conditional"
-                if "conditional" in config.get("model", {})
-                else "data.use_labels"
-            )
+            has_switch = "conditional" in config.get("model", {})
+            key = "model.conditional" if has_switch else "data.use_labels"
             raise UserError(
                 f"{source.name} has several labels for each image, but this model takes one. "
                 f"Ignore them with --config.{key}=false."
@@ -78,10 +118,16 @@ class ImageTask(Task):
         }
 
     def check_data(self, data: TrainingData) -> None:
-        """Opening the images has decoded a few. A batch would fetch a whole window of records."""
+        """Reads no batch: opening decoded a few images, and a batch fetches a whole window."""
 
     def describe_data(self) -> str:
-        return describe_training_images(self.config, self.facts)
+        facts, data, count = self.facts, self.config.data, len(self.facts["class_names"])
+        classes = f"with {count:,} flags" if facts.get("multi_label") else f"of {count:,} classes"
+        colour = "grey" if facts["channels"] == 1 else "colour"
+        return (
+            f"{facts['examples']:,} {colour} images {classes if count else 'without classes'} "
+            f"at {data.image_size} px, from {data.source}"
+        )
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         rows = self.config.batch_size
@@ -102,7 +148,7 @@ class ImageModel(Model):
         return self.task.facts["class_names"]
 
     def cycle_labels(self, count: int, classes: Classes = ()) -> np.ndarray:
-        """`count` labels that go round `classes`."""
+        """`count` labels that cycle through `classes`."""
         if count < 1:
             raise UserError(f"The number of samples is {count}, but must be at least 1.")
         return np.resize(self.class_numbers(classes), count)

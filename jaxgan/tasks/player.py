@@ -1,4 +1,4 @@
-"""A network's share of the training state."""
+"""`Player`, the training state of one network, like Flax's TrainState."""
 
 from typing import Any, NamedTuple
 

@@ -57,13 +57,13 @@ def test_both_players_follow_the_schedule_by_step_not_by_update():
     settings = {"optimizer.schedule": "linear", "optimizer.warmup_steps": 1, "critic_steps": 2}
     settings |= {"optimizer.critic_lr": 4e-4, "optimizer.generator_lr": 1e-4}
     updates = task_for("optimizer.critic_lr", settings | {"steps": 5}).updates
-    for name, peak, updates in (("critic", 4e-4, 2), ("generator", 1e-4, 1)):
+    for name, peak, per_step in (("critic", 4e-4, 2), ("generator", 1e-4, 1)):
         optimizer = optax.adam(0.0)
         player = jaxgan.Player.create({"params": jnp.zeros(1)}, optimizer)
-        descend = jax.jit(updates._optimize, static_argnums=(0, 3))
-        for share in np.repeat([0.5, 1, 0.75, 0.5, 0.25], updates):
+        optimize = jax.jit(updates._optimize, static_argnums=(0, 3))
+        for share in np.repeat([0.5, 1, 0.75, 0.5, 0.25], per_step):
             before = player.params
-            player, metrics = descend(name, player, jnp.ones(1), updates)
+            player, metrics = optimize(name, player, jnp.ones(1), per_step)
             # Under a constant gradient, Adam's step is as long as its rate.
             assert (before - player.params).item() == pytest.approx(share * peak, rel=1e-3)
             assert metrics[f"learning_rate/{name}"].item() == pytest.approx(share * peak)

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from jaxgan.models.vision.backbones import backbone, normalize
 from jaxgan.pretrained.timm_weights import load_timm
-from jaxgan.settings.backbones import DEFAULT_WEIGHTS
+from jaxgan.settings.classifier import DEFAULT_WEIGHTS
 from tests.golden.seeded_weights import seeded_images
 from tests.pretrained.timm_files import golden, timm_tensors
 

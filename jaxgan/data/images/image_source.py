@@ -33,17 +33,14 @@ class Reader(Protocol):
 
     def read(self, positions: np.ndarray) -> Iterable[StoredImage]:
         """The images as they are stored, for looking at them one by one."""
-        ...
 
     def batches(self, request: BatchRequest) -> Iterator[np.ndarray]:
         """The images preprocessed and in batches, for training and evaluation."""
-        ...
 
     def id(self, position: int) -> str: ...
 
     def describe(self, position: int) -> str:
         """Where a user finds this image."""
-        ...
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -91,6 +88,12 @@ class ImageSource:
     def resize_at(self, size: int, configured: str) -> str:
         """The resize method in effect: a pack of that size keeps the one it was packed with."""
         return self.packed.resize if self.packed and self.packed.image_size == size else configured
+
+    def describe(self, most: int = 0) -> str:
+        """A phrase for messages. `most` is the number of images drawn from it; 0 means all."""
+        some = f"{most:,} of the " if 0 < most < len(self) else ""
+        split = f" (split {self.split})" if self.split else ""
+        return f"{some}{len(self):,} images of {self.name}{split}"
 
     def ids(self) -> list[str]:
         return [self.reader.id(position) for position in self.positions.tolist()]

@@ -58,11 +58,7 @@ def values(features: Features, key: str) -> Sequence[Any]:
 
 
 def detect(
-    sample: Sequence[Features],
-    data: ConfigDict,
-    path: str,
-    image: str = "",
-    label: str | None = None,
+    sample: Sequence[Features], data: ConfigDict, path: str, image: str, label: str | None
 ) -> Layout:
     """`image` and `label` are what metadata says, if there is any; the config overrides them."""
     first = sample[0]

@@ -18,7 +18,7 @@ from jaxgan.metrics.generative.measure import Arrays
 # Raise this whenever the same images and settings would give another summary.
 FORMAT_VERSION = 1
 
-_SEAL_BYTES = 32  # A file starts with the SHA-256 of its key and of the safetensors that follow.
+_CHECKSUM_BYTES = 32  # A file starts with the SHA-256 of its key and the safetensors after it.
 _log = logging.getLogger(__name__)
 
 
@@ -29,19 +29,19 @@ def cached_summary(
 
     `shared` says that the hosts see one folder, in which only the first of them writes.
     """
-    described = json.dumps({"format_version": FORMAT_VERSION, **key}, sort_keys=True).encode()
-    path = f"{folder}/{hashlib.sha256(described).hexdigest()[:32]}.bin"
-    stored = _read(path, described)
+    key_json = json.dumps({"format_version": FORMAT_VERSION, **key}, sort_keys=True).encode()
+    path = f"{folder}/{hashlib.sha256(key_json).hexdigest()[:32]}.bin"
+    stored = _read(path, key_json)
     # Computing needs all the hosts, so one that has the file must join in if another lacks it.
     if multihost_utils.process_allgather(np.array(bool(stored))).all():
         return stored
     summary = compute()
     if not shared or jax.process_index() == 0:
-        _write(path, described, summary)
+        _write(path, key_json, summary)
     return summary
 
 
-def _read(path: str, described: bytes) -> Arrays:
+def _read(path: str, key_json: bytes) -> Arrays:
     """Empty unless the file is whole and was made for this key."""
     try:
         whole = storage_errors.retried(lambda: storage.exists(path) and storage.read(path))
@@ -49,23 +49,24 @@ def _read(path: str, described: bytes) -> Arrays:
         return {}
     if whole is False:
         return {}
-    seal, content = whole[:_SEAL_BYTES], whole[_SEAL_BYTES:]
-    if seal != _seal(described, content):
+    checksum, content = whole[:_CHECKSUM_BYTES], whole[_CHECKSUM_BYTES:]
+    if checksum != _checksum(key_json, content):
         _log.warning("%s is damaged. Computing the real images' statistics again.", path)
         return {}
     return safetensors.numpy.load(content)
 
 
-def _write(path: str, described: bytes, summary: Arrays) -> None:
+def _write(path: str, key_json: bytes, summary: Arrays) -> None:
     # safetensors copies memory as it lies, whatever the strides.
     content = safetensors.numpy.save({k: np.asarray(x, order="C") for k, x in summary.items()})
+    whole = _checksum(key_json, content) + content
     try:
-        storage_errors.retried(lambda: files.write_bytes(path, _seal(described, content) + content))
+        storage_errors.retried(lambda: files.write_bytes(path, whole))
     except OSError as error:
         _log.warning("Cannot keep the real images' statistics in %s: %s.", path, error.strerror)
 
 
-def _seal(described: bytes, content: bytes) -> bytes:
-    digest = hashlib.sha256(described)
+def _checksum(key_json: bytes, content: bytes) -> bytes:
+    digest = hashlib.sha256(key_json)
     digest.update(content)
     return digest.digest()

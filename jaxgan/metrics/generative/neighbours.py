@@ -31,9 +31,8 @@ def nearest(
             f"Cannot find {count} neighbours among the {len(source)} images of {source.name}. "
             f"Ask for 1 to {len(source)}."
         )
-    shape = (preprocess.size, preprocess.size, preprocess.channels)
-    if queries.shape[1:] != shape:
-        raise ValueError(f"The queries have shape {queries.shape[1:]}, not {shape}.")
+    if queries.shape[1:] != preprocess.shape:
+        raise ValueError(f"The queries have shape {queries.shape[1:]}, not {preprocess.shape}.")
     if network:
         batch_size = network.encoder.devices.round_up(batch_size)
 

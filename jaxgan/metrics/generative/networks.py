@@ -13,7 +13,7 @@ from jaxgan.metrics.generative.measure import Encoder
 from jaxgan.models.vision import backbones, inception
 from jaxgan.pretrained import inception_weights
 from jaxgan.pretrained.timm_weights import load_timm
-from jaxgan.settings.backbones import DEFAULT_WEIGHTS
+from jaxgan.settings.classifier import DEFAULT_WEIGHTS
 from jaxgan.settings.scoring import RESNETS
 
 _log = logging.getLogger(__name__)

@@ -129,13 +129,13 @@ class Scorer:
 
     def _as_pixels(self, batches: Iterable[jax.Array], count: int) -> Iterator[jax.Array]:
         """Rounds samples as saving them would, so that a model scores what its files score."""
-        size, channels = self._preprocess.size, self._preprocess.channels
+        shape = self._preprocess.shape
         all_finite: Any = self._devices.replicate(np.True_)
         for images in batches:
-            if images.shape[1:] != (size, size, channels):
+            if images.shape[1:] != shape:
                 raise UserError(
                     f"The samples have shape {images.shape[1:]}, but the real images are read as "
-                    f"{(size, size, channels)}. Match data.image_size and data.channels to them."
+                    f"{shape}. Match data.image_size and data.channels to them."
                 )
             pixels, all_finite = _quantise(images, np.int32(count), all_finite)
             count -= len(images)

@@ -60,11 +60,8 @@ class SlicedWasserstein:
 
         def score(fake: Arrays) -> dict[str, float]:
             by_scale = wasserstein(real["histograms"], fake["histograms"]).mean(axis=1) / units
-            names = [f"{self.goal}_{size}px" for size in self._sizes]
-            return {
-                self.goal: float(by_scale.mean()),
-                **dict(zip(names, by_scale.tolist(), strict=True)),
-            }
+            names = [self.goal, *(f"{self.goal}_{size}px" for size in self._sizes)]
+            return dict(zip(names, [float(by_scale.mean()), *by_scale.tolist()], strict=True))
 
         return score
 

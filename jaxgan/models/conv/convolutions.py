@@ -27,7 +27,7 @@ def native(
 
 
 def for_old_tpus(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
-    """They make a pass for each tap, however few channels it has, so thin taps are joined."""
+    """TPU v2 and v3 make a pass for each tap, however thin, so thin taps are joined."""
     size, _, inputs, outputs = kernel.shape
     if size > 1 and inputs <= _IMAGE_CHANNELS:
         return _shift_then_multiply(x, kernel, padding)

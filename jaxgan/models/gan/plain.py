@@ -50,7 +50,7 @@ class PlainGenerator(Generator):
 class PlainCritic(Critic):
     """Stops at an 8x8 map and pools it, so each photo teaches it 64 overlapping patches.
 
-    With few images, that trains the generator far sooner than judging each picture as a whole.
+    With few images, that trains the generator far sooner than scoring each picture as a whole.
     """
 
     @nn.compact

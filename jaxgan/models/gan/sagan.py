@@ -111,7 +111,7 @@ class Projection(nn.Module):
 
 
 class BatchDeviation(nn.Module):
-    """Scores how much each four rows differ, so that sameness gives fakes away (Karras, 2018)."""
+    """Minibatch standard deviation over four rows, which exposes collapse (Karras, 2018)."""
 
     @nn.compact
     def __call__(self, features: jax.Array, batches: int) -> jax.Array:

@@ -1,7 +1,6 @@
 """The images that the classifier trains on, and those it is scored on."""
 
 import logging
-from collections.abc import Iterator
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -9,17 +8,16 @@ from ml_collections import ConfigDict
 from jaxgan.data.labels import listed
 from jaxgan.data.sources import ImageSource, open_evaluation_source, open_training_source
 from jaxgan.errors import UserError
-from jaxgan.tasks.base import Batch, Facts
-from jaxgan.tasks.images import facts_of, host_batches
+from jaxgan.tasks.base import Facts
+from jaxgan.tasks.image_task import RealImages
 
 _log = logging.getLogger(__name__)
 
 
-class LabelledImages:
+class LabelledImages(RealImages):
     """The training source, less the part held out when there is nothing else to score on."""
 
     def __init__(self, config: ConfigDict) -> None:
-        self._config = config
         whole = open_training_source(config.data)
         labels = _labels_of(whole, "data.source")
         if not whole.multi_label and len(np.unique(labels)) < 2:
@@ -29,7 +27,7 @@ class LabelledImages:
             )
         holding_out = config.data.holdout and _own_evaluation_source(config) is None
         kept, held = split_by_class(labels, config.data.holdout if holding_out else 0)
-        self._source = whole.subset(kept) if len(held) else whole
+        super().__init__(config, whole.subset(kept) if len(held) else whole)
         if len(held):
             _log.info(
                 "There is no data.eval_source, so %d of the %d images are held out for evaluation "
@@ -39,15 +37,12 @@ class LabelledImages:
             )
         elif holding_out:
             _log.warning("%s has too few images to hold any out for evaluation.", whole.name)
-        self.facts: Facts = facts_of(whole, config) | {
+        self.facts = RealImages(config, whole).facts | {
             "class_names": list(whole.class_names),
             "multi_label": whole.multi_label,
             "examples": len(kept),
             "held_out": len(held),
         }
-
-    def batches(self, start: int) -> Iterator[Batch]:
-        return host_batches(self._source, self._config, self.facts, start)
 
 
 def split_by_class(labels: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxgan.metrics.classification import Counts, confusion_matrix, roc_auc
-from jaxgan.metrics.confusion_picture import MAX_CLASSES, confusion_picture
+from jaxgan.metrics import classification
+from jaxgan.metrics.classification import Counts, confusion_matrix, confusion_picture, roc_auc
 from jaxgan.tasks.base import Report
 
 
@@ -31,7 +31,7 @@ def class_report(logits: np.ndarray, labels: np.ndarray, names: Sequence[str]) -
     counts = Counts.of_classes(labels, predictions, len(names))
     losses = np.logaddexp.reduce(logits, axis=-1) - logits[np.arange(len(labels)), labels]
     pictures = {}
-    if len(names) <= MAX_CLASSES:
+    if len(names) <= classification.MAX_DRAWN_CLASSES:
         matrix = confusion_matrix(labels, predictions, len(names))
         pictures["confusion"] = confusion_picture(matrix, names)
     return Report(

@@ -1,4 +1,4 @@
-"""The classifier as the loop sees it."""
+"""Training or fine-tuning an image classifier: one update a step."""
 
 import dataclasses
 import functools
@@ -27,35 +27,34 @@ from jaxgan.tasks.classifier.data import LabelledImages, open_scored_images
 from jaxgan.tasks.classifier.model import ClassifierModel
 from jaxgan.tasks.classifier.optimizer import RampThenDecay, Rate, fine_tuner, next_rate, with_peak
 from jaxgan.tasks.classifier.predictor import Predictor
-from jaxgan.tasks.images import describe_scored_images, describe_training_images, preprocess_for
+from jaxgan.tasks.image_task import ImageTask
 from jaxgan.tasks.player import Player
 
 _log = logging.getLogger(__name__)
 
 
-class ClassifierTask(base.Task):
+class ClassifierTask(ImageTask):
     inference_player = "classifier"
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
         frozen = FREEZE.index(config.model.freeze)
-        self.network = Classifier(self._backbone(frozen), len(facts["class_names"]))
+        self.network = Classifier(self._backbone(frozen), self.classes)
         self.augment = Augmentation(**config.augment)
         self.rate = self._rate()
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         self.optimizer = fine_tuner(self.rate, self.rates()["peak"], config.weight_decay, frozen)
         self.predictor = Predictor(
             self.network,
-            preprocess_for(config, facts),
+            self.preprocess,
             devices,
             batch_size=devices.round_up(config.eval.batch_size or config.batch_size),
             flip=config.eval.flip,
         )
 
     def _backbone(self, frozen: int) -> nn.Module:
-        config, name = self.config, self.config.model.backbone
-        size, classes = config.data.image_size, len(self.facts["class_names"])
-        spec = modules.Spec((size, size, 3), classes, self.dtype, config, self.devices.kind)
+        config, name, size = self.config, self.config.model.backbone, self.config.data.image_size
+        spec = modules.Spec((size, size, 3), self.classes, self.dtype, config, self.devices.kind)
         backbone = modules.build(BACKBONES, name, spec)
         if name in BACKBONES.built_in:
             return backbone.clone(frozen=frozen)
@@ -92,29 +91,16 @@ class ClassifierTask(base.Task):
             "fingerprint": "",
         }
 
-    def check_data(self, data: base.TrainingData) -> None:
-        """Opening the images has decoded a few. A batch would fetch a whole window of records."""
-
-    def describe_data(self) -> str:
-        return describe_training_images(self.config, self.facts)
-
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
-        rows, size = self.config.batch_size, self.config.data.image_size
-        labels = (rows, self.network.classes) if self.facts["multi_label"] else (rows,)
-        return {
-            "image": jax.ShapeDtypeStruct((rows, size, size, self.facts["channels"]), jnp.uint8),
-            "label": jax.ShapeDtypeStruct(labels, jnp.int32),
-        }
+        flags = jax.ShapeDtypeStruct((self.config.batch_size, self.classes), jnp.int32)
+        return super().batch_shapes() | ({"label": flags} if self.facts["multi_label"] else {})
 
     def init_state(self, key: jax.Array) -> State:
         size = self.config.data.image_size
         _, variables = modules.initialize(self.network, key, jnp.zeros((1, size, size, 3)))
+        player = Player.create(variables, self.optimizer)
         # The first update sets the peak, so that this program is the same at any rate.
-        return {
-            self.inference_player: with_peak(
-                Player.create(variables, self.optimizer), jnp.float32(0)
-            )
-        }
+        return {self.inference_player: with_peak(player, jnp.float32(0))}
 
     def pretrained(self) -> dict[str, Weights]:
         name, source = self.config.model.backbone, weights_source(self.config)
@@ -128,9 +114,8 @@ class ClassifierTask(base.Task):
                 f"{error}\nThe setting is config.model.weights; 'none' trains from scratch."
             ) from error
         _log.info("Starting from %s (SHA-256 %s).", source, weights.sha256[:12])
-        return {
-            self.inference_player: {kind: {"backbone": x} for kind, x in weights.variables.items()}
-        }
+        variables = {kind: {"backbone": tree} for kind, tree in weights.variables.items()}
+        return {self.inference_player: variables}
 
     def describe_pretrained(self) -> str:
         return weights_source(self.config)
@@ -177,9 +162,8 @@ class ClassifierTask(base.Task):
             "accuracy": scores.accuracy(logits, labels),
             "learning_rate": next_rate(self.rate, player.optimizer_state),
         }
-        player = player.apply_gradients(
-            self.devices.constrain_replicated(gradients), self.optimizer
-        )
+        gradients = self.devices.constrain_replicated(gradients)
+        player = player.apply_gradients(gradients, self.optimizer)
         return {self.inference_player: player.replace(stats=player.stats | stats)}, metrics
 
     def evaluator(self) -> base.Evaluator | None:
@@ -195,7 +179,7 @@ class ClassifierTask(base.Task):
             report = make_report(logits, labels, self.facts["class_names"])
             return dataclasses.replace(report, method=origin)
 
-        reference = describe_scored_images(source)
+        reference = source.describe()
         if self.facts["held_out"] and not self.config.data.eval_source:
             reference += ", held out from training"
         if not source.multi_label:

@@ -1,4 +1,4 @@
-"""What the critic remembers of recent batches. It is part of the saved state."""
+"""Moving averages over the critic's recent batches, saved with its state for LeCam and ADA."""
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ def observe(real_images: jax.Array, real: jax.Array, fake: jax.Array) -> Metrics
     # A few pixels keep the reduction over devices small.
     stride = max(real_images.shape[1] // 8, 1)
     pixels = real_images[:, stride // 2 :: stride, stride // 2 :: stride]
-    # Wasserstein and relativistic logits have no natural zero, so judge them by their midpoint.
+    # Wasserstein and relativistic logits have no natural zero, so their midpoint is the threshold.
     midpoint = (real.mean() + fake.mean()) / 2
     return {
         "data/deviation": jnp.sqrt(pixels.var(axis=0).mean()),

@@ -57,13 +57,13 @@ def squared_gradient_norms(critic: CriticFn, images: jax.Array) -> jax.Array:
 
 
 def gradient_penalty(critic: CriticFn, images: jax.Array) -> jax.Array:
-    """WGAN-GP: holds the slope at one."""
+    """WGAN-GP: pulls the norm of the critic's gradient towards one."""
     # The root has no finite derivative at zero, where a dead critic would put it.
     return jnp.square(jnp.sqrt(squared_gradient_norms(critic, images) + 1e-12) - 1).mean()
 
 
 def zero_centered_penalty(critic: CriticFn, images: jax.Array) -> jax.Array:
-    """R1 on real images, R2 on fakes: holds the slope at zero."""
+    """R1 on real images, R2 on fakes: pulls the norm of the critic's gradient towards zero."""
     return squared_gradient_norms(critic, images).mean() / 2
 
 

@@ -1,6 +1,7 @@
 """A trained generator."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -49,7 +50,7 @@ class GanModel(ImageModel):
         seed: int = 0,
         truncation: float | None = None,
     ) -> Samples:
-        """uint8 images, whose labels go round `classes` (by default, all of them)."""
+        """uint8 images, whose labels cycle through `classes` (by default, all of them)."""
         parts = self.stream(self.cycle_labels(count, classes), seed=seed, truncation=truncation)
         return Samples(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -65,19 +66,16 @@ class GanModel(ImageModel):
     def _batches(self, labels: np.ndarray, noise: Callable) -> Iterator[np.ndarray]:
         """Fetches each batch one call late, so that the devices work while the host does."""
         devices, rows = self.task.devices, self.task.sampling_rows
-        pending = []
-        for start in range(0, len(labels), rows):
-            kept = np.arange(start, min(start + rows, len(labels)))
+
+        def start(first: int) -> tuple[jax.Array, int]:
+            kept = np.arange(first, min(first + rows, len(labels)))
             # Always the same shape: it compiles once, and an image never depends on the count.
             padded = np.arange(rows).clip(max=len(kept) - 1)
-            inputs = devices.scatter(
-                (noise(kept)[padded], self.class_numbers(labels[kept].tolist())[padded])
-            )
-            pending.append((self.task.generate(self.weights, *inputs), len(kept)))
-            if len(pending) > 1:
-                images, count = pending.pop(0)
-                yield devices.fetch(images)[:count]
-        for images, count in pending:
+            inputs = noise(kept)[padded], self.class_numbers(labels[kept].tolist())[padded]
+            return self.task.generate(self.weights, *devices.scatter(inputs)), len(kept)
+
+        started = itertools.chain(map(start, range(0, len(labels), rows)), [(None, 0)])
+        for (images, count), _next in itertools.pairwise(started):
             yield devices.fetch(images)[:count]
 
     def noise(

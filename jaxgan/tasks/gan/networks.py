@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
-from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.models.conv import folding
 from jaxgan.models.gan.layers import LayerOptions
@@ -19,12 +18,8 @@ from jaxgan.registry import GANS
 from jaxgan.tasks import modules
 
 
-def build_networks(
-    config: ConfigDict, classes: int, channels: int, devices: Devices
-) -> tuple[nn.Module, nn.Module]:
-    name, size = config.model.blocks, config.data.image_size
-    dtype = devices.compute_dtype(config.precision)
-    spec = modules.Spec((size, size, channels), classes, dtype, config, devices.kind)
+def build_networks(name: str, spec: modules.Spec) -> tuple[nn.Module, nn.Module]:
+    """The generator and the critic that are registered under `name`."""
     networks = modules.build(GANS, name, spec)
     if name not in GANS.built_in:
         _check(name, networks, spec)

@@ -57,9 +57,8 @@ class Objective:
             return lambda images: self._apply_critic(critic, Labelled(images, labels), key)[0]
 
         if weights.gradient:
-            share = self.devices.shard_batch(
-                jax.random.uniform(mix_key, (len(real.labels), 1, 1, 1))
-            )
+            share = jax.random.uniform(mix_key, (len(real.labels), 1, 1, 1))
+            share = self.devices.shard_batch(share)
             mixed = share * real.images + (1 - share) * fake.images
             penalty = losses.gradient_penalty(critic_for(real.labels, mix_key), mixed)
             loss += add("gradient", weights.gradient, penalty)
@@ -69,12 +68,10 @@ class Objective:
             penalty = losses.lecam_penalty(real_logits, fake_logits, *anchors)
             loss += add("lecam", weights.lecam, penalty)
         metrics["loss/critic"] = loss
-        for name, side, side_key in (("r1", real, real_key), ("r2", fake, fake_key)):
+        for name, (images, labels), side_key in (("r1", real, real_key), ("r2", fake, fake_key)):
             if regularize and weights[name]:
-                penalty = losses.zero_centered_penalty(
-                    critic_for(side.labels, side_key), side.images
-                )
-                # Scaled up to make good the updates that go without it.
+                penalty = losses.zero_centered_penalty(critic_for(labels, side_key), images)
+                # Lazy regularisation: the weight makes up for the updates without the penalty.
                 loss += add(name, weights[name] * self.lazy_interval, penalty)
         return loss, LossAux(stats, metrics)
 
@@ -92,9 +89,8 @@ class Objective:
             fake_logits, stats = self._apply_critic(critic, fake, fake_key)
             real_logits = jnp.zeros_like(fake_logits)
             if self.loss.paired:
-                real_logits, _ = self._apply_critic(
-                    critic, self._augment(critic, real, real_key), real_key
-                )
+                real = self._augment(critic, real, real_key)
+                real_logits, _ = self._apply_critic(critic, real, real_key)
         loss = self.loss.generator(real_logits, fake_logits).mean()
         return loss, LossAux(stats, {"loss/generator": loss})
 
@@ -106,8 +102,8 @@ class Objective:
     def _apply_critic(
         self, critic: Player, rows: Labelled, key: jax.Array, batches: int = 1
     ) -> tuple[jax.Array, dict[str, Tree]]:
-        asks = "batches" in inspect.signature(self.network.__call__).parameters
-        options = {"batches": batches} if asks else {}
+        takes_batches = "batches" in inspect.signature(self.network.__call__).parameters
+        options = {"batches": batches} if takes_batches else {}
         logits, stats = modules.apply_training(
             self.network, critic.variables, key, *rows, **options
         )

@@ -1,4 +1,4 @@
-"""The GAN task."""
+"""Training a GAN: its state, its critic schedule, its evaluation and its previews."""
 
 import dataclasses
 import functools
@@ -16,16 +16,7 @@ from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.tasks import modules, schedules
-from jaxgan.tasks.base import (
-    Evaluator,
-    Facts,
-    Metrics,
-    Rates,
-    Report,
-    State,
-    Update,
-    Weights,
-)
+from jaxgan.tasks.base import Evaluator, Facts, Metrics, Rates, Report, State, Update, Weights
 from jaxgan.tasks.gan import grids, health, losses, warm_start
 from jaxgan.tasks.gan.ema import with_standing_statistics
 from jaxgan.tasks.gan.history import initial_history
@@ -34,7 +25,6 @@ from jaxgan.tasks.gan.networks import build_networks, build_optimizer
 from jaxgan.tasks.gan.objective import Objective
 from jaxgan.tasks.gan.updates import GanUpdates
 from jaxgan.tasks.image_task import ImageTask, RealImages
-from jaxgan.tasks.images import describe_scored_images, preprocess_for
 from jaxgan.tasks.player import Player
 
 _PREVIEW_COLUMNS = 10
@@ -47,13 +37,11 @@ class GanTask(ImageTask):
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
-        self.generator, self.critic = build_networks(
-            config, self.classes, facts["channels"], devices
-        )
+        spec = modules.Spec(self.image_shape, self.classes, self.dtype, config, devices.kind)
+        self.generator, self.critic = build_networks(config.model.blocks, spec)
         self.batch_parts = config.accumulate
         self.max_rollbacks = config.health.rollbacks
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
-        self.preprocess = preprocess_for(config, facts)
         self.generate = jax.jit(self.apply_generator, out_shardings=devices.batch_sharding)
         rows_per_device = np.clip(_SAMPLING_PIXELS // config.data.image_size**2, 4, 32)
         self.sampling_rows = int(rows_per_device) * devices.count
@@ -123,11 +111,11 @@ class GanTask(ImageTask):
     def schedule(self) -> list[Update]:
         """The critic schedule: `critic_steps` updates of the critic, then one of the generator."""
         config = self.config
-        critic_update = self._update("critic", "critic_update")
-        generator_update = self._update("generator", "generator_update", reads_batch=False)
+        critic_update = self._update("critic", GanUpdates.critic_update)
+        generator_update = self._update("generator", GanUpdates.generator_update, reads_batch=False)
         schedule = [critic_update] * config.critic_steps + [generator_update]
         if config.reuse_fakes:
-            schedule[-2:] = [self._update("critic and generator", "joint_update")]
+            schedule[-2:] = [self._update("critic and generator", GanUpdates.joint_update)]
         if config.penalty.r1 or config.penalty.r2:
             first = schedule[0]
             apply = functools.partial(first.apply, regularize=True)
@@ -136,12 +124,12 @@ class GanTask(ImageTask):
             schedule[0] = lazily if config.penalty.every > 1 else penalised
         return schedule
 
-    def _update(self, name: str, method: str, reads_batch: bool = True) -> Update:
+    def _update(self, name: str, method: Callable, reads_batch: bool = True) -> Update:
         def apply(
             *inputs: Any, rates: Rates | None = None, **options: Any
         ) -> tuple[State, Metrics]:
             updates = dataclasses.replace(self.updates, rates=rates or self.rates())
-            return getattr(updates, method)(*inputs, **options)
+            return method(updates, *inputs, **options)
 
         return Update(name, apply, reads_batch, takes_rates=True)
 
@@ -173,7 +161,7 @@ class GanTask(ImageTask):
             return None
         held_out = sources.open_evaluation_source(config.data)
         real = held_out or self.open_data(config).source
-        reference = describe_scored_images(real, config.eval.real_samples)
+        reference = real.describe(config.eval.real_samples)
         if not held_out:
             reference += (
                 ". These are training images, since config.data.eval_source names no others"
@@ -199,9 +187,8 @@ class GanTask(ImageTask):
         model = self.model(weights)
         labels = np.repeat(grids.default_rows(model), _PREVIEW_COLUMNS)
         labels = np.resize(labels, self.config.preview_size or len(labels))
-        return Report(
-            pictures={"samples": grids.ClassGrid(model, labels, _PREVIEW_COLUMNS).samples()}
-        )
+        grid = grids.ClassGrid(model, labels, _PREVIEW_COLUMNS)
+        return Report(pictures={"samples": grid.samples()})
 
     def diagnose(self, state: State, step: int) -> Report:
         return health.diagnose(self.model(state["average"].variables), state, step)

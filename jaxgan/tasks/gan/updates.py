@@ -43,24 +43,24 @@ class GanUpdates:
     def critic_update(
         self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
     ) -> tuple[State, Metrics]:
-        def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
+        def on_microbatch(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
             real, z, labels, key = self.sample_inputs(batch, key)
             images, stats = self._generate(state["generator"], z, labels, key)
             fake = Labelled(images, labels)
             return *self._critic_gradients(state["critic"], real, fake, key, regularize), stats
 
-        gradients, aux, generator_stats = self._mean_over_parts(on_part, batch, key)
+        gradients, aux, generator_stats = self._accumulate(on_microbatch, batch, key)
         critic, metrics = self._train_critic(state["critic"], gradients, aux)
         generator = _with_stats(state["generator"], generator_stats)
         return state | {"critic": critic, "generator": generator}, metrics
 
     def generator_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
-        def on_part(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
+        def on_microbatch(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
             real, z, labels, key = self.sample_inputs(batch, key)
             fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
             return *self._generator_gradients(state["critic"], real, fake, key, pull_back), stats
 
-        return self._train_generator(state, *self._mean_over_parts(on_part, batch, key))
+        return self._train_generator(state, *self._accumulate(on_microbatch, batch, key))
 
     def joint_update(
         self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
@@ -131,9 +131,8 @@ class GanUpdates:
         critic = _with_stats(critic, aux.critic_stats | {"history": past})
         critic, progress = self._optimize("critic", critic, gradients, self.critic_steps)
         if limit := self.objective.penalty.clip:
-            critic = critic.replace(
-                params=jax.tree.map(lambda p: p.clip(-limit, limit), critic.params)
-            )
+            clipped = jax.tree.map(lambda p: p.clip(-limit, limit), critic.params)
+            critic = critic.replace(params=clipped)
         metrics = aux.metrics | progress
         if self.augment.kinds:
             metrics["augment/strength"] = past["augment_strength"]
@@ -157,7 +156,7 @@ class GanUpdates:
         # The optimiser gets a plain number, so that its state is the same under any schedule.
         schedule = schedules.rate_schedule(self.optimizer, self.steps, self.rates[name])
         rate = jnp.asarray(schedule(player.update_count // updates_per_step))
-        gradients = jax.tree.map(_as_stored, self.devices.constrain_replicated(gradients))
+        gradients = jax.tree.map(_in_stored_layout, self.devices.constrain_replicated(gradients))
         player = player.apply_gradients(gradients, build_optimizer(self.optimizer, rate))
         return player, {
             f"updates/{name}": player.update_count,
@@ -165,7 +164,7 @@ class GanUpdates:
             f"learning_rate/{name}": rate,
         }
 
-    def _mean_over_parts(
+    def _accumulate(
         self, function: Callable[[Batch, jax.Array], Tree], batch: Batch, key: jax.Array
     ) -> Tree:
         """Gradient accumulation: the mean of `function` over equal parts of the batch."""
@@ -187,8 +186,8 @@ class GanUpdates:
         return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), (parts, keys))[0]
 
 
-def _as_stored(gradient: jax.Array) -> jax.Array:
-    """Otherwise the TPU compiler transposes the optimiser's state to suit a gradient, and back.
+def _in_stored_layout(gradient: jax.Array) -> jax.Array:
+    """Keeps the TPU compiler from transposing the optimiser's state to suit a gradient, and back.
 
     Thinner kernels are stored in another order, and are slow to compute in this one.
     """

@@ -17,7 +17,7 @@ def for_new_classes(
     new_names: Sequence[str],
     shapes_for: Callable[[int], dict[str, Weights]],
 ) -> dict[str, Weights]:
-    """Both generators start from the old average, and the critic, if there is one, from itself.
+    """Both generators start from the old EMA, and the critic, if there is one, from itself.
 
     `shapes_for` gives the shapes of each player's variables for a number of classes.
     """
@@ -43,10 +43,8 @@ def for_new_classes(
             adapted[path] = array
             continue
         axis, *others = np.flatnonzero(np.not_equal(now[path].shape, grown[path].shape))
-        if not others and (now[path].shape[axis], grown[path].shape[axis]) == (
-            classes,
-            classes + 1,
-        ):
+        sizes = now[path].shape[axis], grown[path].shape[axis]
+        if not others and sizes == (classes, classes + 1):
             adapted[path] = np.moveaxis(rows(np.moveaxis(array, axis, 0)), 0, axis)
         else:
             _log.info("%s starts afresh, since its shape depends on the classes.", ".".join(path))

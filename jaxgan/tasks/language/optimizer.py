@@ -1,31 +1,17 @@
-"""The optimiser and its rate schedule."""
+"""The character LSTM's optimiser: AdamW, or Muon for the hidden layers."""
 
 import jax
 import optax
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Tree
-from jaxgan.tasks import schedules
-from jaxgan.tasks.base import Rates
 
 # Sizes Muon's updates like Adam's, so that one learning rate serves both.
 _MUON_UPDATE_RMS = 0.2
 
 
-def rates(settings: ConfigDict) -> Rates:
-    # The rise is worked out here in double precision, so that stored runs keep their exact rates.
-    peak = settings.learning_rate
-    return {"peak": peak, "rise": schedules.warmup_rise(settings, peak)}
-
-
-def learning_rate(settings: ConfigDict, steps: int, given: Rates | None = None) -> optax.Schedule:
-    return schedules.rate_schedule(settings, steps, **(given or rates(settings)))
-
-
-def build_optimizer(
-    settings: ConfigDict, steps: int, given: Rates | None = None
-) -> optax.GradientTransformation:
-    rate, decay = learning_rate(settings, steps, given), settings.weight_decay
+def build_optimizer(settings: ConfigDict, rate: optax.Schedule) -> optax.GradientTransformation:
+    decay = settings.weight_decay
     optimizer = optax.adamw(
         rate, settings.beta1, settings.beta2, settings.epsilon, weight_decay=decay, mask=_matrices
     )

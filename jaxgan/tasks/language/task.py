@@ -12,33 +12,22 @@ from ml_collections import ConfigDict
 from jaxgan.data.text.tokens import OPENING
 from jaxgan.devices import Devices, Tree
 from jaxgan.models.lstm import CharLSTM
-from jaxgan.tasks import schedules
-from jaxgan.tasks.base import (
-    Batch,
-    Evaluator,
-    Facts,
-    Metrics,
-    Rates,
-    Report,
-    State,
-    Task,
-    Update,
-    Weights,
-)
+from jaxgan.tasks import base, schedules
+from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
 from jaxgan.tasks.language import corpus, evaluation
 from jaxgan.tasks.language.model import LanguageModel, encode_prompt
-from jaxgan.tasks.language.optimizer import build_optimizer, learning_rate, rates
+from jaxgan.tasks.language.optimizer import build_optimizer
 from jaxgan.tasks.player import Player
 
 
-class LanguageTask(Task):
+class LanguageTask(base.Task):
     inference_player = "model"
     example_unit = "windows"
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
         self.network = CharLSTM(len(facts["vocabulary"]), dtype=self.dtype, **config.model)
-        self.optimizer = build_optimizer(config.optimizer, config.steps)
+        self.optimizer = build_optimizer(config.optimizer, self._rate(self.rates()))
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
 
     @staticmethod
@@ -83,11 +72,16 @@ class LanguageTask(Task):
         changed = {"embedding": renumber(table, table.mean(axis=0)), "logits": logits}
         return {self.inference_player: {"params": params | changed}}
 
-    def schedule(self) -> list[Update]:
-        return [Update(self.inference_player, self._update, takes_rates=True)]
+    def schedule(self) -> list[base.Update]:
+        return [base.Update(self.inference_player, self._update, takes_rates=True)]
 
     def rates(self) -> Rates:
-        return rates(self.config.optimizer)
+        # The rise is worked out in double precision, so that stored runs keep their exact rates.
+        peak = self.config.optimizer.learning_rate
+        return {"peak": peak, "rise": schedules.warmup_rise(self.config.optimizer, peak)}
+
+    def _rate(self, rates: Rates) -> optax.Schedule:
+        return schedules.rate_schedule(self.config.optimizer, self.config.steps, **rates)
 
     def loss(self, params: Tree, batch: Batch, key: jax.Array) -> jax.Array:
         """Mean cross-entropy in nats."""
@@ -99,17 +93,14 @@ class LanguageTask(Task):
     def _update(
         self, state: State, batch: Batch, key: jax.Array, rates: Rates | None = None
     ) -> tuple[State, Metrics]:
-        settings = self.config.optimizer, self.config.steps, rates
-        player = state[self.inference_player]
+        player, rate = state[self.inference_player], self._rate(rates or self.rates())
         loss, gradients = jax.value_and_grad(self.loss)(player.params, batch, key)
-        rate = learning_rate(*settings)(player.update_count)
-        metrics = {"loss": loss, "learning_rate": jnp.asarray(rate)}
-        player = player.apply_gradients(
-            self.devices.constrain_replicated(gradients), build_optimizer(*settings)
-        )
+        metrics = {"loss": loss, "learning_rate": jnp.asarray(rate(player.update_count))}
+        gradients = self.devices.constrain_replicated(gradients)
+        player = player.apply_gradients(gradients, build_optimizer(self.config.optimizer, rate))
         return {self.inference_player: player}, metrics
 
-    def evaluator(self) -> Evaluator | None:
+    def evaluator(self) -> base.Evaluator | None:
         ids = corpus.evaluation_ids(self.config, self.facts)
         if ids is None:
             return None
@@ -122,9 +113,9 @@ class LanguageTask(Task):
             devices=self.devices,
         )
         text = self.config.data.eval_source or "the held-out end of the text"
-        return Evaluator(evaluate, "eval/loss", reference=f"{len(ids):,} characters of {text}")
+        return base.Evaluator(evaluate, "eval/loss", reference=f"{len(ids):,} characters of {text}")
 
-    def preview(self, weights: Weights) -> Report:
+    def preview(self, weights: Weights) -> base.Report:
         settings = self.config.eval
         sample = self.model(weights).sample(
             settings.prompt,
@@ -132,7 +123,7 @@ class LanguageTask(Task):
             temperature=settings.temperature,
             seed=self.config.seed,
         )
-        return Report(texts={"sample": sample})
+        return base.Report(texts={"sample": sample})
 
     def model(self, weights: Weights) -> LanguageModel:
         return LanguageModel(self, weights, self.network)

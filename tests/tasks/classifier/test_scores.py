@@ -6,8 +6,7 @@ import pytest
 from hypothesis import strategies
 from sklearn import metrics
 
-from jaxgan.metrics.classification import confusion_matrix
-from jaxgan.metrics.confusion_picture import confusion_picture
+from jaxgan.metrics.classification import confusion_matrix, confusion_picture
 from jaxgan.tasks.classifier import scores
 
 cases = hypothesis.given(

@@ -7,7 +7,8 @@ import optax
 import pytest
 
 from jaxgan.settings import language
-from jaxgan.tasks.language.optimizer import build_optimizer, learning_rate
+from jaxgan.tasks.language.optimizer import build_optimizer
+from jaxgan.tasks.schedules import rate_schedule
 from tests.tasks.language.tiny import (
     assert_trees_close,
     seeded_batch,
@@ -101,15 +102,15 @@ def test_devices_share_the_work_and_never_talk_inside_the_time_loop():
 )
 def test_rate_schedules(schedule, rates):
     settings = tiny_config().optimizer
-    settings.update(schedule=schedule, warmup_steps=2, learning_rate=3.0)
-    found = jax.jit(learning_rate(settings, steps=5))(np.arange(5))
+    settings.update(schedule=schedule, warmup_steps=2)
+    found = jax.jit(rate_schedule(settings, steps=5, peak=3.0))(np.arange(5))
     np.testing.assert_allclose(found, rates, rtol=1e-6)
 
 
 def first_change(gradients, **changes):
     settings = language.defaults().optimizer
-    settings.update(changes, learning_rate=1.0)
-    optimizer = build_optimizer(settings, steps=10)
+    settings.update(changes)
+    optimizer = build_optimizer(settings, rate_schedule(settings, steps=10, peak=1.0))
     params = jax.tree.map(np.ones_like, gradients)
     return jax.jit(lambda: optimizer.update(gradients, optimizer.init(params), params)[0])()
 

@@ -9,7 +9,6 @@ import pytest
 from jaxgan.models.lstm import CharLSTM
 from jaxgan.settings.loading import load_config
 from jaxgan.tasks.language.evaluation import totals
-from jaxgan.tasks.language.optimizer import build_optimizer
 from jaxgan.tasks.player import Player
 from tests.tasks.language.tiny import assert_trees_close, tiny_task
 
@@ -74,7 +73,6 @@ def test_three_adam_updates():
         settings = task.config.optimizer
         with settings.ignore_type():
             settings.epsilon = epsilon
-        task.optimizer = build_optimizer(settings, task.config.steps)
         return task.schedule()[0].apply(state, BATCH, KEY)
 
     state = {"model": Player.create(WEIGHTS, tiny_task().optimizer)}
