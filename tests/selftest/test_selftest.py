@@ -62,7 +62,7 @@ def test_gradients_that_are_summed_over_devices_fail(monkeypatch):
     def summed(devices, gradients):
         return jax.tree.map(lambda x: x * devices.count, gradients)
 
-    monkeypatch.setattr(Devices, "whole", summed)
+    monkeypatch.setattr(Devices, "constrain_replicated", summed)
     pair = small_trial(2), small_trial(1)
     trials.start_compiling(pair)
     check = run._compare("sharding", *pair)

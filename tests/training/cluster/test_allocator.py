@@ -11,7 +11,7 @@ from tests.runs import ROOT
 LATER_USE = """
 import resource, sys
 import jax, numpy as np
-from jaxgan.training import allocator
+from jaxgan.training.cluster import allocator
 allocator._has_accelerator = lambda: sys.argv[1] == "accelerator"
 allocator.dispatch_on_main_thread()
 update = jax.jit(lambda x: (jax.lax.optimization_barrier(x @ x.T) @ x).sum())
