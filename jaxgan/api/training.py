@@ -63,17 +63,10 @@ def train(
         if eval_data is not None:
             source = stack.enter_context(arrays.as_source("eval_data", eval_data))
             _use_arrays(config, "eval_", source)
-        run.train(
-            config,
-            workdir,
-            mode,
-            allow_changes=allow_changes,
-            eval_timeout=eval_timeout,
-            devices=devices,
-            price_per_hour=price_per_hour,
-            data=batches,
-            wants_stop=callback and wants_stop,
+        options = run.Options(
+            mode, allow_changes, eval_timeout, price_per_hour, callback and wants_stop
         )
+        run.train(config, workdir, options, devices, batches)
         if failures:
             raise failures[0]
         return Result(workdir, devices, config=config)

@@ -17,7 +17,7 @@ from jaxgan.errors import Diverged, UserError
 from jaxgan.io import files, storage_errors
 from jaxgan.registry import TASKS
 from jaxgan.settings import loading
-from jaxgan.tasks.base import Evaluator, Task, TrainingData
+from jaxgan.tasks.base import Task, TrainingData
 from jaxgan.training import announcements, sizes
 from jaxgan.training.cluster import allocator, hosts
 from jaxgan.training.cluster.stopping import stop_requests
@@ -37,53 +37,52 @@ from jaxgan.training.workdir.stored import saved_steps, starting_weights
 _log = logging.getLogger(__name__)
 
 
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What a job takes beside its config. None of it is stored with the run."""
+
+    mode: str
+    allow_changes: bool
+    eval_timeout: float
+    price_per_hour: float
+    wants_stop: Callable[[Row], bool] | None = None  # It gets each new row of metrics.
+
+
 def train(
     config: ConfigDict,
     workdir: epath.PathLike,
-    mode: str = "train_and_eval",
-    *,
-    allow_changes: bool = False,
-    eval_timeout: float = 3600,
+    options: Options,
     devices: Devices | None = None,
-    price_per_hour: float = 0,
     data: TrainingData | None = None,
-    wants_stop: Callable[[Row], bool] | None = None,
 ) -> None:
-    """The work of `jaxgan.train` and of the command.
-
-    `data` takes the place of the task's own. `wants_stop` gets each new row of metrics.
-    """
-    if mode not in loading.MODES:
+    """The work of `jaxgan.train` and of the command. `data` takes the place of the task's own."""
+    if (mode := options.mode) not in loading.MODES:
         raise UserError(f"The mode is {mode!r}, but must be one of {', '.join(loading.MODES)}.")
     environment.initialize()
     hosts.join()
     workdir = files.absolute(workdir)
     with storage_errors.explained():
-        with compilation_cache():  # Which may not yet be kept in the workdir.
+        with compilation_cache():  # The cache stays out of a workdir until that is accepted.
             _accept(workdir, config)
         with compilation_cache(workdir):
             task, data = _open(config, workdir, devices or Devices.of(), mode, data)
             if mode.startswith("train"):
-                evaluator = storage_errors.retried(task.evaluator) if mode != "train" else None
-                _train(task, data, workdir, evaluator, allow_changes, price_per_hour, wants_stop)
+                _train(task, data, workdir, options)
             else:
-                timeout = eval_timeout if mode == "continuous_eval" else None
-                _evaluate(task, workdir, timeout, allow_changes, wants_stop)
+                _evaluate(task, workdir, options)
 
 
-def check(
-    config: ConfigDict, workdir: epath.PathLike, mode: str, *, allow_changes: bool = False
-) -> None:
+def check(config: ConfigDict, workdir: epath.PathLike, options: Options) -> None:
     """Finds the mistakes that `train` would, on any machine, and leaves the workdir as it is."""
     environment.initialize()
     workdir = files.absolute(workdir)
     with storage_errors.explained():
         _accept(workdir, config)
-        task, data = _open(config, workdir, Devices.of(jax.local_devices()[:1]), mode)
-        if mode != "train":
+        task, data = _open(config, workdir, Devices.of(jax.local_devices()[:1]), options.mode, None)
+        if options.mode != "train":
             task.evaluator()
         if (before := resuming.read_workdir(workdir)) and saved_steps(workdir):
-            resuming.check_changes(workdir, before, task, allow_changes)
+            resuming.check_changes(workdir, before, task, options.allow_changes)
         else:
             starting_weights(task)
         task.check_data(data)
@@ -96,11 +95,7 @@ def _accept(workdir: epath.Path, config: ConfigDict) -> None:
 
 
 def _open(
-    config: ConfigDict,
-    workdir: epath.Path,
-    devices: Devices,
-    mode: str,
-    data: TrainingData | None = None,
+    config: ConfigDict, workdir: epath.Path, devices: Devices, mode: str, data: TrainingData | None
 ) -> tuple[Task, TrainingData]:
     config = with_input_version(config, workdir)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
@@ -115,15 +110,8 @@ def _open(
     return task, data
 
 
-def _train(
-    task: Task,
-    data: TrainingData,
-    workdir: epath.Path,
-    evaluator: Evaluator | None,
-    allow_changes: bool,
-    price_per_hour: float,
-    wants_stop: Callable[[Row], bool] | None,
-) -> None:
+def _train(task: Task, data: TrainingData, workdir: epath.Path, options: Options) -> None:
+    evaluator = storage_errors.retried(task.evaluator) if options.mode != "train" else None
     program, config = Program(task), task.config
     with contextlib.ExitStack() as stack:
         before = resuming.read_workdir(workdir)
@@ -133,9 +121,9 @@ def _train(
         checkpoints = stack.enter_context(Checkpoints(workdir, config.keep_checkpoints, check_lock))
         manifest = Manifest(task.config, task.facts)
         if before and checkpoints.steps():
-            resuming.check_changes(workdir, before, task, allow_changes)
+            resuming.check_changes(workdir, before, task, options.allow_changes)
             manifest = dataclasses.replace(manifest, rollbacks=before.rollbacks)
-        reporter = stack.enter_context(Reporter(workdir, wants_stop=wants_stop))
+        reporter = stack.enter_context(Reporter(workdir, wants_stop=options.wants_stop))
         evaluation = None
         if evaluator:
             evaluation = stack.enter_context(Evaluation(task, evaluator, workdir, reporter))
@@ -143,7 +131,7 @@ def _train(
                 evaluation.best.forget()
         steps = checkpoints.steps()
         spent = checkpoints.notes(steps[-1]).get("seconds", 0) if steps else 0
-        budget = Budget(config.max_hours, price_per_hour, spent)
+        budget = Budget(config.max_hours, options.price_per_hour, spent)
         periods = Periods(
             config.log_every, config.checkpoint_every, config.sample_every, config.eval_every
         )
@@ -156,14 +144,12 @@ def _train(
                 manifest = _roll_back(loop, manifest)
         except Diverged as error:
             checkpoints.wait()
-            steps = checkpoints.steps()
-            kept = (
-                f"Step {steps[-1]} is the last good checkpoint." if steps else "Nothing was saved."
-            )
-            raise Diverged(
-                f"Training has failed: {error} {kept} Try lower learning rates"
-                + (", with --allow_changes to go on from there." if steps else ".")
-            ) from None
+            if steps := checkpoints.steps():
+                cure = f"Step {steps[-1]} is the last good checkpoint. Try lower learning rates, "
+                cure += "with --allow_changes to go on from there."
+            else:
+                cure = "Nothing was saved. Try lower learning rates."
+            raise Diverged(f"Training has failed: {error} {cure}") from None
         reached = max(checkpoints.steps(), default=0)
         if reached < config.steps and reporter.is_told_to_stop():
             _log.info("The callback has ended the run, which is saved at step %d.", reached)
@@ -243,31 +229,25 @@ def _roll_back(loop: Loop, manifest: Manifest) -> Manifest:
     return dataclasses.replace(manifest, rollbacks=count)
 
 
-def _evaluate(
-    task: Task,
-    workdir: epath.Path,
-    timeout: float | None,
-    allow_changes: bool,
-    wants_stop: Callable[[Row], bool] | None,
-) -> None:
+def _evaluate(task: Task, workdir: epath.Path, options: Options) -> None:
     evaluator = require_evaluator(task)
     if before := resuming.read_workdir(workdir):
-        resuming.check_changes(workdir, before, task, allow_changes)
+        resuming.check_changes(workdir, before, task, options.allow_changes)
     steps = saved_steps(workdir)
-    if timeout is None and not steps:
+    if options.mode != "continuous_eval" and not steps:
         raise UserError(
             f"{workdir} has no checkpoint to evaluate. Train first, or check --workdir."
         )
     announcements.announce_reference(evaluator)
     with (
-        Reporter(workdir, "eval", wants_stop) as reporter,
+        Reporter(workdir, "eval", options.wants_stop) as reporter,
         Evaluation(task, evaluator, workdir, reporter) as evaluation,
     ):
-        if timeout is None:
+        if options.mode == "continuous_eval":
+            evaluation.follow(options.eval_timeout)
+        else:
             with stop_requests():
                 evaluation.of_checkpoint(steps[-1])
-        else:
-            evaluation.follow(timeout)
 
 
 def _code_digest() -> str:

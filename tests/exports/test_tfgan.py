@@ -51,7 +51,7 @@ def test_other_checkpoints_are_refused_by_name(tmp_path, capsys):
 
 def test_the_examples_command_line_is_understood(monkeypatch, capsys):
     calls = []
-    monkeypatch.setattr(run, "train", lambda *args, **options: calls.append((*args, options)))
+    monkeypatch.setattr(run, "train", lambda *args: calls.append(args))
     line = """--model_dir=gs://bucket/run --imagenet_data_dir=gs://bucket/tfds
         --mode=continuous_eval
         --train_batch_size=256 --eval_batch_size=1024 --predict_batch_size=128 --num_eval_steps=49
@@ -60,8 +60,9 @@ def test_the_examples_command_line_is_understood(monkeypatch, capsys):
         --use_tpu=false --eval_on_tpu --nouse_tpu_estimator --tpu=name --gcp_project=p
         --tpu_zone=z --tpu_iterations_per_loop=500"""
     assert runs.run_command("train", *line.split()) == 0
-    ((config, workdir, mode, options),) = calls
-    assert (workdir, mode, options["eval_timeout"]) == ("gs://bucket/run", "continuous_eval", 7)
+    ((config, workdir, options),) = calls
+    assert workdir == "gs://bucket/run"
+    assert (options.mode, options.eval_timeout) == ("continuous_eval", 7)
     assert (config.data.data_dir, config.batch_size, config.steps) == (
         "gs://bucket/tfds",
         256,

@@ -7,8 +7,6 @@ import math
 import pathlib
 import shlex
 
-from ml_collections import ConfigDict
-
 from jaxgan.cli.flags import config_flags, host_flags, tfgan_flags
 from jaxgan.errors import UserError
 from jaxgan.settings import loading
@@ -68,35 +66,25 @@ def run(args: argparse.Namespace) -> None:
     config = loading.load_config(name, tfgan_flags.as_overrides(args) | args.overrides)
     workdir = args.workdir or _default_workdir(name)
     if args.check:
-        _check(config, workdir, args)
+        host_flags.stay_on_cpu()
+    else:
+        from jaxgan.training.cluster import allocator
+
+        allocator.dispatch_on_main_thread()
+        host_flags.join_hosts(args)
+    from jaxgan.training.run import Options, check, train
+
+    options = Options(args.mode, args.allow_changes, args.eval_timeout, args.price_per_hour)
+    if args.check:
+        check(config, workdir, options)
+        _log.info("Found no mistake in the config, the data or %s.", workdir)
         return
-    from jaxgan.training.cluster import allocator
-
-    allocator.dispatch_on_main_thread()
-    host_flags.join_hosts(args)
-    from jaxgan.training.run import train
-
-    train(
-        config,
-        workdir,
-        args.mode,
-        allow_changes=args.allow_changes,
-        eval_timeout=args.eval_timeout,
-        price_per_hour=args.price_per_hour,
-    )
+    train(config, workdir, options)
     if args.mode.startswith("train"):
         advice = _NEXT.get(config.task, "Done.")
         _log.info(advice.format(folder=workdir, quoted=shlex.quote(workdir)))
         if config.task == "gan" and config.data.source.startswith("builtin:"):
             _log.info(_OWN_PHOTOS)
-
-
-def _check(config: ConfigDict, workdir: str, args: argparse.Namespace) -> None:
-    host_flags.stay_on_cpu()
-    from jaxgan.training.run import check
-
-    check(config, workdir, args.mode, allow_changes=args.allow_changes)
-    _log.info("Found no mistake in the config, the data or %s.", workdir)
 
 
 def _default_workdir(name: str) -> str:
