@@ -16,8 +16,7 @@ from jaxgan.planning import hlo
 from jaxgan.registry import TASKS
 from jaxgan.tasks.base import Update
 from jaxgan.training.cluster.chips import Slice
-from jaxgan.training.program import Program
-from jaxgan.training.sizes import batch_bytes, check_sizes
+from jaxgan.training.program import Program, batch_bytes, check_sizes
 
 _log = logging.getLogger(__name__)
 

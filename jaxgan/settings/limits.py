@@ -36,7 +36,7 @@ MAXIMA = {
 
 
 def check(config: ConfigDict) -> None:
-    """Checks the keys that `config` has. `training/sizes.py` checks what takes a task to know."""
+    """Checks the keys that `config` has. `program.check_sizes` checks what needs a task."""
     for key, most in MAXIMA.items():
         if _number(config, key) > most:
             raise UserError(f"config.{key} is {config[key]:,}, but the limit is {most:,}.")

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,13 +16,14 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxgan.display.progress import wait_with_bar
 from jaxgan.errors import UserError
 from jaxgan.io import files
+from jaxgan.settings import limits, loading
 from jaxgan.tasks.base import Batch, Metrics, Rates, State, Task, Update
-from jaxgan.tasks.player import Player
 from jaxgan.training.flops import count_flops
 from jaxgan.training.workdir import arrays
 
 # Smaller arrays are not worth a collective of their own.
 _LEAST_SHARDED_SIZE = 2**20
+_INPUT_KEYS = ("batch_size", "critic_steps", "data.image_size", "data.window")
 _CACHE_OPTIONS = (
     "jax_enable_compilation_cache",
     "jax_compilation_cache_dir",
@@ -30,22 +32,19 @@ _CACHE_OPTIONS = (
 
 
 class Program:
-    """Building one needs only shapes, so it works for devices that are not there."""
+    """A task's compiled updates. It needs only shapes, so its devices need not be there."""
 
     def __init__(self, task: Task) -> None:
         _check_batch_size(task)
         self.task = task
         self.schedule = task.schedule()
         self.shardings = _state_shardings(task)
-        variants = [each for update in self.schedule for each in (update, update.lazy) if each]
-        self._updates = list(dict.fromkeys(variants))
         self.rates = {name: np.float32(rate) for name, rate in task.rates().items()}
         self._compiled: dict[Update, jax.stages.Compiled] = {}
-        finalize, served = task.finalizer(), self.shardings[task.inference_player]
-        self._jitted_finalize = finalize and jax.jit(
-            finalize, in_shardings=(served,), out_shardings=served
-        )
-        self._finalize: Callable[[Player], Player] | None = self._jitted_finalize
+        self._finalize: Any = None  # Jitted here, and replaced by `compile` with its compiled form.
+        if finalize := task.finalizer():
+            sharding = self.shardings[task.inference_player]
+            self._finalize = jax.jit(finalize, in_shardings=(sharding,), out_shardings=sharding)
 
     @property
     def batches_per_step(self) -> int:
@@ -66,24 +65,24 @@ class Program:
 
     @functools.cached_property
     def traced(self) -> dict[Update, jax.stages.Traced]:
-        return {update: self._trace(update) for update in self._updates}
+        variants = [each for update in self.schedule for each in (update, update.lazy) if each]
+        return {update: self._trace(update) for update in dict.fromkeys(variants)}
 
     def compile(self, *, finalizer: bool = False) -> dict[Update, jax.stages.Compiled]:
         """Only the first call does the work. With `finalizer`, no save will wait for a compiler."""
         if self._compiled:
             return self._compiled
         traced = list(self.traced.values())
-        if finalizer and self._jitted_finalize:
-            traced.append(
-                self._jitted_finalize.trace(self.task.state_shapes[self.task.inference_player])
-            )
+        if finalizer and self._finalize:
+            traced.append(self._finalize.trace(self.task.state_shapes[self.task.inference_player]))
         pool = concurrent.futures.ThreadPoolExecutor()
         jobs = [pool.submit(each.lower().compile) for each in traced]
         pool.shutdown(wait=False)  # A signal need not wait for the compiler.
         wait_with_bar("Compiling", jobs, "programs")
-        if finalizer and self._jitted_finalize:
-            self._finalize = jobs.pop().result()
-        self._compiled = dict(zip(self.traced, (job.result() for job in jobs), strict=True))
+        compiled = [job.result() for job in jobs]
+        if finalizer and self._finalize:
+            self._finalize = compiled.pop()
+        self._compiled = dict(zip(self.traced, compiled, strict=True))
         return self._compiled
 
     @property
@@ -115,11 +114,8 @@ class Program:
 
     def finalize(self, state: State) -> State:
         """The state as it is saved and shown."""
-        if not self._finalize:
-            return state
-        return state | {
-            self.task.inference_player: self._finalize(state[self.task.inference_player])
-        }
+        name = self.task.inference_player
+        return state | {name: self._finalize(state[name])} if self._finalize else state
 
     def _trace(self, update: Update) -> jax.stages.Traced:
         def apply(
@@ -129,16 +125,11 @@ class Program:
             return update.apply(state, batch, key, **{"rates": rates} if update.takes_rates else {})
 
         apply.__name__ = update.name.replace(" ", "_")  # As profiles show it.
-        task, devices = self.task, self.task.devices
+        task, replicated = self.task, self.task.devices.replicated
         jitted = jax.jit(
             apply,
-            in_shardings=(
-                self.shardings,
-                devices.batch_sharding,
-                devices.replicated,
-                devices.replicated,
-            ),
-            out_shardings=(self.shardings, devices.replicated),
+            in_shardings=(self.shardings, task.devices.batch_sharding, replicated, replicated),
+            out_shardings=(self.shardings, replicated),
             donate_argnums=0,
         )
         seeds = jax.ShapeDtypeStruct((4,), np.uint32)
@@ -201,3 +192,28 @@ def _check_batch_size(task: Task) -> None:
             f"config.batch_size is {size}, which does not divide by {task.devices.count} devices"
             f"{accumulating}. Use {' or '.join(map(str, nearest))}."
         )
+
+
+def batch_bytes(task: Task) -> int:
+    batch = jax.tree.leaves(task.batch_shapes())
+    return sum(math.prod(array.shape) * array.dtype.itemsize for array in batch)
+
+
+def check_sizes(task: Task) -> None:
+    """Checks the limits on a task's input and model from shapes alone, with nothing allocated."""
+    settings = loading.flatten(task.config)
+    reads = sum(update.reads_batch for update in task.schedule())
+    keys = [key for key in _INPUT_KEYS if key in settings]
+    limits.check_bytes(reads * batch_bytes(task), "The input of one step", keys)
+    for name, player in task.state_shapes.items():
+        count = sum(math.prod(array.shape) for array in jax.tree.leaves(player.params))
+        if count > limits.MAX_PARAMETERS:
+            sizes = [
+                f"config.{key} ({settings[key]})"
+                for key in limits.MAXIMA
+                if key.startswith("model.") and settings.get(key)
+            ]
+            raise UserError(
+                f"The {name} would have {count:,} parameters, but the limit is "
+                f"{limits.MAX_PARAMETERS:,}. Lower {' or '.join(sizes) or 'its sizes'}."
+            )

@@ -18,13 +18,13 @@ from jaxgan.io import files, storage_errors
 from jaxgan.registry import TASKS
 from jaxgan.settings import loading
 from jaxgan.tasks.base import Task, TrainingData
-from jaxgan.training import announcements, sizes
+from jaxgan.training import announcements
 from jaxgan.training.cluster import allocator, hosts
 from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation, require_evaluator
 from jaxgan.training.loop import Loop, Periods, Rollback
 from jaxgan.training.prefetch import Prefetcher
-from jaxgan.training.program import Program, compilation_cache
+from jaxgan.training.program import Program, check_sizes, compilation_cache
 from jaxgan.training.throughput import Budget
 from jaxgan.training.workdir import arrays, downloads, guard, resuming
 from jaxgan.training.workdir.checkpoints import Checkpoints
@@ -106,7 +106,7 @@ def _open(
         data = storage_errors.retried(lambda: TASKS[config.task].open_data(config))
     hosts.require_agreement({f"the data's {key}": value for key, value in data.facts.items()})
     task = TASKS[config.task](config, data.facts, devices)
-    sizes.check_sizes(task)
+    check_sizes(task)
     return task, data
 
 
