@@ -7,12 +7,20 @@ from typing import Any
 from etils import epath
 
 from jaxgan.api.call import call_on_all_hosts, public_call
+from jaxgan.data import sources
 from jaxgan.data.images import arrays
+from jaxgan.data.images.decoding import Preprocess
+from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.exports import exporting, scores
+from jaxgan.exports import exporting
 from jaxgan.io import files
-from jaxgan.settings import loading
+from jaxgan.metrics.generative.scorer import Scorer
+from jaxgan.settings import gan, images, loading, scoring
+from jaxgan.tasks.base import Report
+from jaxgan.training.evaluation import require_evaluator
 from jaxgan.training.program import compilation_cache
+from jaxgan.training.workdir import downloads
+from jaxgan.training.workdir.stored import read_stored
 
 _log = logging.getLogger(__name__)
 
@@ -47,9 +55,9 @@ def evaluate(
         if (files.absolute(name) / "config.json").exists():
             if image_size is not None:
                 raise UserError("A model is scored at its own size. Drop --image_size.")
-            found["step"], report = scores.score_model(files.absolute(name), step, settings)
+            found["step"], report = _score_model(files.absolute(name), step, settings)
         elif real:
-            report = scores.compare_sources(name, settings)
+            report = _compare_sources(name, settings)
         else:
             raise UserError(
                 f"{name} is not a workdir or an export. If it holds images, name the real ones to "
@@ -73,3 +81,30 @@ def export(
     with public_call(quiet):
         _log.info("Exported step %d to %s.", exporting.export(model, out, format, step), out)
         return files.absolute(out)
+
+
+def _score_model(
+    path: epath.Path, step: int | None, overrides: Mapping[str, Any]
+) -> tuple[int, Report]:
+    devices = Devices.of()
+    stored = read_stored(path, devices, step, overrides=overrides)
+    workdir = path.parent if path.name == "best" else path
+    downloads.restore(workdir, downloads.urls(stored.task.config))
+    return stored.step, require_evaluator(stored.task).evaluate(devices.replicate(stored.weights))
+
+
+def _compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:
+    """Scores `source` against the images of the override `data.eval_source`."""
+    config = gan.defaults()
+    config.data.resize = "antialias"
+    config.data.use_labels = False
+    for key, value in overrides.items():
+        loading.override(config, key, value)
+    scoring.check(config)
+    images.check(config)
+    data = config.data
+    scored, real = (sources.open_source(each, data) for each in (source, data.eval_source))
+    channels = data.channels or max(scored.channels, real.channels)
+    preprocess = Preprocess(data.image_size, channels, data.resize)
+    scores = Scorer(config.eval, real, preprocess, Devices.of()).score_source(scored)
+    return Report(scores.scalars, method=scores.details)

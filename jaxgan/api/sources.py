@@ -39,7 +39,7 @@ def inspect(
         raise UserError(f"--limit is {limit}, but must be at least 0.")
     usual_size = inspection.SPEED_IMAGE_SIZE if speed else _PREVIEW_SIZE
     with public_call(quiet), arrays.as_source("source", source) as name:
-        data = _data_config(name, usual_size if image_size is None else image_size, keys)
+        data = data_config(name, usual_size if image_size is None else image_size, keys)
         if out:
             outputs.check_file(out, inputs.of_data(data))
         request = splits.Request(data.split, most_bytes=inspection.SPEED_SAMPLE_BYTES * speed)
@@ -69,7 +69,7 @@ def pack(
     if encoding not in ("png", "jpeg"):
         raise UserError(f"The encoding is {encoding!r}, but must be png or jpeg.")
     with public_call(quiet), arrays.as_source("source", source) as name:
-        data, folder = _data_config(name, image_size, keys), storage.absolute(os.fspath(out))
+        data, folder = data_config(name, image_size, keys), storage.absolute(os.fspath(out))
         if inputs.covers(name, f"{folder}/packed"):
             raise UserError(f"{out} is inside the source. Give --out a folder outside it.")
         outputs.check_not_in_run(out)
@@ -85,7 +85,8 @@ def pack(
         return {"path": folder, "bytes": size, "splits": counts}
 
 
-def _data_config(source: str, image_size: int, keys: Mapping[str, Any]) -> ConfigDict:
+def data_config(source: str, image_size: int, keys: Mapping[str, Any]) -> ConfigDict:
+    """A checked `config.data`, for reading a source without a config."""
     config = ConfigDict({"data": images.defaults(source=source, image_size=1)})
     for key, value in {**keys, "image_size": image_size}.items():
         loading.override(config, f"data.{key}", value)

@@ -1,21 +1,27 @@
-"""`jaxgan.train`."""
+"""`jaxgan.train` and `jaxgan.plan`."""
 
 import contextlib
 import copy
+import dataclasses
+import os
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan.api.call import call_on_all_hosts
+from jaxgan.api.call import call_on_all_hosts, public_call
 from jaxgan.api.result import Result
 from jaxgan.data.images import arrays
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
+from jaxgan.planning.planner import make_plan
+from jaxgan.settings import loading
 from jaxgan.tasks.base import TrainingData
 from jaxgan.training import run
+from jaxgan.training.cluster.chips import Slice
 
 
 def train(
@@ -70,6 +76,17 @@ def train(
         if failures:
             raise failures[0]
         return Result(workdir, devices, config=config)
+
+
+def plan(
+    config: ConfigDict, tpu: str, *, hlo: epath.PathLike | None = None, quiet: bool = False
+) -> dict[str, Any]:
+    """Compiles a job for a slice such as "v5e-32", without one. `hlo` is a folder for the text."""
+    # Planning tells libtpu that there is no slice, which a job started later must not inherit.
+    with public_call(quiet), mock.patch.dict(os.environ):
+        loading.check(config)
+        folder = None if hlo is None else os.fspath(hlo)
+        return dataclasses.asdict(make_plan(config, Slice.named(tpu), folder))
 
 
 def _use_arrays(config: ConfigDict, prefix: str, source: str) -> None:

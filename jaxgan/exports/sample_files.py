@@ -1,11 +1,14 @@
-"""A GAN's samples as files. Every host takes part, and the first writes."""
+"""A model's samples as files. Every host takes part, and the first writes."""
 
 import dataclasses
+import inspect
 import io
 import math
 import re
+import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -16,13 +19,13 @@ from jaxgan.display import pictures
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
 from jaxgan.io import files, inputs, outputs
-from jaxgan.tasks.base import Model
+from jaxgan.tasks.base import Model, Samples
 from jaxgan.tasks.gan import grids
-from jaxgan.tasks.gan.model import Classes, GanModel, Samples
+from jaxgan.tasks.gan.model import Classes, GanModel
 from jaxgan.training.cluster import hosts
 
 MAX_SAMPLES = 10_000_000
-MAX_SHEET_PIXELS = 2**26
+MAX_GRID_PIXELS = 2**26
 _ANIMATIONS = (".gif", ".webp")
 _MOST_FRAMES = 100
 _NEIGHBOURS = 5
@@ -47,22 +50,45 @@ class SampleOptions:
                 raise UserError(f"--{flag} is {value}, but must be from 1 to {MAX_SAMPLES:,}.")
 
 
-def write_samples(model: GanModel, out: epath.PathLike, request: SampleOptions) -> None:
+def write_samples(model: GanModel, out: epath.PathLike, options: SampleOptions) -> None:
     path = files.absolute(out)
     suffix = "" if path.is_dir() else path.suffix.lower()
     if suffix not in ("", ".png", ".npz", *_ANIMATIONS):
         raise UserError(f"Cannot write {out}. Name a .png, .gif, .webp or .npz file, or a folder.")
-    if request.view and suffix != ".png":
-        raise UserError(f"--view {request.view} makes one picture, so --out must end in .png.")
+    if options.view and suffix != ".png":
+        raise UserError(f"--view {options.view} makes one picture, so --out must end in .png.")
     if suffix:
-        check_destination(out, model, request.source)
+        check_destination(out, model, options.source)
     if suffix == ".png":
-        _write(path, pictures.encode_png(_picture(model, request)))
+        _write(path, pictures.encode_png(_picture(model, options)))
     elif suffix in _ANIMATIONS:
-        frames = _grid(model, request, columns=4, frames=grids.FRAMES).interpolation()
+        frames = _grid(model, options, columns=4, frames=grids.FRAMES).interpolation()
         _write(path, pictures.encode_animation(frames, suffix[1:], milliseconds=60))
     else:
-        _write_many(model, path, suffix, request)
+        _write_many(model, path, suffix, options)
+
+
+def write_own_samples(model: Model, out: str | None, flags: Mapping[str, Any]) -> None:
+    """For a character LSTM or a user's own task: calls `model.sample` with the given flags."""
+    task = f"The task {model.task.config.task!r}"
+    if not (sample := getattr(model, "sample", None)):
+        raise UserError(f"{task} draws nothing: its model has no `sample` method.")
+    signature = inspect.signature(sample)
+    for flag, value in flags.items():
+        try:
+            signature.bind_partial(**{flag: value})
+        except TypeError:
+            raise UserError(f"{task} has no use for --{flag}.") from None
+    if out:
+        check_destination(out, model)
+    drawn = sample(**flags)
+    if not isinstance(drawn, str | Samples):
+        raise UserError(f"{task} must sample jaxgan.Samples or text, not {type(drawn).__name__}.")
+    content = drawn.encode() if isinstance(drawn, str) else _encode_images(drawn, out or "")
+    if out:
+        _write(out, content)
+    elif hosts.is_first():
+        sys.stdout.buffer.write(content + b"\n")  # Whatever the locale.
 
 
 def check_destination(out: epath.PathLike, model: Model, *also_read: str) -> None:
@@ -85,53 +111,68 @@ def write_progress(workdir: epath.PathLike, out: epath.PathLike) -> None:
     _write(path, pictures.encode_animation(frames, path.suffix.lower()[1:], milliseconds=300))
 
 
-def _write(path: epath.Path, content: bytes) -> None:
+def _write(path: epath.PathLike, content: bytes) -> None:
     if hosts.is_first():
         outputs.write_file(path, content)
 
 
-def _picture(model: GanModel, request: SampleOptions) -> np.ndarray:
-    if not request.view:
-        return _grid(model, request, columns=10).samples()
-    if request.view == "attention":
-        return _grid(model, request, columns=1, frames=64).attention()
+def _encode_images(samples: Samples, out: str) -> bytes:
+    images = np.asarray(samples.images)
+    if images.dtype != np.uint8 or images.ndim != 4:
+        raise UserError(
+            f"The sampled images are {images.dtype} of shape {images.shape}, but must be uint8 "
+            "[count, height, width, channels]."
+        )
+    if out.lower().endswith(".png"):
+        return pictures.encode_png(pictures.grid(images))
+    if not out.lower().endswith(".npz"):
+        raise UserError("Say where the images go: --out must name a .png or an .npz file.")
+    np.savez(buffer := io.BytesIO(), images=images, labels=samples.labels)
+    return buffer.getvalue()
+
+
+def _picture(model: GanModel, options: SampleOptions) -> np.ndarray:
+    if not options.view:
+        return _grid(model, options, columns=10).samples()
+    if options.view == "attention":
+        return _grid(model, options, columns=1, frames=64).attention()
     data = model.task.config.data
-    source = open_source(request.source, data) if request.source else open_training_source(data)
-    if request.view == "real":
-        return _grid(model, request, columns=5, frames=2).beside_real(source)
-    sheet = _grid(model, request, columns=1, frames=1 + _NEIGHBOURS)
-    return sheet.neighbours(source, min(_NEIGHBOURS, len(source)))
+    source = open_source(options.source, data) if options.source else open_training_source(data)
+    if options.view == "real":
+        return _grid(model, options, columns=5, frames=2).beside_real(source)
+    grid = _grid(model, options, columns=1, frames=1 + _NEIGHBOURS)
+    return grid.neighbours(source, min(_NEIGHBOURS, len(source)))
 
 
 def _grid(
-    model: GanModel, request: SampleOptions, columns: int, frames: int = 1
+    model: GanModel, options: SampleOptions, columns: int, frames: int = 1
 ) -> grids.ClassGrid:
     """`frames` is how many images' worth of memory each cell takes."""
-    rows = model.class_numbers(request.classes) if request.classes else grids.default_rows(model)
-    count = request.count or (None if model.class_names else request.per_class)
-    columns = math.ceil(math.sqrt(count)) if count else request.per_class or columns
-    most = MAX_SHEET_PIXELS // (frames * model.task.config.data.image_size**2)
+    rows = model.class_numbers(options.classes) if options.classes else grids.default_rows(model)
+    count = options.count or (None if model.class_names else options.per_class)
+    columns = math.ceil(math.sqrt(count)) if count else options.per_class or columns
+    most = MAX_GRID_PIXELS // (frames * model.task.config.data.image_size**2)
     if (count or len(rows) * columns) > most:
         raise UserError(
             f"That picture can hold at most {most:,} samples. Ask for fewer with --count, or write "
             "an .npz or a folder."
         )
-    labels = model.cycle_labels(count, request.classes) if count else np.repeat(rows, columns)
-    return grids.ClassGrid(model, labels, columns, request.seed, request.truncation)
+    labels = model.cycle_labels(count, options.classes) if count else np.repeat(rows, columns)
+    return grids.ClassGrid(model, labels, columns, options.seed, options.truncation)
 
 
-def _write_many(model: GanModel, path: epath.Path, suffix: str, request: SampleOptions) -> None:
-    classes = model.class_numbers(request.classes)
-    count = request.count or (request.per_class or 0) * len(classes) or max(100, len(classes))
+def _write_many(model: GanModel, path: epath.Path, suffix: str, options: SampleOptions) -> None:
+    classes = model.class_numbers(options.classes)
+    count = options.count or (options.per_class or 0) * len(classes) or max(100, len(classes))
     if count > MAX_SAMPLES:
         raise UserError(f"That makes {count:,} samples, but the limit is {MAX_SAMPLES:,}.")
     if not suffix:
         hosts.run_on_first(lambda: outputs.check_folder(path, _FOLDER_FILES))
-    labels = model.cycle_labels(count, request.classes)
+    labels = model.cycle_labels(count, options.classes)
 
     def batches() -> Iterator[Samples]:
         with progress_bar("Sampling", count, "images") as bar:
-            for batch in model.stream(labels, seed=request.seed, truncation=request.truncation):
+            for batch in model.stream(labels, seed=options.seed, truncation=options.truncation):
                 yield batch
                 bar.update(len(batch.labels))
 

@@ -3,8 +3,6 @@
 import argparse
 from typing import Any
 
-from ml_collections import ConfigDict
-
 from jaxgan.cli.flags.config_flags import boolean
 from jaxgan.settings import images
 
@@ -46,10 +44,3 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def data_keys(args: argparse.Namespace) -> dict[str, Any]:
     return {key: getattr(args, key) for key in _HELP}
-
-
-def data_config(args: argparse.Namespace, image_size: int) -> ConfigDict:
-    data = images.defaults(source=args.source, image_size=image_size)
-    data.update(data_keys(args))
-    images.check(ConfigDict({"data": data}))
-    return data

@@ -5,12 +5,12 @@ import json
 import sys
 from typing import TYPE_CHECKING
 
+from ml_collections import ConfigDict
+
 from jaxgan.cli.flags import config_flags, host_flags
 from jaxgan.settings import loading
 
 if TYPE_CHECKING:
-    from ml_collections import ConfigDict
-
     from jaxgan.planning.planner import Plan
 
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     config = loading.load_config(args.config, args.overrides)
     host_flags.stay_on_cpu()
-    from jaxgan.api.planning import plan
+    from jaxgan.api.training import plan
     from jaxgan.planning.planner import Plan
 
     found = plan(config, args.tpu, hlo=args.hlo)
@@ -34,11 +34,9 @@ def run(args: argparse.Namespace) -> None:
         sys.exit(1)
 
 
-def _describe(plan: "Plan", config: "ConfigDict") -> str:
-    steps = config.steps
-    used = (
-        "more than that" if plan.hbm_bytes_per_device is None else _size(plan.hbm_bytes_per_device)
-    )
+def _describe(plan: "Plan", config: ConfigDict) -> str:
+    steps, needed = config.steps, plan.hbm_bytes_per_device
+    used = "more than that" if needed is None else _size(needed)
     hours = plan.estimated_min_seconds_per_step * steps / 3600
     rows = {
         "Slice": f"{plan.tpu}: {plan.devices} devices on {plan.hosts} host{'s' * (plan.hosts > 1)}",

@@ -3,8 +3,6 @@
 import argparse
 import logging
 
-from ml_collections import ConfigDict
-
 from jaxgan.cli.flags import host_flags, source_flags
 from jaxgan.errors import UserError
 
@@ -34,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
+    from jaxgan.api.sources import data_config
     from jaxgan.data.sources import open_source
     from jaxgan.exports.loading import load
     from jaxgan.exports.sample_files import check_destination
@@ -53,7 +52,9 @@ def run(args: argparse.Namespace) -> None:
         )
     if model.multi_label and args.columns not in (None, "probabilities"):
         raise UserError(f"{args.model} is multi-label, so it has no one class. Drop --columns.")
-    data = _data_config(args, model.task.config.data)
+    trained = model.task.config.data
+    data = data_config(args.source, trained.image_size, source_flags.data_keys(args))
+    data.update({key: data[key] or trained[key] for key in _INHERITED}, use_labels=False)
     check_destination(args.out, model, *inputs.of_data(data))
     source = open_source(args.source, data, args.split)
     if source.split.startswith("train") and not args.split:
@@ -65,10 +66,3 @@ def run(args: argparse.Namespace) -> None:
         rows = submission.rows(source.id_name, ids, probabilities, model.class_names, columns)
         submission.write_table(args.out, rows, args.verbatim)
         _log.info("Wrote %d predictions to %s.", len(ids), args.out)
-
-
-def _data_config(args: argparse.Namespace, trained: ConfigDict) -> ConfigDict:
-    data = source_flags.data_config(args, trained.image_size)
-    data.update({key: data[key] or trained[key] for key in _INHERITED})
-    data.use_labels = False
-    return data

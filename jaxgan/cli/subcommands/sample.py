@@ -2,13 +2,9 @@
 
 import argparse
 import logging
-from typing import TYPE_CHECKING, Any
 
 from jaxgan.cli.flags import host_flags
 from jaxgan.errors import UserError
-
-if TYPE_CHECKING:
-    from jaxgan.tasks.gan.model import GanModel
 
 _log = logging.getLogger(__name__)
 
@@ -49,44 +45,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
+    from jaxgan.exports import sample_files
     from jaxgan.exports.loading import load
-    from jaxgan.exports.own_samples import write_own_samples
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.tasks.language.model import LanguageModel
     from jaxgan.training.program import enable_compilation_cache
 
     enable_compilation_cache()
     model = load(args.model, args.step)
+    names = ("seed", *_IMAGE_FLAGS, *_TEXT_FLAGS)
+    flags = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if isinstance(model, GanModel):
         _refuse(args, _TEXT_FLAGS, "a GAN")
-        _draw_images(model, args)
+        if not args.out:
+            raise UserError("Say where the images go, such as --out grid.png.")
+        if args.view == "progress":
+            sample_files.check_destination(args.out, model)
+            sample_files.write_progress(args.model, args.out)
+        else:
+            sample_files.write_samples(model, args.out, sample_files.SampleOptions(**flags))
+        _log.info("Wrote %s.", args.out)
     elif isinstance(model, LanguageModel):
         _refuse(args, _IMAGE_FLAGS, "a character LSTM")
-        write_own_samples(model, args.out, _given(args, ("seed", *_TEXT_FLAGS)))
+        sample_files.write_own_samples(model, args.out, flags)
     elif model.task.config.task == "classifier":
         raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")
     else:
-        write_own_samples(model, args.out, _given(args, ("seed", *_IMAGE_FLAGS, *_TEXT_FLAGS)))
-
-
-def _draw_images(model: "GanModel", args: argparse.Namespace) -> None:
-    from jaxgan.exports import sample_files
-
-    if not args.out:
-        raise UserError("Say where the images go, such as --out grid.png.")
-    if args.view == "progress":
-        sample_files.check_destination(args.out, model)
-        sample_files.write_progress(args.model, args.out)
-    else:
-        request = sample_files.SampleOptions(seed=args.seed, **_given(args, _IMAGE_FLAGS))
-        sample_files.write_samples(model, args.out, request)
-    _log.info("Wrote %s.", args.out)
-
-
-def _given(args: argparse.Namespace, flags: tuple[str, ...]) -> dict[str, Any]:
-    return {flag: getattr(args, flag) for flag in flags if getattr(args, flag) is not None}
+        sample_files.write_own_samples(model, args.out, flags)
 
 
 def _refuse(args: argparse.Namespace, flags: tuple[str, ...], kind: str) -> None:
-    for flag in _given(args, flags):
-        raise UserError(f"{args.model} is {kind}, for which --{flag} has no meaning.")
+    for flag in flags:
+        if getattr(args, flag) is not None:
+            raise UserError(f"{args.model} is {kind}, for which --{flag} has no meaning.")
