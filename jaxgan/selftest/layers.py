@@ -9,8 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgan.models.conv import folding
-from jaxgan.selftest.checks import Check, relative_errors, run_check
-from jaxgan.selftest.compiling import compiler_options, matmul_precision
+from jaxgan.selftest.checks import (
+    Check,
+    compiler_options,
+    matmul_precision,
+    relative_errors,
+    run_check,
+)
 
 FORMS = ("literal", "dilated", "phases", "products")
 

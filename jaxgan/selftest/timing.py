@@ -40,12 +40,10 @@ def find_peak(devices: Devices, dtype: jnp.dtype) -> Peak:
     if dtype == jnp.bfloat16 and (published := chips.peak_flops(devices.kind)):
         return Peak(published, "published")
     side = 1024 if devices.platform == "cpu" else 8192
-    shape = (devices.count, side, side)
+    shape, sharding = (devices.count, side, side), devices.batch_sharding
     # Each matrix is its own square, so repeated products neither overflow nor underflow.
-    means = jax.jit(
-        lambda: jnp.full(shape, 1 / side, dtype), out_shardings=devices.batch_sharding
-    )()
-    square = jax.jit(lambda x: (x @ x, ()), out_shardings=devices.batch_sharding)
+    means = jax.jit(lambda: jnp.full(shape, 1 / side, dtype), out_shardings=sharding)()
+    square = jax.jit(lambda x: (x @ x, ()), out_shardings=sharding)
     return Peak(2 * side**3 / min(_time_interleaved({"": square}, means)[""]), "measured")
 
 

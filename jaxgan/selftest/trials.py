@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from jaxgan.devices import Devices, Tree
-from jaxgan.selftest.compiling import compiler_options, matmul_precision
+from jaxgan.selftest.checks import compiler_options, matmul_precision
 from jaxgan.settings import gan
 from jaxgan.tasks.base import Batch, Metrics, State, Update
 from jaxgan.tasks.gan.task import GanTask
@@ -39,7 +39,7 @@ class Size:
         return cls(128, 64, 1000, 32 * devices.count, quick=False)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Trial:
     """SAGAN's step at one size, in one form and dtype, on some devices."""
 
@@ -48,6 +48,7 @@ class Trial:
     form: str
     dtype: str
     timed: bool = False  # If so, it is optimised as for training.
+    compiled: dict[Update, concurrent.futures.Future] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def program(self) -> Program:
@@ -63,17 +64,6 @@ class Trial:
         config.loss = "non_saturating"
         config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-7
         return Program(GanTask(config, GanTask.assumed_facts(config), self.devices))
-
-    def start_compiling(self, pool: concurrent.futures.Executor) -> None:
-        with matmul_precision(None if self.timed else self.dtype):
-            traced = self.program.traced
-        options = compiler_options(optimise=self.timed)
-        for update in traced.keys() - self._compiling.keys():
-            self._compiling[update] = pool.submit(traced[update].lower().compile, options)
-
-    @functools.cached_property
-    def _compiling(self) -> dict[Update, concurrent.futures.Future]:
-        return {}
 
     def initial_state(self) -> State:
         shapes, rng = arrays.flatten(self.program.task.state_shapes), np.random.default_rng(0)
@@ -92,7 +82,7 @@ class Trial:
         metrics: Metrics = {}
         for position, update in enumerate(self.program.schedule):
             seeds = np.array([0, 0, 1, position], np.uint32)
-            compiled = self._compiling[update].result()
+            compiled = self.compiled[update].result()
             state, found = compiled(state, self._batch, seeds, self.program.rates)
             metrics |= found
         return state, metrics
@@ -113,7 +103,11 @@ def start_compiling(trials: Iterable[Trial]) -> None:
     """Compiles the trials in parallel, in the background."""
     pool = concurrent.futures.ThreadPoolExecutor(os.cpu_count())
     for trial in trials:
-        trial.start_compiling(pool)
+        with matmul_precision(None if trial.timed else trial.dtype):
+            traced = trial.program.traced
+        options = compiler_options(optimise=trial.timed)
+        for update in traced.keys() - trial.compiled.keys():
+            trial.compiled[update] = pool.submit(traced[update].lower().compile, options)
     pool.shutdown(wait=False)
 
 

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _describe(report: "Report") -> str:
-    sections = (_machine(report), _checks(report), _speeds(report), _verdict(report))
+    sections = (_machine(report), _checks(report), _speeds(report), _summary(report))
     return "\n\n".join("\n".join(line.rstrip() for line in lines) for lines in sections if lines)
 
 
@@ -84,8 +84,8 @@ def _speeds(report: "Report") -> list[str]:
     return [*lines, f"The quickest at this size is --config.folding={quickest}. {usual}"]
 
 
-def _verdict(report: "Report") -> list[str]:
+def _summary(report: "Report") -> list[str]:
     statuses = [check.status for check in report.checks]
     counts = ", ".join(f"{statuses.count(each)} {each}" for each in ("passed", "failed", "skipped"))
-    verdict = "The self-test passed" if report.passed else "The self-test FAILED"
-    return [f"{verdict} in {report.seconds:.0f} s. Checks: {counts}."]
+    outcome = "The self-test passed" if report.passed else "The self-test FAILED"
+    return [f"{outcome} in {report.seconds:.0f} s. Checks: {counts}."]
