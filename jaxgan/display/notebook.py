@@ -16,9 +16,8 @@ def card(
 ) -> str:
     parts = [f"<p><b>{html.escape(title)}</b></p>"]
     if class_names:
-        listed = ", ".join(class_names[:_MOST_CLASSES]) + ", ..." * (
-            len(class_names) > _MOST_CLASSES
-        )
+        more = ", ..." if len(class_names) > _MOST_CLASSES else ""
+        listed = ", ".join(class_names[:_MOST_CLASSES]) + more
         parts.append(f"<p>{len(class_names):,} classes: {html.escape(listed)}</p>")
     for name, picture in pictures.items():
         content = base64.b64encode(picture).decode()

@@ -148,16 +148,10 @@ def chunks(path: str, size: int) -> Iterator[bytes]:
     # gfile's requests are small. This reader's are not, but it takes only equal pieces.
     size = min(size, total)
     if odd := total % size:
-        yield _remote_head(path, total, odd)
+        head = tf.data.FixedLengthRecordDataset(path, odd, 0, total - odd, buffer_size=odd)
+        yield next(head.as_numpy_iterator())
     pieces = tf.data.FixedLengthRecordDataset(path, size, odd, buffer_size=_REQUEST_BYTES)
     yield from pieces.as_numpy_iterator()
-
-
-def _remote_head(path: str, total: int, size: int) -> bytes:
-    import tensorflow as tf
-
-    head = tf.data.FixedLengthRecordDataset(path, size, 0, total - size, buffer_size=size)
-    return next(head.as_numpy_iterator())
 
 
 def stamp(path: str) -> Stamp:

@@ -12,7 +12,7 @@ from etils import epath
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import Diverged, Stopped
 from jaxgan.io import storage_errors
-from jaxgan.tasks.base import Metrics, State
+from jaxgan.tasks.base import Metrics, Report, State
 from jaxgan.training.cluster import hosts
 from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation
@@ -179,7 +179,7 @@ class Loop:
         return not alarm
 
     def _log(self, step: int, values: dict[str, float]) -> None:
-        self.reporter.scalars(step, values)
+        self.reporter.report(step, Report(values))
         steps, rate, unit = self.steps, values["steps_per_second"], self.program.task.example_unit
         parts = [f"step {step}/{steps}"]
         parts += [f"{key} {value:.3f}" for key, value in values.items() if key.startswith("loss")]

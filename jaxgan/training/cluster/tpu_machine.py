@@ -23,11 +23,8 @@ def holders() -> list[str]:
     for process in sorted(_ROOT.glob("proc/[0-9]*")):
         with contextlib.suppress(OSError):  # It has ended, or is another user's.
             files = map(os.readlink, (process / "fd").iterdir())
-            if int(process.name) != os.getpid() and any(map(_is_tpu_file, files)):
+            are_tpus = (file.startswith(("/dev/accel", "/dev/vfio/")) for file in files)
+            if int(process.name) != os.getpid() and any(are_tpus):
                 command = (process / "cmdline").read_text(errors="replace").replace("\0", " ")
                 found.append(f"process {process.name} ({command.strip()[:120]})")
     return found
-
-
-def _is_tpu_file(path: str) -> bool:
-    return path.startswith(("/dev/accel", "/dev/vfio/"))

@@ -112,7 +112,9 @@ class JsonlWriter:
 
 
 def as_row(step: int, values: Mapping[str, Any]) -> Row:
-    return {"step": step} | {key: _as_json(value) for key, value in values.items()}
+    """JSON has no NaN or infinity, so such a value becomes null."""
+    nulls = [key for key, x in values.items() if isinstance(x, float) and not math.isfinite(x)]
+    return {"step": step, **values, **dict.fromkeys(nulls)}
 
 
 def _keys(rows: Iterable[Row]) -> list[tuple[int, str]]:
@@ -133,9 +135,4 @@ def _without_repeats(rows: list[Row]) -> list[Row]:
         seen.update((step, key) for key in fresh)
         if fresh:
             kept.append({"step": step} | fresh)
-    kept.reverse()
-    return sorted(kept, key=lambda row: row["step"])
-
-
-def _as_json(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return sorted(reversed(kept), key=lambda row: row["step"])

@@ -5,7 +5,7 @@ import pathlib
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Self
 
 from etils import epath
@@ -65,9 +65,6 @@ class Reporter:
         finally:
             if self._uploads:
                 shutil.rmtree(self._local)
-
-    def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        self.report(step, Report(values))
 
     def report(self, step: int, report: Report, *, may_repeat: bool = False) -> None:
         if not self._writes:

@@ -32,11 +32,8 @@ def read_workdir(workdir: epath.Path) -> Manifest | None:
             f"{workdir} holds TensorFlow checkpoints. Convert them with "
             f"`jaxgan import-tfgan {workdir} --out NEW_FOLDER`, and train in that folder."
         )
-    if (
-        not manifest
-        and (workdir / "checkpoints").exists()
-        and any((workdir / "checkpoints").iterdir())
-    ):
+    checkpoints = workdir / "checkpoints"
+    if not manifest and checkpoints.exists() and any(checkpoints.iterdir()):
         raise UserError(
             f"{workdir} has checkpoints but no config.json. Put that file back, or choose "
             "another --workdir."

@@ -126,9 +126,8 @@ def _read_export(
             changes = _shaping_changes(json.loads(made_with), task)
             problem = f"these settings differ from the weights'.\n{changes}" if changes else problem
         raise UserError(f"{path} does not fit its config.json: {problem}\nExport it again.")
-    return StoredModel(
-        task, manifest.step or 0, {task.inference_player: arrays.unflatten(shapes, found)}
-    )
+    players = {task.inference_player: arrays.unflatten(shapes, found)}
+    return StoredModel(task, manifest.step or 0, players)
 
 
 def starting_weights(task: Task) -> arrays.Table:
