@@ -11,17 +11,13 @@ from jaxgan.training.workdir import arrays
 _log = logging.getLogger(__name__)
 
 
-def announce_data(task: Task, evaluator: Evaluator | None) -> None:
+def announce_data(task: Task) -> None:
     _say(f"Training on {task.describe_data() or 'the data'}.")
-    if evaluator:
-        announce_reference(evaluator)
-    else:
-        _say("This job scores nothing.")
 
 
-def announce_reference(evaluator: Evaluator) -> None:
-    against = f" against {evaluator.reference}" if evaluator.reference else ""
-    _say(f"Scoring {evaluator.goal}{against}.")
+def announce_scoring(evaluator: Evaluator | None) -> None:
+    against = f" against {evaluator.reference}" if evaluator and evaluator.reference else ""
+    _say(f"Scoring {evaluator.goal}{against}." if evaluator else "This job scores nothing.")
 
 
 def announce_weights(task: Task, step: int | None, given: arrays.Table | None) -> None:

@@ -1,8 +1,8 @@
 """Scoring a run's weights, and keeping the best of them in workdir/best."""
 
+import contextlib
 import logging
 from time import monotonic, sleep
-from typing import Self
 
 from etils import epath
 
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 POLL_SECONDS = 5.0
 
 
-class Evaluation:
+class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
     def __init__(
         self, task: Task, evaluator: Evaluator, workdir: epath.Path, reporter: Reporter
     ) -> None:
@@ -29,9 +29,6 @@ class Evaluation:
         self._workdir, self._reporter = workdir, reporter
         evaluator.use_workdir(workdir)
         self.best = Best(task, workdir, evaluator.higher_is_better)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.best.close(*exception)

@@ -17,9 +17,8 @@ from jaxgan.training.cluster import hosts
 from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation
 from jaxgan.training.prefetch import Prefetcher
-from jaxgan.training.profiling import profiler
 from jaxgan.training.program import Program
-from jaxgan.training.throughput import Budget, Throughput
+from jaxgan.training.throughput import Budget, Throughput, profiler
 from jaxgan.training.workdir import arrays, guard
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.reporting import Reporter

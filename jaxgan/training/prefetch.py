@@ -8,7 +8,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from typing import Any, Self
+from typing import Any
 
 import jax
 
@@ -20,7 +20,7 @@ from jaxgan.tasks.base import Batch
 _CLOSING_SECONDS = 2  # A read that takes longer is left to end by itself.
 
 
-class Prefetcher:
+class Prefetcher(contextlib.AbstractContextManager["Prefetcher"]):
     def __init__(
         self, batches: Callable[[int], Iterator[Batch]], start: int, devices: Devices, depth: int
     ) -> None:
@@ -37,9 +37,6 @@ class Prefetcher:
         except BaseException:
             self.__exit__()
             raise
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._closed.set()

@@ -116,7 +116,8 @@ def _train(task: Task, data: TrainingData, workdir: epath.Path, options: Options
     with contextlib.ExitStack() as stack:
         before = resuming.read_workdir(workdir)
         given = None if before else starting_weights(task)  # A mistake leaves no folder behind.
-        announcements.announce_data(task, evaluator)
+        announcements.announce_data(task)
+        announcements.announce_scoring(evaluator)
         check_lock = _lock(workdir, stack)
         checkpoints = stack.enter_context(Checkpoints(workdir, config.keep_checkpoints, check_lock))
         manifest = Manifest(task.config, task.facts)
@@ -238,7 +239,7 @@ def _evaluate(task: Task, workdir: epath.Path, options: Options) -> None:
         raise UserError(
             f"{workdir} has no checkpoint to evaluate. Train first, or check --workdir."
         )
-    announcements.announce_reference(evaluator)
+    announcements.announce_scoring(evaluator)
     with (
         Reporter(workdir, "eval", options.wants_stop) as reporter,
         Evaluation(task, evaluator, workdir, reporter) as evaluation,

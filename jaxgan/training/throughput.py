@@ -1,13 +1,16 @@
-"""How fast training goes, how long it has run, and what the rest will take."""
+"""Timing a run: its throughput, its budget of hours, and a profile of chosen steps."""
 
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import monotonic
 
+import jax
 import tqdm
+from etils import epath
 
+from jaxgan.tasks.base import State
 from jaxgan.training.cluster import chips, hosts
 from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.program import Program
@@ -70,3 +73,27 @@ class Budget:
         left = max(min((steps - step) * per_step, self._limit - self.seconds), 0)
         cost = f", costing {left / 3600 * self._price:,.2f}" if self._price else ""
         return f"{tqdm.tqdm.format_interval(left)} left{cost}"
+
+
+def profiler(steps: range, workdir: epath.Path, start: int) -> Callable[[int, State], None]:
+    """Returns a function to call after each step. It profiles `steps`, on the first host."""
+    first, last = steps.start, steps.stop
+    if not (start < first < last and hosts.is_first()):
+        return lambda step, state: None
+    from clu import periodic_actions  # Loads TensorFlow.
+
+    action = periodic_actions.Profile(
+        logdir=str(workdir),
+        first_profile=first,
+        num_profile_steps=last - first,
+        profile_duration_ms=None,
+        every_secs=None,
+    )
+
+    def profile(step: int, state: State) -> None:
+        if step in (first, last):
+            jax.block_until_ready(state)  # Or the trace would cover earlier steps.
+        if first <= step <= last:
+            action(step)
+
+    return profile

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -38,7 +38,7 @@ class _Manager(ocp.CheckpointManager):
         return super()._load_checkpoint_infos(*arguments, **options)
 
 
-class Checkpoints:
+class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
     """Every host makes the same calls. With `keep` of zero it only reads."""
 
     # Orbax's hosts confuse the barriers of two saves that overlap, even in different folders.
@@ -55,15 +55,11 @@ class Checkpoints:
             create=bool(keep),
             cleanup_tmp_directories=bool(keep),
         )
-        handlers = ocp.handlers.create_default_handler_registry(
-            default=ocp.PyTreeCheckpointHandler()
-        )
+        handler = ocp.PyTreeCheckpointHandler()
+        handlers = ocp.handlers.create_default_handler_registry(default=handler)
         with self._writing() if keep else contextlib.nullcontext():
             self._manager = _Manager(self.folder, options=options, handler_registry=handlers)
         storage_errors.retried(self._confirm_steps)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         if Checkpoints._saving is self:

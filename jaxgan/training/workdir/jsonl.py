@@ -135,4 +135,5 @@ def _without_repeats(rows: list[Row]) -> list[Row]:
         seen.update((step, key) for key in fresh)
         if fresh:
             kept.append({"step": step} | fresh)
-    return sorted(reversed(kept), key=lambda row: row["step"])
+    kept.reverse()
+    return sorted(kept, key=lambda row: row["step"])

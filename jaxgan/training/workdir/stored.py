@@ -69,15 +69,12 @@ def _customised(manifest: Manifest, overrides: Mapping[str, Any], devices: Devic
     if overrides:
         stored = manifest.task(devices)
         changes = _shaping_changes(differences.shaping(stored), task)
-        if changes and arrays.shape_mismatch(*(_inference_shapes(each) for each in (task, stored))):
+        shapes = (each.state_shapes[each.inference_player].variables for each in (task, stored))
+        if changes and arrays.shape_mismatch(*map(arrays.flatten, shapes)):
             raise UserError(
                 f"The model's weights do not fit these settings:\n{changes}\nDrop them."
             )
     return task
-
-
-def _inference_shapes(task: Task) -> arrays.Table:
-    return arrays.flatten(task.state_shapes[task.inference_player].variables)
 
 
 def _shaping_changes(old: Mapping[str, Any], task: Task) -> str:
