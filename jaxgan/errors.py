@@ -10,7 +10,7 @@ class Diverged(UserError):
 
 
 class Unavailable(UserError):
-    """A passing fault, such as a storage outage. The same call succeeds once it is over."""
+    """A transient fault, such as a storage outage. The same call succeeds once it is over."""
 
 
 class Stopped(Exception):

@@ -113,7 +113,7 @@ TASKS: Registry[type["Task"]] = Registry(
     language="jaxgan.tasks.language.task:LanguageTask",
     classifier="jaxgan.tasks.classifier.task:ClassifierTask",
 )
-# Apart from the classes, so that a config is checked without importing JAX.
+# These are kept apart from the classes, so that a config is checked without importing JAX.
 TASK_SETTINGS: Registry[TaskSettings] = Registry(
     "task", **{name: f"jaxgan.settings.{name}" for name in TASKS}
 )
@@ -122,6 +122,7 @@ GANS: Registry[Callable[..., Any]] = Registry(
     residual="jaxgan.tasks.gan.networks:residual",
     plain="jaxgan.tasks.gan.networks:plain",
 )
+# To add a loss, write it in tasks/gan/losses.py and name it here, or call `register_loss`.
 LOSSES: Registry[Loss] = Registry(
     "loss",
     hinge="jaxgan.tasks.gan.losses:HINGE",

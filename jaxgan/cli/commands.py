@@ -41,13 +41,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None, *, command: Sequence[str] = ()) -> None:
-    """Without `argv` it is the whole process. `command` goes before the arguments."""
+    """Runs `command` + `argv`. Without `argv` it reads sys.argv, and an error ends the process."""
     try:
         with signals.raising():
             _run([*command, *(sys.argv[1:] if argv is None else argv)])
         return
     except Stopped:
-        sys.exit(TRY_AGAIN)  # Every host stops at the same step, so they can part in order.
+        sys.exit(TRY_AGAIN)  # Every host stops at the same step, so an orderly exit is safe.
     except KeyboardInterrupt:
         message, status = "Interrupted.", INTERRUPTED
     except signals.Terminated:
@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None, *, command: Sequence[str] = ()) -> N
 
 
 def _run(argv: Sequence[str]) -> None:
-    """All imports that take time are in here, where a signal is heard."""
+    """Runs the command. The slow imports are in here, so that a signal during them is handled."""
     from jaxgan import environment, user_code
     from jaxgan.cli import console
 

@@ -1,4 +1,4 @@
-"""Standard error shows jaxgan's own notices and progress, not its libraries' chatter."""
+"""Standard error shows jaxgan's own messages and progress, but not its libraries' logs."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ class _Escaping:
 
 @contextlib.contextmanager
 def escaping_stdout(*, verbatim: bool) -> Iterator[None]:
-    """With `verbatim`, what goes to a file or a pipe stays as it is."""
+    """Escapes control characters in what is printed. `verbatim` exempts files and pipes."""
     stream = sys.stdout if verbatim and not sys.stdout.isatty() else _Escaping(sys.stdout)
     with contextlib.redirect_stdout(stream):
         yield
@@ -34,7 +34,7 @@ def escaping_stdout(*, verbatim: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def logging_to_stderr() -> Iterator[None]:
-    """Set JAXGAN_VERBOSE=1 to hear the libraries too."""
+    """Shows jaxgan's log, and with JAXGAN_VERBOSE=1 those of its libraries too."""
     if not os.environ.get("JAXGAN_VERBOSE"):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         # TensorFlow only reads files here, and announces these kernels at any log level.
@@ -42,12 +42,12 @@ def logging_to_stderr() -> Iterator[None]:
         for library in ("absl", "tensorflow", "huggingface_hub", "gcsfs"):
             logging.getLogger(library).disabled = True
         warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # After a failed save.
-        sys.unraisablehook = functools.partial(_unless_straggler, sys.unraisablehook)
+        sys.unraisablehook = functools.partial(_ignore_closed_loop, sys.unraisablehook)
     with progress.shown():
         yield
 
 
-def _unless_straggler(hook: Callable[[Any], object], event: "sys.UnraisableHookArgs") -> None:
-    """After one of a checkpoint's reads or writes has failed, each of the others raises this."""
+def _ignore_closed_loop(hook: Callable[[Any], object], event: "sys.UnraisableHookArgs") -> None:
+    """Drops the error that each of a checkpoint's reads or writes raises after one has failed."""
     if str(event.exc_value) != "Event loop is closed":
         hook(event)

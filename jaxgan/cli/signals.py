@@ -24,10 +24,10 @@ _ERRORS: dict[int, type[BaseException]] = {
 
 @contextlib.contextmanager
 def raising() -> Iterator[None]:
-    """Libraries swallow errors while they load, so a signal waits for the import to end.
+    """Within the block, Ctrl-C raises KeyboardInterrupt and SIGTERM raises Terminated.
 
-    Python drops those raised in a finaliser, so such a signal is sent again. The training loop
-    has handlers of its own, which save first.
+    Libraries swallow errors while they load, and Python drops those raised in a finaliser, so a
+    signal at either time is sent again. The training loop has its own handlers, which save first.
     """
     depth, other_hook = _import_depth(sys._getframe()), sys.unraisablehook
     timers: list[threading.Timer] = []

@@ -1,4 +1,4 @@
-"""Laying uint8 images out as sheets, and encoding them."""
+"""Laying uint8 images out in grids, and encoding them."""
 
 import io
 import math
@@ -12,7 +12,7 @@ _WHITE = 255
 
 
 def to_uint8(images: np.ndarray) -> np.ndarray:
-    """From floats in [-1, 1]."""
+    """Converts floats in [-1, 1] to bytes."""
     return np.clip(np.rint((np.asarray(images, np.float32) + 1) * 127.5), 0, 255).astype(np.uint8)
 
 
@@ -21,18 +21,18 @@ def to_pillow(image: np.ndarray) -> Image.Image:
 
 
 def grid(images: np.ndarray, columns: int = 0, row_names: Sequence[str] = ()) -> np.ndarray:
-    """One HWC sheet from NHWC images, filled row by row; square unless `columns` is given."""
+    """One HWC image from NHWC images, filled row by row; square unless `columns` is given."""
     count, height, width, channels = images.shape
     columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
     cells = np.full((rows * columns, height + _GAP, width + _GAP, channels), _WHITE, np.uint8)
     cells[:count, :height, :width] = images
     by_row = cells.reshape(rows, columns, *cells.shape[1:]).swapaxes(1, 2)
-    sheet = by_row.reshape(rows * (height + _GAP), columns * (width + _GAP), channels)
+    picture = by_row.reshape(rows * (height + _GAP), columns * (width + _GAP), channels)
     if row_names:
-        margin = np.asarray(name_strip(row_names, height + _GAP, len(sheet)))[..., None]
-        sheet = np.concatenate([np.repeat(margin, channels, axis=-1), sheet], axis=1)
-    return sheet[:-_GAP, :-_GAP]
+        margin = np.asarray(name_strip(row_names, height + _GAP, len(picture)))[..., None]
+        picture = np.concatenate([np.repeat(margin, channels, axis=-1), picture], axis=1)
+    return picture[:-_GAP, :-_GAP]
 
 
 def name_strip(names: Sequence[str], row_height: int, height: int) -> Image.Image:

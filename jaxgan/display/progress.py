@@ -1,4 +1,4 @@
-"""Notices and progress bars on standard error, in a terminal, a notebook or a log file."""
+"""Log messages and progress bars on standard error, in a terminal, a notebook or a log file."""
 
 import concurrent.futures
 import contextlib
@@ -23,7 +23,7 @@ class _AboveBars(logging.Handler):
 
 @contextlib.contextmanager
 def shown() -> Iterator[None]:
-    """Turns jaxgan's notices and bars on for the block. The program's log files still get them."""
+    """Shows jaxgan's log and bars within the block. The program's log files still get the log."""
     logger = logging.getLogger("jaxgan")
     if any(isinstance(handler, _AboveBars) for handler in logger.handlers):
         yield
@@ -58,7 +58,7 @@ class _Lines(_Bar):
 
 
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> tqdm.tqdm:
-    """A bar with rate and time left. It is silent whenever jaxgan's notices are."""
+    """A bar with rate and time left. It is silent whenever jaxgan's log is."""
     options |= {"desc": printable.name(description), "total": total, "unit": unit, "leave": False}
     options["disable"] = not logging.getLogger("jaxgan").isEnabledFor(logging.INFO)
     options["miniters"] = 0

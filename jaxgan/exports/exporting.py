@@ -44,7 +44,7 @@ def export(
 
 
 def _portable(manifest: Manifest, weights: Weights) -> Signature:
-    """In float32 and with plain convolutions, which suit whatever device it ends up on."""
+    """The model's function in float32 and with plain convolutions, which suit any device."""
     plain = {"precision": "float32", "folding": "literal"}
     config = manifest.config.copy_and_resolve_references()
     config.update({key: value for key, value in plain.items() if key in config})

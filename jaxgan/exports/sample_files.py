@@ -190,7 +190,7 @@ def _write_many(model: GanModel, path: epath.Path, suffix: str, options: SampleO
 def _write_npz(
     path: epath.Path, model: GanModel, labels: np.ndarray, batches: Iterator[Samples]
 ) -> None:
-    """By hand, since `np.savez` needs every image in memory."""
+    """Writes the archive batch by batch, since `np.savez` needs every image in memory."""
     size, channels = model.task.preprocess.size, model.task.preprocess.channels
     header = {"descr": "|u1", "fortran_order": False, "shape": (len(labels), size, size, channels)}
     with (

@@ -92,7 +92,7 @@ def absolute(path: epath.PathLike) -> epath.Path:
 
 
 class AppendOnly(io.RawIOBase):
-    """Tells `zipfile` not to seek, which a file on gs:// claims it can do but cannot."""
+    """Tells `zipfile` not to seek, since a file on gs:// says that it is seekable but is not."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

@@ -26,7 +26,7 @@ def of_data(data: ConfigDict) -> list[str]:
 
 
 def of_config(config: ConfigDict) -> list[str]:
-    """Those of its data, and its files of weights."""
+    """The inputs of the config's data, and its files of weights."""
     weights = [config.get(group, {}).get("weights") for group in ("model", "eval")]
     named = [each for each in weights if each and isinstance(each, str)]
     return of_data(config.get("data", {})) + named
@@ -71,7 +71,7 @@ def _local_files(name: str) -> Iterator[str]:
 
 
 def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
-    """A glob that matches a folder takes in everything below it."""
+    """Whether a glob matches a path, or a folder above it. Both are split at their slashes."""
     if not pattern or not parts:
         return not pattern
     if pattern[0] == "**":

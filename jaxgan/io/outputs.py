@@ -14,8 +14,8 @@ from etils import epath
 from jaxgan.errors import UserError
 from jaxgan.io import files, inputs, storage
 
-# By the file that shows a folder to be a run, an export or a pack: a word that this file holds, and
-# the names below the folder that are jaxgan's.
+# Each key is a file that marks its folder as a run, an export or a pack. Its value is a word that
+# the file must hold, and a regex for the names that jaxgan uses below that folder.
 _PARTS = {
     "config.json": (
         b'"jaxgan_version"',
@@ -47,7 +47,7 @@ def check_file(out: epath.PathLike, sources: Iterable[str] = ()) -> None:
         if earlier_output:  # It may lie in a source's folder, but is an input once it is named.
             is_input = inputs.resolved(source) == inputs.resolved(path)
         else:
-            is_input = any(inputs.holds(name, path) for name in _readings(source, path))
+            is_input = any(inputs.holds(name, path) for name in _possible_paths(source, path))
         if is_input:
             raise UserError(f"{out} is an input, from {source}. Choose another --out.")
     if inputs.resolved(path).endswith(".py") and not earlier_output:
@@ -61,7 +61,7 @@ def write_file(out: epath.PathLike, content: bytes) -> None:
 
 
 def remember(out: epath.PathLike) -> None:
-    """Notes that this file is an output, which may be replaced for as long as it is unchanged."""
+    """Records that this file is an output, which may be replaced for as long as it is unchanged."""
     if receipt := _receipt(storage.absolute(os.fspath(out))):
         with contextlib.suppress(OSError):  # Without a receipt, `check_file` is only stricter.
             receipt.touch()
@@ -97,7 +97,7 @@ def check_folder(out: epath.PathLike, own: str) -> None:
 
 @contextlib.contextmanager
 def filling(out: epath.PathLike, own: str) -> Iterator[None]:
-    """For writing files that match `own` into a folder. No failure or kill blocks the next try."""
+    """The block writes files that match `own` in `out`. After a failure it can be run again."""
     check_folder(out, own)
     folder = files.absolute(out)
     existed = folder.exists()
@@ -127,13 +127,13 @@ def _remove(folder: epath.Path, own: str, below: str = "") -> None:
 
 
 def _is_special(path: str) -> bool:
-    """/dev/stdout is, even while it leads to an ordinary file."""
+    """Whether it is a device or a pipe. /dev/stdout counts even if it leads to a regular file."""
     folder = os.path.realpath(os.path.dirname(path))
     return not os.path.isfile(path) or folder == "/dev" or folder.startswith("/proc/")
 
 
-def _readings(source: str, path: str) -> list[str]:
-    """A run stores a relative source as it was typed, perhaps in another folder than this one."""
+def _possible_paths(source: str, path: str) -> list[str]:
+    """Where a relative source may be, since a run stores it without its working directory."""
     tail = re.sub(r"^(\.\./)+", "", posixpath.normpath(source))
     first = tail.partition("/")[0]
     if "://" in source or first in ("", ".", "..", "~") or glob.has_magic(first):

@@ -66,7 +66,7 @@ def parent(path: str) -> str:
 
 
 def children(folder: str) -> list[str]:
-    """Names in `folder`, sorted and without litter. Those of folders end in a slash."""
+    """Names in `folder`, sorted and without ignored ones. Those of folders end in a slash."""
     if is_remote(folder):
         names = _gfile().listdir(folder)
     else:

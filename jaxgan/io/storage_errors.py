@@ -1,4 +1,4 @@
-"""Plain words for the ways in which storage fails, and retries for the faults that pass.
+"""Plain words for the ways in which storage fails, and retries for transient faults.
 
 TensorFlow, gcsfs and TensorStore each raise their own types, but all quote the reply of the service
 or the system, so errors are known by their text and none of those libraries is imported.
@@ -55,7 +55,7 @@ _READING = ("storage.objects.get", "storage.objects.list")
 def explain(error: BaseException) -> UserError | None:
     """The cause and the cure, if `error` is a bucket's refusal, an outage or a full disk."""
     if isinstance(error, UserError):
-        # Its author may have taken an outage for a missing or damaged file.
+        # The code that raised it may have taken an outage for a missing or damaged file.
         return outage(error.__cause__) if error.__cause__ else None
     text = "\n".join(f"{type(each).__module__}.{each!r} {each}" for each in causes(error))
     if reason := _quoted(_FULL, text):
@@ -70,7 +70,7 @@ def explain(error: BaseException) -> UserError | None:
 
 
 def outage(error: BaseException) -> Unavailable | None:
-    """`error` in plain words, if it is a passing fault."""
+    """`error` in plain words, if it is a transient fault."""
     plain = error if isinstance(error, Unavailable) else explain(error)
     return plain if isinstance(plain, Unavailable) else None
 
@@ -84,7 +84,7 @@ def unavailable(place: epath.PathLike) -> Unavailable:
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
-    """Raises what `explain` knows in its words, and any other error as it is."""
+    """Replaces an error that `explain` knows with its UserError, and lets any other through."""
     try:
         yield
     except Exception as error:
@@ -95,7 +95,7 @@ def explained() -> Iterator[None]:
 
 @contextlib.contextmanager
 def writing(workdir: epath.Path) -> Iterator[None]:
-    """For calls that write in a workdir, where the system's refusal can only be about that."""
+    """Turns a full or read-only disk, met in the block, into a UserError that names `workdir`."""
     try:
         yield
     except UserError:

@@ -111,7 +111,7 @@ def _absent_devices(tpu: Slice) -> Devices:
 
 
 def _memory(programs: list[jax.stages.Compiled]) -> int:
-    """All programs stay loaded, and one runs at a time."""
+    """The peak bytes on one device: all programs stay loaded, and one runs at a time."""
     analyses = [each for program in programs if (each := program.memory_analysis())]
     return sum(each.generated_code_size_in_bytes for each in analyses) + max(
         each.argument_size_in_bytes

@@ -54,14 +54,14 @@ def _relative_error(found: Tree, wanted: Tree) -> float:
 
 
 def matmul_precision(dtype: str | None) -> contextlib.AbstractContextManager:
-    """By default, TPUs and GPUs round the factors of a float32 product to fewer bits."""
+    """Makes float32 products exact, where TPUs and GPUs would round their factors."""
     if dtype == "float32":
         return jax.default_matmul_precision("highest")
     return contextlib.nullcontext()
 
 
 def compiler_options(*, optimise: bool = False) -> dict[str, Any]:
-    """On a CPU, optimising a program takes far longer than running it once."""
+    """Options for quick compiling on a CPU, where optimising takes far longer than one run."""
     if jax.default_backend() != "cpu":
         return {}
     # The programs already compile in parallel, so splitting each of them only adds work.

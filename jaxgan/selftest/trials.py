@@ -78,7 +78,7 @@ class Trial:
         )
 
     def step(self, state: State) -> tuple[State, Metrics]:
-        """Raises the compiler's error, if it had one."""
+        """Runs one training step. Raises the compiler's error, if there was one."""
         metrics: Metrics = {}
         for position, update in enumerate(self.program.schedule):
             seeds = np.array([0, 0, 1, position], np.uint32)

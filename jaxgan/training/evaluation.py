@@ -37,7 +37,7 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
         return self._reporter.has(step, self._evaluator.goal)
 
     def run(self, step: int, state: State, saved_in: Checkpoints | None = None) -> None:
-        """`saved_in` are the caller's own checkpoints, which may have this step to copy."""
+        """Scores `state`. If it is the best, it is copied from `saved_in` if that has the step."""
         report = self._evaluator.evaluate(state[self._task.inference_player].variables)
         shown = [f"{key} {value:.4g}" for key, value in report.scalars.items()]
         _log.info("step %d  %s", step, "  ".join(shown[:8]))
@@ -48,7 +48,7 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
         self._reporter.report(step, report, may_repeat=True)
         storage_errors.retried(self._reporter.flush)
 
-    def of_checkpoint(self, step: int) -> None:
+    def score_checkpoint(self, step: int) -> None:
         shapes = self._task.state_shapes
         with Checkpoints(self._workdir) as checkpoints:
             try:
@@ -70,7 +70,7 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
                     raise Stopped("Stopped following the run.")
                 newest = max(saved_steps(self._workdir), default=None)
                 if newest is not None and newest != seen:
-                    self._unless_deleted(newest)
+                    self._score_unless_deleted(newest)
                     seen, deadline = newest, monotonic() + timeout
                 elif hosts.gather(monotonic() > deadline)[0]:
                     _log.warning("No new checkpoint for %g seconds, so evaluation ends.", timeout)
@@ -78,11 +78,11 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
                 else:
                     sleep(min(POLL_SECONDS, timeout))
 
-    def _unless_deleted(self, step: int) -> None:
+    def _score_unless_deleted(self, step: int) -> None:
         if self.is_done(step):
             return
         try:
-            self.of_checkpoint(step)
+            self.score_checkpoint(step)
         except Damaged:
             sleep(POLL_SECONDS)  # Deleting takes a while.
             if step in saved_steps(self._workdir):

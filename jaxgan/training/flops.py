@@ -6,7 +6,7 @@ from jax.extend import core
 
 
 def count_flops(jaxpr: core.Jaxpr) -> int:
-    """Of products and convolutions, over all devices. A multiply-add counts as two."""
+    """The FLOPs of products and convolutions, over all devices. A multiply-add counts as two."""
     return sum(map(_of_equation, jaxpr.eqns))
 
 

@@ -1,4 +1,4 @@
-"""The training loop. It knows nothing of any model."""
+"""The training loop, for any task: the updates of each step, then logs, saves and evaluations."""
 
 import dataclasses
 import logging
@@ -72,7 +72,7 @@ class Loop:
                     state, found = program.update(update.at(step), state, batch, *counters)
                     metrics |= found
 
-                # The devices always have a step queued, yet a signal waits for two at most.
+                # Waiting for the step before keeps one queued, and delays a signal by two at most.
                 jax.block_until_ready(previous)
                 bar.update()
                 profile(step, state)
@@ -92,7 +92,7 @@ class Loop:
                         self._stop(step, program.finalize(state))
                     last = last or self.reporter.is_told_to_stop()
                     self._save_and_evaluate(step, state, should_stop, last)
-                    if not last and self.reporter.is_told_to_stop():  # By this step's scores.
+                    if not last and self.reporter.is_told_to_stop():  # After seeing the scores.
                         self._save_at_once(step, program.finalize(state))
                         break
                 if last:
@@ -100,13 +100,13 @@ class Loop:
         self._finish_saving()
 
     def catch_up(self, step: int, state: State) -> None:
-        """Does what a kill or a signal cut off after this step was saved."""
+        """Runs the health check, samples and evaluation that a stop at the saved `step` cut off."""
         with stop_requests():
-            if self.checkpoints.notes(step).get("stopped"):
-                shows = self._due(step, self.periods.sample)
-                if shows or self._due(step, self.periods.save):
+            if self.checkpoints.metadata(step).get("stopped"):
+                samples = self._due(step, self.periods.sample)
+                if samples or self._due(step, self.periods.save):
                     self._is_healthy(step, state, may_repeat=True)
-                if shows:
+                if samples:
                     self._preview(step, state, may_repeat=True)
             evaluation = self.evaluation if self._due(step, self.periods.evaluate) else None
             if evaluation and not evaluation.is_done(step):
@@ -118,20 +118,20 @@ class Loop:
     def _save_and_evaluate(
         self, step: int, state: State, should_stop: Callable[[], bool], last: bool
     ) -> None:
-        """Checks, saves, shows and scores, as far as each is due."""
+        """Runs the health check, the save, the samples and the evaluation, each if it is due."""
         saves = last or self._due(step, self.periods.save)
-        shows = last or self._due(step, self.periods.sample)
+        samples = last or self._due(step, self.periods.sample)
         evaluation = self.evaluation if last or self._due(step, self.periods.evaluate) else None
-        if not (saves or shows or evaluation):
+        if not (saves or samples or evaluation):
             return
         state = self.program.finalize(state)
-        healthy = (saves or shows) and self._is_healthy(step, state)
+        healthy = (saves or samples) and self._is_healthy(step, state)
         if saves:
             if self.evaluation:
                 self.evaluation.best.wait()  # It may be copying a step that this save deletes.
             storage_errors.retried(self.reporter.flush)
             self._save(step, state, healthy=healthy)
-        if shows:
+        if samples:
             self._preview(step, state)
         try:
             if evaluation:
@@ -142,7 +142,7 @@ class Loop:
             self._stop(step, state)
 
     def _stop(self, step: int, state: State) -> NoReturn:
-        """The machine may be gone in seconds, so the save goes before all else."""
+        """Ends the job after a signal. It saves first, as the machine may be gone in seconds."""
         self._save_at_once(step, state)
         self.reporter.flush()
         self._finish_saving()
@@ -156,11 +156,11 @@ class Loop:
 
     def _finish_saving(self) -> None:
         self.checkpoints.wait()
-        hosts.run_on_first(lambda: guard.note_saved(self.workdir))
+        hosts.run_on_first(lambda: guard.mark_saved(self.workdir))
 
-    def _save(self, step: int, state: State, **notes: bool) -> None:
+    def _save(self, step: int, state: State, **metadata: bool) -> None:
         run = {"seconds": self.budget.seconds, "config": self.program.task.config.to_dict()}
-        self.checkpoints.save(step, arrays.flatten(state), notes | run)
+        self.checkpoints.save(step, arrays.flatten(state), metadata | run)
 
     def _preview(self, step: int, state: State, *, may_repeat: bool = False) -> None:
         task = self.program.task

@@ -1,4 +1,4 @@
-"""Reads batches and moves them to the devices ahead of the loop."""
+"""Prefetching: a thread reads batches and moves them to the devices ahead of the loop."""
 
 import concurrent.futures
 import contextlib
@@ -29,7 +29,7 @@ class Prefetcher(contextlib.AbstractContextManager["Prefetcher"]):
         self._ready: queue.Queue[Batch | Exception] = queue.Queue(depth)
         self._closed = threading.Event()
         self._watcher = concurrent.futures.ThreadPoolExecutor(1)
-        # It is no daemon, since Python hangs if it shuts down while a tf.data pipeline is open.
+        # The thread is not a daemon: Python hangs if it exits while a tf.data pipeline is open.
         self._thread = threading.Thread(target=self._fill, args=(_endless(batches, start), devices))
         self._thread.start()
         try:
@@ -46,7 +46,7 @@ class Prefetcher(contextlib.AbstractContextManager["Prefetcher"]):
         self._thread.join(timeout=_CLOSING_SECONDS)
 
     def next(self, busy_with: Mapping[str, Any]) -> Batch:
-        """The devices count as idle only once `busy_with`, their latest result, is ready."""
+        """The next batch. A wait for it counts as idle once the result `busy_with` is ready."""
         if self._first:
             return self._first.pop()
         if not self._ready.empty():
@@ -80,7 +80,7 @@ def _time_when_ready(results: Mapping[str, Any]) -> float:
 
 
 def _endless(batches: Callable[[int], Iterator[Batch]], start: int) -> Generator[Batch, None, None]:
-    """After an outage, opens the data again at the batch that failed."""
+    """Yields the batches from `start` on. After an outage, it reopens the data where it failed."""
     opened: list[Iterator[Batch]] = []
 
     def read(number: int) -> Batch:

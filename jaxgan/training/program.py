@@ -69,7 +69,7 @@ class Program:
         return {update: self._trace(update) for update in dict.fromkeys(variants)}
 
     def compile(self, *, finalizer: bool = False) -> dict[Update, jax.stages.Compiled]:
-        """Only the first call does the work. With `finalizer`, no save will wait for a compiler."""
+        """Compiles the updates, once. `finalizer` adds the task's, so that no save waits for it."""
         if self._compiled:
             return self._compiled
         traced = list(self.traced.values())
@@ -94,18 +94,19 @@ class Program:
     def update(
         self, update: Update, state: State, batch: Batch, *counters: int
     ) -> tuple[State, Metrics]:
-        """Consumes `state`. All randomness follows from the seed and three counters."""
+        """Runs `update` and donates `state`. `counters` are the rollbacks, step and position."""
+        # All of the update's randomness follows from these numbers.
         seeds = np.array([self.task.config.seed, *counters], np.uint32)
         return self.compile()[update](state, batch, seeds, self.rates)
 
     def initial_state(self, given: arrays.Table) -> State:
-        """With the arrays in `given` in place of their initial values."""
+        """A new run's state, with the arrays in `given` in place of their initial values."""
         # It runs once, and for a CPU its hundreds of small kernels take long to optimise.
-        hasty = {"xla_backend_optimization_level": 0} if self.task.devices.platform == "cpu" else {}
+        on_cpu = self.task.devices.platform == "cpu"
         init = jax.jit(
             lambda seed: self.task.init_state(jax.random.key(seed, impl="unsafe_rbg")),
             out_shardings=self.shardings,
-            compiler_options=hasty,
+            compiler_options={"xla_backend_optimization_level": 0} if on_cpu else {},
         )
         return self.place(arrays.flatten(init(np.uint32(self.task.config.seed))) | given)
 

@@ -89,6 +89,7 @@ def check(config: ConfigDict, workdir: epath.PathLike, options: Options) -> None
 
 
 def _accept(workdir: epath.Path, config: ConfigDict) -> None:
+    """Checks the config and the workdir, and restores the data that the run had downloaded."""
     loading.check(config)
     guard.accept(workdir, config.get("data", {}))
     downloads.restore(workdir, downloads.urls(config))
@@ -97,6 +98,7 @@ def _accept(workdir: epath.Path, config: ConfigDict) -> None:
 def _open(
     config: ConfigDict, workdir: epath.Path, devices: Devices, mode: str, data: TrainingData | None
 ) -> tuple[Task, TrainingData]:
+    """Opens the data and builds the task, once the hosts agree on their config and code."""
     config = with_input_version(config, workdir)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
@@ -131,7 +133,7 @@ def _train(task: Task, data: TrainingData, workdir: epath.Path, options: Options
             if not checkpoints.steps():
                 evaluation.best.forget()
         steps = checkpoints.steps()
-        spent = checkpoints.notes(steps[-1]).get("seconds", 0) if steps else 0
+        spent = checkpoints.metadata(steps[-1]).get("seconds", 0) if steps else 0
         budget = Budget(config.max_hours, options.price_per_hour, spent)
         periods = Periods(
             config.log_every, config.checkpoint_every, config.sample_every, config.eval_every
@@ -178,9 +180,10 @@ def _attempt(
     given: arrays.Table | None,
     earlier: ConfigDict,
 ) -> bool:
-    """Trains from the newest checkpoint to the end, or returns false after an alarm.
+    """Trains from the newest checkpoint to the end. Returns False if the run must roll back.
 
-    `earlier` stands for the config of a checkpoint that is too old to hold its own.
+    `given` replaces a new run's initial values. `earlier` is the config to assume for a checkpoint
+    from a version that stored none in it.
     """
     program, task = loop.program, loop.program.task
     saved = max(loop.checkpoints.steps(), default=None)
@@ -189,7 +192,9 @@ def _attempt(
         return True
     if saved is not None:
         state = program.place(loop.checkpoints.restore(start, arrays.flatten(task.state_shapes)))
-        state = task.resumed(state, loop.checkpoints.notes(start).get("config", earlier.to_dict()))
+        state = task.resumed(
+            state, loop.checkpoints.metadata(start).get("config", earlier.to_dict())
+        )
     elif given is None:
         given = starting_weights(task)
     announcements.announce_weights(task, saved, given)
@@ -206,7 +211,7 @@ def _attempt(
             return True
         reads = program.batches_per_step
         with Prefetcher(data.batches, start * reads, task.devices, depth=2 * reads) as prefetcher:
-            program.compile(finalizer=True)  # Now, so that it stays out of the first rate.
+            program.compile(finalizer=True)  # Before the loop starts its clock.
             allocator.keep_freed_blocks(program.temporary_bytes)
             if saved is None:
                 state = jax.block_until_ready(program.initial_state(given or {}))
@@ -222,7 +227,7 @@ def _roll_back(loop: Loop, manifest: Manifest) -> Manifest:
         raise Diverged(f"it is still unhealthy after {manifest.rollbacks} rollbacks.")
     checkpoints.wait()
     steps = checkpoints.steps()
-    healthy = [step for step in steps if checkpoints.notes(step).get("healthy")]
+    healthy = [step for step in steps if checkpoints.metadata(step).get("healthy")]
     target = max(healthy or steps[:1], default=0)
     checkpoints.discard_after(target)
     count = manifest.rollbacks + 1
@@ -248,7 +253,7 @@ def _evaluate(task: Task, workdir: epath.Path, options: Options) -> None:
             evaluation.follow(options.eval_timeout)
         else:
             with stop_requests():
-                evaluation.of_checkpoint(steps[-1])
+                evaluation.score_checkpoint(steps[-1])
 
 
 def _code_digest() -> str:

@@ -17,7 +17,7 @@ from jaxgan.training.program import Program
 
 
 class Throughput:
-    """Rates, with compilation, saves and evaluations left out."""
+    """Steps and examples per second, with compilation, saves and evaluations left out."""
 
     def __init__(self, program: Program, prefetcher: Prefetcher, step: int) -> None:
         self._program, self._prefetcher = program, prefetcher
@@ -64,7 +64,7 @@ class Budget:
         return self._before + (monotonic() - self._start[1] if self._start else 0)
 
     def is_spent(self) -> bool:
-        """The first host's clock decides, so every host must call this."""
+        """Whether max_hours have passed by the first host's clock. Every host must call it."""
         return self._limit < math.inf and hosts.run_on_first(lambda: self.seconds >= self._limit)
 
     def describe_rest(self, step: int, steps: int) -> str:

@@ -35,7 +35,7 @@ def test_a_model_gives_what_it_gave_then(released, kind):
 def test_a_workdir_resumes_with_every_array_that_it_saved(released):
     workdir = released / "workdir"
     with Checkpoints(workdir) as checkpoints:
-        assert runs.saved_state(workdir).keys() == checkpoints.notes(STEPS)["checksums"].keys()
+        assert runs.saved_state(workdir).keys() == checkpoints.metadata(STEPS)["checksums"].keys()
     config = Manifest.read(workdir).config
     config.steps += 1
     jaxgan.train(config, workdir, "train", devices=runs.first_devices(1))

@@ -140,6 +140,6 @@ def test_a_state_of_any_types_is_checked_saved_and_restored(tmp_path, monkeypatc
         checkpoints.wait()
         runs.assert_identical(checkpoints.restore(1, state), jax.device_get(state))
         released = values.astype(np.float32).view(np.uint32).sum(dtype=np.uint32)
-        assert checkpoints.notes(1)["checksums"]["float32"] == released
+        assert checkpoints.metadata(1)["checksums"]["float32"] == released
         with pytest.raises(jaxgan.Diverged, match="bfloat16 is not finite"):
             checkpoints.save(2, state | {"bfloat16": state["bfloat16"].at[1, 2].set(jnp.inf)})

@@ -37,7 +37,7 @@ def join_hosts(args: argparse.Namespace) -> None:
 
 
 def stay_on_cpu() -> None:
-    """For work that needs no accelerator, and must not wait for the other hosts of a slice."""
+    """Keeps JAX on the CPU, so that a command does not wait for the other hosts of a slice."""
     import jax  # A user's file may have imported it, and JAX_PLATFORMS is then read no more.
 
     jax.config.update("jax_platforms", "cpu")

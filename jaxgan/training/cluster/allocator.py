@@ -15,14 +15,14 @@ import psutil
 from jaxgan.training.cluster import tpu_machine
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # From glibc's malloc.h.
-# What a checkpoint frees is then kept too, so a model that is large for the machine goes without.
+# glibc then keeps what a checkpoint frees too, so this is off for a model that fills the machine.
 _LARGEST_SHARE_OF_MEMORY = 1 / 8
 
 _on_main_thread = False
 
 
 def dispatch_on_main_thread() -> None:
-    """Call this before JAX first looks for devices."""
+    """Makes a CPU run updates on the main thread. Call it before JAX first looks for devices."""
     global _on_main_thread
     tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if not tuned and platform.libc_ver()[0] == "glibc" and not _has_accelerator():
@@ -31,13 +31,13 @@ def dispatch_on_main_thread() -> None:
 
 
 def keep_freed_blocks(temporary_bytes: int) -> None:
-    """Does nothing unless `dispatch_on_main_thread` took effect."""
+    """Tells glibc to keep freed memory, if `dispatch_on_main_thread` took effect."""
     most = _LARGEST_SHARE_OF_MEMORY * psutil.virtual_memory().total
     if _on_main_thread and temporary_bytes <= most:
         libc = ctypes.CDLL(None)
         libc.malloc_trim(0)  # What the compiler has freed will not be needed again.
         libc.mallopt(_MMAP_MAX, 0)
-        libc.mallopt(_TRIM_THRESHOLD, -1)  # Never.
+        libc.mallopt(_TRIM_THRESHOLD, -1)  # Never trim the heap.
 
 
 def _has_accelerator() -> bool:

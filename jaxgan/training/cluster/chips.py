@@ -64,7 +64,7 @@ class Slice:
 
     @classmethod
     def named(cls, name: str) -> "Slice":
-        """From a name such as v5e-32, which gcloud spells v5litepod-32."""
+        """The slice with a name such as v5e-32, which gcloud spells v5litepod-32."""
         match = re.fullmatch(r"(\w+)-\d{1,5}", name := name.lower().replace("v5litepod", "v5e"))
         if not match or match[1] not in TPUS:
             raise UserError(

@@ -25,9 +25,9 @@ _HEARTBEAT_SECONDS = 30  # After this long, the hosts that outlive a dead one en
 
 
 def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool = False) -> None:
-    """Call this before any other use of JAX. On a TPU VM it needs no arguments.
+    """Starts jax.distributed, before any other use of JAX. On a TPU VM it needs no arguments.
 
-    A job of one host joins nothing, since JAX would then keep SIGTERM to itself.
+    A job of one host does not start it, since JAX would then replace the SIGTERM handler.
     """
     platforms = _chosen_platforms()
     on_tpu = tpu_machine.has_tpu() and (not platforms or "tpu" in platforms)
@@ -63,7 +63,7 @@ def _has_libtpu() -> bool:
 
 
 def _is_only_host() -> bool:
-    """Whether the environment says so, as on GKE, Kaggle and Colab. A TPU VM's does not say."""
+    """Whether the environment names one host, as on GKE, Kaggle and Colab but not on a TPU VM."""
     listed = os.environ.get("TPU_PROCESS_ADDRESSES") or os.environ.get("TPU_WORKER_HOSTNAMES")
     if not listed:
         return "TPU_SKIP_MDS_QUERY" in os.environ  # JAX then has nowhere to look for others.
@@ -140,10 +140,10 @@ def run_on_first(function: Callable[[], T]) -> T:
         with storage_errors.explained():
             outcome = {"result": function() if is_first() else None}
     except UserError as error:
-        outcome = {"error": str(error), "passing": isinstance(error, Unavailable)}
+        outcome = {"error": str(error), "transient": isinstance(error, Unavailable)}
     first = gather(outcome)[0]
     if "error" in first:
-        raise (Unavailable if first["passing"] else UserError)(first["error"])
+        raise (Unavailable if first["transient"] else UserError)(first["error"])
     return first["result"]
 
 

@@ -1,4 +1,4 @@
-"""Turning SIGTERM and Ctrl-C into a step at which all hosts stop."""
+"""Preemption: turning SIGTERM and Ctrl-C into a step at which all hosts stop."""
 
 import contextlib
 import itertools
@@ -12,7 +12,7 @@ from jax.experimental import multihost_utils
 
 from jaxgan import interruption
 
-_polls = itertools.count()  # JAX needs a number that only rises; a step falls on a rollback.
+_polls = itertools.count()  # JAX needs a rising number, and a rollback lowers the step.
 
 
 @contextlib.contextmanager

@@ -36,7 +36,7 @@ def shape_mismatch(wanted: Mapping[str, Any], found: Mapping[str, Any]) -> str:
 
 
 def local_checksums(table: Table) -> dict[str, tuple[bool, int]]:
-    """Whether this host's share of each array is finite, and its `checksum`. No two overlap."""
+    """Whether this host's share of each array is finite, and that share's `checksum`."""
     if not all(map(_is_on_accelerator, table.values())):
         return {name: _checksum_in_place(array) for name, array in table.items()}
     found = jax.device_get(_checksums_on_devices(table))  # Every host gets the whole sums.

@@ -16,13 +16,13 @@ from jaxgan.training.workdir.checkpoints import COMMIT_FILE, METADATA_FILE, Chec
 from jaxgan.training.workdir.manifest import Manifest
 from jaxgan.training.workdir.stored import WEIGHTS_FILE, encode_weights
 
-_SCORE_FILE = "score.json"  # Beside an export. A checkpoint has its score in its notes.
+_SCORE_FILE = "score.json"  # Beside an export. A checkpoint has its score in its metadata.
 
 Record = dict[str, Any]  # step, score and method.
 
 
 class Best:
-    """Every host makes the same calls. The files are written in the background."""
+    """Keeps the best step so far, writing in the background. Every host makes the same calls."""
 
     def __init__(self, task: Task, workdir: epath.Path, higher_is_better: bool) -> None:
         self._task, self._folder = task, workdir / "best"
@@ -106,7 +106,7 @@ class Best:
         self._remove_checkpoints_before(math.inf)
 
     def _copy(self, saved_in: Checkpoints, record: Record) -> None:
-        """A bucket copies by itself, so nothing passes through the devices or the hosts."""
+        """Copies a saved checkpoint. In a bucket, none of it passes through the hosts."""
         saved_in.wait()
         name = str(record["step"])
         source, target = saved_in.folder / name, self._checkpoints.folder / name
@@ -131,12 +131,12 @@ class Best:
 
 
 def read_record(checkpoints: Checkpoints) -> Record:
-    """From the checkpoints of a best/ folder; empty if nothing is scored. Every host calls it."""
+    """The step, score and method in a best/ folder, or an empty dict. Every host calls it."""
 
     def read() -> Record:
         if steps := checkpoints.steps():
-            notes = checkpoints.notes(steps[-1])
-            return {"step": steps[-1], "score": notes["score"], "method": notes["method"]}
+            metadata = checkpoints.metadata(steps[-1])
+            return {"step": steps[-1], "score": metadata["score"], "method": metadata["method"]}
         return json.loads(files.read_if_present(checkpoints.folder.parent / _SCORE_FILE) or "{}")
 
     return hosts.run_on_first(lambda: storage_errors.retried(read))
@@ -145,7 +145,7 @@ def read_record(checkpoints: Checkpoints) -> Record:
 def _copy_folder(source: epath.Path, target: epath.Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for path in source.iterdir():
-        if storage.is_folder(str(path)):  # In an outage, `is_dir` and `walk` fail without a word.
+        if storage.is_folder(str(path)):  # In an outage, `is_dir` and `walk` fail silently.
             _copy_folder(path, target / path.name)
         elif path.name != COMMIT_FILE:
             path.copy(target / path.name, overwrite=True)

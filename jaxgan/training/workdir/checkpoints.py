@@ -1,4 +1,4 @@
-"""Asynchronous Orbax checkpoints. None is saved unless finite, or restored unless whole."""
+"""Asynchronous Orbax checkpoints. A save refuses non-finite arrays, and a restore damaged ones."""
 
 import contextlib
 import json
@@ -16,7 +16,7 @@ from jaxgan.training.cluster import hosts
 from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.arrays import Table
 
-# Orbax's names. On gs://, a checkpoint counts as whole once it has the first.
+# Orbax's file names. On gs://, a checkpoint counts as complete once it has its COMMIT_FILE.
 COMMIT_FILE = "commit_success.txt"
 METADATA_FILE = "_CHECKPOINT_METADATA"
 
@@ -27,7 +27,7 @@ class Damaged(UserError):
 
 class _Manager(ocp.CheckpointManager):
     def reached_preemption(self, step: int) -> bool:
-        """`stopping` asks JAX that. A second caller, with other numbers, would lose the signal."""
+        """Only `stop_requests` may poll JAX for preemption: a second poll would lose the signal."""
         return False
 
     def _load_checkpoint_infos(self, *arguments: Any, **options: Any) -> Any:
@@ -39,7 +39,7 @@ class _Manager(ocp.CheckpointManager):
 
 
 class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
-    """Every host makes the same calls. With `keep` of zero it only reads."""
+    """A workdir's checkpoints, read-only if `keep` is zero. Every host makes the same calls."""
 
     # Orbax's hosts confuse the barriers of two saves that overlap, even in different folders.
     _saving: ClassVar["Checkpoints | None"] = None
@@ -77,25 +77,25 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         self._manager.reload()
         self._confirm_steps()
 
-    def save(self, step: int, state: Table, notes: Mapping[str, Any] | None = None) -> None:
-        """Returns once the arrays have left the devices. `notes` is any JSON."""
+    def save(self, step: int, state: Table, metadata: Mapping[str, Any] | None = None) -> None:
+        """Returns once the arrays have left the devices. `metadata` is any JSON."""
         shares = hosts.gather(arrays.local_checksums(state))
         for name in state:
             if not all(share[name][0] for share in shares):
                 raise Diverged(f"{name} is not finite at step {step}.")
         sums = {name: sum(share[name][1] for share in shares) % 2**32 for name in state}
-        notes = {**(notes or {}), "checksums": sums}
+        metadata = {**(metadata or {}), "checksums": sums}
         if Checkpoints._saving:
             Checkpoints._saving.wait()
         Checkpoints._saving = self
         self._check_lock()
         with self._writing():
             request = ocp.args.PyTreeSave(state)
-            self._manager.save(step, args=request, force=True, custom_metadata=notes)
+            self._manager.save(step, args=request, force=True, custom_metadata=metadata)
 
     def wait(self) -> None:
         """Raises if a save has failed in the background. Any thread may call it."""
-        if self._failure:  # Orbax tells each thread only once.
+        if self._failure:  # Orbax raises a failure only once in each thread.
             raise self._failure
         try:
             with self._writing():
@@ -112,18 +112,20 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
             self.wait()
             Checkpoints._saving = None
 
-    def notes(self, step: int) -> dict[str, Any]:
+    def metadata(self, step: int) -> dict[str, Any]:
+        """What `save` was given with this step, and the arrays' "checksums"."""
+
         def read() -> dict[str, Any]:
             # Orbax's own reader takes a file that it cannot fetch for an empty one.
-            metadata = json.loads((self.folder / str(step) / METADATA_FILE).read_bytes())
-            notes = metadata["custom_metadata"]
-            return {**notes, "checksums": notes["checksums"]}
+            content = (self.folder / str(step) / METADATA_FILE).read_bytes()
+            metadata = json.loads(content)["custom_metadata"]
+            return {**metadata, "checksums": metadata["checksums"]}  # Without them it is damaged.
 
         return self._read(step, read)
 
     def restore(self, step: int, shapes: Table) -> Table:
         """NumPy arrays for the names in `shapes`, whatever devices saved them."""
-        sums = self.notes(step)["checksums"]
+        sums = self.metadata(step)["checksums"]
         request = ocp.args.PyTreeRestore(
             dict.fromkeys(shapes, 0),
             restore_args=dict.fromkeys(shapes, ocp.RestoreArgs(restore_type=np.ndarray)),
@@ -157,7 +159,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
             raise
 
     def _confirm_steps(self) -> None:
-        """Orbax passes over a folder that it could not ask about, and the run would start anew."""
+        """Raises if Orbax skipped a checkpoint in an outage, since the run would start anew."""
         if not files.is_remote(self.folder) or not self.folder.exists():
             return
         listed = {int(path.name) for path in self.folder.iterdir() if path.name.isdecimal()}

@@ -16,7 +16,7 @@ _NOT_SHAPING = ("model.weights", "model.freeze", "model.dropout")
 
 
 def settings(config: ConfigDict) -> dict[str, Any]:
-    """By dotted key, and as JSON stores them, so that a tuple equals the list that it became."""
+    """The values by dotted key, as JSON stores them, so that a tuple equals its stored list."""
     return flatten(json.loads(json.dumps(config.to_dict())))
 
 

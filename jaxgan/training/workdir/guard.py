@@ -21,7 +21,9 @@ _PROBES = ("config.json", "samples/samples_0000001.png", "samples/sample_0000001
 def accept(workdir: epath.Path, data: ConfigDict) -> None:
     """Refuses a folder in which a job would do harm, and writes nothing. Every host calls it."""
     check_name(workdir)
-    storage_errors.retried(workdir.exists)  # Each host waits out an outage before they confer.
+    storage_errors.retried(
+        workdir.exists
+    )  # Each host waits out an outage before the collective call.
     hosts.run_on_first(lambda: _check_folder(workdir, data))
     # The steps are listed again, since a trainer beside this job may just have saved its first.
     if (
@@ -36,7 +38,7 @@ def accept(workdir: epath.Path, data: ConfigDict) -> None:
 
 
 def check_name(workdir: epath.Path) -> None:
-    """TensorStore reads a backslash as a slash, and a path on gs:// as a URL."""
+    """Refuses a path that TensorStore misreads: it takes \\ for /, and gs:// paths for URLs."""
     for sign in "\\?#" if files.is_remote(workdir) else "\\":
         if sign in str(workdir):
             raise UserError(
@@ -45,8 +47,8 @@ def check_name(workdir: epath.Path) -> None:
             )
 
 
-def note_saved(workdir: epath.Path) -> None:
-    """For when training ends. A short run would otherwise leave no sign that it had checkpoints."""
+def mark_saved(workdir: epath.Path) -> None:
+    """Marks that the run has had checkpoints, of which a short run would leave no other sign."""
     if not (workdir / _SAVED).exists():
         files.write_bytes(workdir / _SAVED, b"")
 
@@ -71,19 +73,19 @@ def _check_folder(workdir: epath.Path, data: ConfigDict) -> None:
 
 
 def _first_file(workdir: epath.Path, data: ConfigDict) -> str:
-    """Leaves out config.json, and what may be written before it: caches, and this job's log."""
+    """Names a file in the workdir, other than config.json, caches and this job's own log."""
     index = data.get("index_dir")
     for name in storage.children(str(workdir)) if workdir.exists() else ():
         path = str(workdir / name)
         if name in ("config.json", "compiled/"):
             continue
         for file in storage.walk(path) if name.endswith("/") else [path]:
-            if not (index and inputs.covers(index, file)) and not _takes_our_output(file):
+            if not (index and inputs.covers(index, file)) and not _is_stdout_or_stderr(file):
                 return file.removeprefix(f"{workdir}/")
     return ""
 
 
-def _takes_our_output(path: str) -> bool:
+def _is_stdout_or_stderr(path: str) -> bool:
     streams = [each for each in ("/dev/stdout", "/dev/stderr") if os.path.exists(each)]
     return os.path.exists(path) and any(os.path.samefile(path, each) for each in streams)
 

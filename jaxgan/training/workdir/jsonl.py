@@ -28,7 +28,7 @@ class JsonlWriter:
         self._keys: set[tuple[int, str]] = set()
         # A bucket has no locks, so this job's rows are kept to mend the other job's upload.
         self._mine: list[Row] = []
-        self._uploaded = 0  # How many of them.
+        self._uploaded = 0  # How many of `_mine` are in the bucket.
 
     def rows(self) -> list[Row]:
         with self._thread_lock:
@@ -50,7 +50,7 @@ class JsonlWriter:
                     file.write(_lines([row]))
 
     def flush(self) -> None:
-        """If it fails, the rows wait for the next call."""
+        """Uploads the waiting rows. If that fails, they wait for the next call."""
         with self._thread_lock:
             mine = list(self._mine)
             if len(mine) == self._uploaded:
@@ -82,16 +82,16 @@ class JsonlWriter:
 
     def _refresh(self) -> None:
         if not self._path.exists():
-            self._see(b"")
+            self._parse(b"")
         # A download is spared while the size shows that the other job has not written.
         elif not self._remote or self._path.stat().length != len(self._content):
-            self._see(storage.read(str(self._path)))
+            self._parse(storage.read(str(self._path)))
 
     def _write(self, content: bytes) -> None:
         files.write_bytes(self._path, content)
-        self._see(content)
+        self._parse(content)
 
-    def _see(self, content: bytes) -> None:
+    def _parse(self, content: bytes) -> None:
         if not content.startswith(self._content) or self._content[-1:] not in (b"", b"\n"):
             self._content, self._rows, self._keys = b"", [], set()
         for line in content[len(self._content) :].splitlines():
@@ -126,7 +126,7 @@ def _lines(rows: Iterable[Row]) -> bytes:
 
 
 def _without_repeats(rows: list[Row]) -> list[Row]:
-    """In order of step. Of two values for a key, the later stays."""
+    """The rows in order of step. Of two values for one step and key, the later stays."""
     seen: set[tuple[int, str]] = set()
     kept = []
     for row in reversed(rows):

@@ -1,4 +1,4 @@
-"""One trainer for each workdir. The lock ends when its trainer does."""
+"""The lock that allows one trainer in a workdir. It is released when that trainer ends or dies."""
 
 import contextlib
 import fcntl
@@ -27,7 +27,7 @@ Check = Callable[[], None]
 
 
 def lock_workdir(workdir: epath.Path) -> contextlib.AbstractContextManager[Check]:
-    """Yields a check, which raises if another trainer has taken the workdir since."""
+    """Holds the lock. Yields a function that raises if another trainer has since taken it."""
     return _heartbeat(workdir) if files.is_remote(workdir) else _file_lock(workdir)
 
 
@@ -86,7 +86,7 @@ def _heartbeat(workdir: epath.Path) -> Iterator[Check]:
         raise
     finally:
         done.set()
-        if reachable:  # A lock that is left behind lapses.
+        if reachable:  # Otherwise the lock stays behind, and goes stale.
             thread.join()
             with contextlib.suppress(Exception):
                 if (owner := _read(path)) and owner["id"] == mine["id"]:
@@ -121,7 +121,7 @@ def _read(path: epath.Path) -> dict[str, Any] | None:
 
 
 def _write(path: epath.Path, owner: dict[str, Any]) -> None:
-    """Always at one length, since a reader's client may remember the file's size."""
+    """Pads the file to a fixed length, since a reader's client may have cached its size."""
     files.write_bytes(path, json.dumps(owner).encode().ljust(_FILE_BYTES))
 
 

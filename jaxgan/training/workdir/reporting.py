@@ -39,7 +39,7 @@ class Reporter:
         self._uploads = self._writes and files.is_remote(workdir)
         self._local = pathlib.Path(tempfile.mkdtemp(prefix="jaxgan-") if self._uploads else workdir)
         self._writers: dict[pathlib.Path, Any] = {}  # By folder.
-        self._lock = threading.Lock()  # Over the writers and the local files, never an upload.
+        self._lock = threading.Lock()  # For the writers and local files. No upload holds it.
         self._uploaded: dict[pathlib.Path, int] = {}  # The sizes of the open event files.
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_uploading, daemon=True)
@@ -84,7 +84,7 @@ class Reporter:
         return self._wants_stop is not None and hosts.run_on_first(lambda: self._told_to_stop)
 
     def has(self, step: int, key: str) -> bool:
-        """Every host must call it."""
+        """Whether metrics.jsonl has `key` for `step`. Every host must call it."""
         return hosts.run_on_first(
             lambda: any(r["step"] == step and key in r for r in self._jsonl.rows())
         )

@@ -12,7 +12,7 @@ from jaxgan.training.workdir.manifest import Manifest
 
 _log = logging.getLogger(__name__)
 
-# These leave the trained weights as they would have been, within rounding. A task adds its own.
+# A resume may change these keys, since they do not affect the trained weights. A task adds its own.
 _FREE = ["steps", "max_hours", "log_every", "checkpoint_every", "eval_every", "sample_every"]
 _FREE += ["keep_checkpoints", "best_weights_only", "profile_*", "eval.*", "shard_optimizer"]
 _FREE += ["data.eval_source", "data.eval_split", "data.index_dir", "data.in_memory"]

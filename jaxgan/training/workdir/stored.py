@@ -89,7 +89,7 @@ def encode_weights(task: Task, weights: Weights) -> bytes:
 
 
 def saved_steps(workdir: epath.Path) -> list[int]:
-    """As the first host sees them: a running trainer may add one while the hosts look."""
+    """The saved steps as the first host lists them, since a trainer may add one at any time."""
     if not hosts.run_on_first((workdir / "checkpoints").exists):
         return []
     with Checkpoints(workdir) as checkpoints:
