@@ -25,7 +25,7 @@ from tests.training import processes
 
 STEPS, SAVED = 6, 3
 SETTINGS = {"data.source": "gs://bucket/records", "batch_size": 4, "steps": STEPS, "log_every": 1}
-SETTINGS |= {"checkpoint_every": SAVED, "sample_every": 0, "average.standing_batches": 0}
+SETTINGS |= {"checkpoint_every": SAVED, "average.standing_batches": 0, "preview_size": 1}
 
 
 def train_and_tell() -> None:

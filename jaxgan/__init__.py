@@ -9,12 +9,11 @@ from jaxgan.version import __version__
 
 # These import JAX only on first use, so that `jaxgan --help` is quick.
 with epy.lazy_api_imports(globals()):
-    from jaxgan.api.models import evaluate, export
+    from jaxgan.api.models import evaluate, export, load
     from jaxgan.api.result import Result
     from jaxgan.api.sources import inspect, pack
     from jaxgan.api.training import plan, train
     from jaxgan.devices import Devices
-    from jaxgan.exports.loading import load
     from jaxgan.settings.images import defaults as image_defaults
     from jaxgan.settings.loading import default_config, load_config
     from jaxgan.tasks.base import (

@@ -1,4 +1,4 @@
-"""`jaxgan.evaluate` and `jaxgan.export`."""
+"""`jaxgan.load`, `jaxgan.evaluate` and `jaxgan.export`."""
 
 import logging
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from typing import Any
 
 from etils import epath
 
+from jaxgan import environment
 from jaxgan.api.call import call_on_all_hosts, public_call
 from jaxgan.data import sources
 from jaxgan.data.images import arrays
@@ -16,13 +17,24 @@ from jaxgan.exports import exporting
 from jaxgan.io import files
 from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import gan, images, loading, scoring
-from jaxgan.tasks.base import Report
+from jaxgan.tasks.base import Model, Report
 from jaxgan.training.evaluation import require_evaluator
 from jaxgan.training.program import compilation_cache
 from jaxgan.training.workdir import downloads
 from jaxgan.training.workdir.stored import read_stored
 
 _log = logging.getLogger(__name__)
+
+
+def load(path: epath.PathLike, step: int | None = None, devices: Devices | None = None) -> Model:
+    """The model in a workdir (by default at its newest step) or in an export.
+
+    It is a GanModel, a LanguageModel, a ClassifierModel, or the model of a user's task. No data is
+    read. Only a path on gs:// loads TensorFlow, whose client reads it.
+    """
+    environment.initialize()
+    stored = read_stored(path, devices or Devices.of(), step)
+    return stored.task.model(stored.task.devices.replicate(stored.weights))
 
 
 def evaluate(

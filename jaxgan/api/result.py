@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from etils import epath
 from ml_collections import ConfigDict
 
+from jaxgan.api.models import load
 from jaxgan.devices import Devices
 from jaxgan.display import notebook
 from jaxgan.errors import UserError
-from jaxgan.exports.loading import load
 from jaxgan.io import files
 from jaxgan.tasks.base import Model
 from jaxgan.training.cluster import hosts

@@ -1,1 +1,1 @@
-"""Trained models on their way in and out: loading, sample files, exports and imports."""
+"""Trained models on their way in and out: sample files, exports and imports."""

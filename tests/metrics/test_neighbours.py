@@ -1,13 +1,9 @@
-import jax
 import numpy as np
 import pytest
 
 from jaxgan.data.images.decoding import Preprocess
-from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.generative.neighbours import nearest
-from jaxgan.metrics.generative.networks import load_network
-from jaxgan.settings import scoring
 from tests.metrics import seeded
 
 TRAINING = seeded.images(23, 8)
@@ -23,17 +19,6 @@ def test_agrees_with_comparing_every_pair(batch_size, count, source_of):
     every = np.sqrt(np.square(np.float64(queries)[:, None] - TRAINING).mean(axis=(2, 3, 4)))
     np.testing.assert_array_equal(images, TRAINING[every.argsort()[:, :count]], strict=True)
     np.testing.assert_allclose(distances, np.sort(every)[:, :count])
-
-
-def test_finds_copies_among_a_networks_features(source_of, resnet_weights):
-    settings = scoring.defaults()
-    settings.update(features="resnet18", weights=resnet_weights, resnet_size=32)
-    network = load_network(settings, Devices.of(jax.devices()[:2]))
-    copies, source = TRAINING[[22, 4, 9]] + 1, source_of(TRAINING)
-    images, distances = nearest(copies, source, Preprocess(8, 3), 2, network=network, batch_size=7)
-    np.testing.assert_array_equal(images[:, 0], copies - 1)
-    assert (5 * distances[:, 0] < distances[:, 1]).all()
-    assert (distances[:, 0] < 0.5).all()  # In pixels it would be 1.
 
 
 @pytest.mark.parametrize("count", [0, 24])

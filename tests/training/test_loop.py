@@ -133,8 +133,8 @@ def test_a_non_finite_run_stops_and_keeps_its_last_good_checkpoint(
 ):
     update = LanguageTask._update
 
-    def failing(task, state, batch, key):
-        state, metrics = update(task, state, batch, key)
+    def failing(task, state, batch, key, rates):
+        state, metrics = update(task, state, batch, key, rates)
         player = state["model"]
         poison = jnp.where(player.update_count >= 8, jnp.nan, 0)
         if spoilt == "loss":

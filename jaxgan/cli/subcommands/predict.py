@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
+    from jaxgan.api.models import load
     from jaxgan.api.sources import data_config
     from jaxgan.data.sources import open_source
-    from jaxgan.exports.loading import load
     from jaxgan.exports.sample_files import check_destination
     from jaxgan.io import inputs
     from jaxgan.tasks.classifier import submission

@@ -45,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
+    from jaxgan.api.models import load
     from jaxgan.exports import sample_files
-    from jaxgan.exports.loading import load
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.tasks.language.model import LanguageModel
     from jaxgan.training.program import enable_compilation_cache

@@ -9,7 +9,6 @@ from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.sources import ImageSource
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
-from jaxgan.metrics.generative.networks import Network
 
 
 def nearest(
@@ -17,14 +16,12 @@ def nearest(
     source: ImageSource,
     preprocess: Preprocess,
     count: int,
-    *,
-    network: Network | None = None,
     batch_size: int = 64,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each uint8 NHWC query, the `count` nearest images of `source` and their distances.
 
     The images are uint8 [N, count, H, W, C], nearest first. A distance is the root mean square
-    difference of the pixels, or of the features of `network`. Every host reads the whole source.
+    difference of the pixels. Every host reads the whole source.
     """
     if not 1 <= count <= len(source):
         raise UserError(
@@ -33,18 +30,14 @@ def nearest(
         )
     if queries.shape[1:] != preprocess.shape:
         raise ValueError(f"The queries have shape {queries.shape[1:]}, not {preprocess.shape}.")
-    if network:
-        batch_size = network.encoder.devices.round_up(batch_size)
-
-    parts = np.split(queries, range(batch_size, len(queries), batch_size))
-    wanted = np.concatenate([_vectors(part, network, batch_size) for part in parts])
+    wanted = _vectors(queries)
     wanted_lengths = np.square(wanted).sum(axis=1, keepdims=True)
     best: np.ndarray = np.zeros((len(queries), 0))
     indices: np.ndarray = np.zeros((len(queries), 0), np.int64)
     seen = 0
     with progress_bar("Searching", len(source), "images") as bar:
         for images in _images(source, preprocess, batch_size):
-            found = _vectors(images, network, batch_size)
+            found = _vectors(images)
             squares = wanted_lengths + np.square(found).sum(axis=1) - 2 * wanted @ found.T
             numbers = np.broadcast_to(seen + np.arange(len(found)), squares.shape)
             best, indices = np.hstack([best, squares]), np.hstack([indices, numbers])
@@ -63,10 +56,6 @@ def _images(source: ImageSource, preprocess: Preprocess, batch_size: int) -> Ite
         yield batch["image"][batch["mask"]]
 
 
-def _vectors(images: np.ndarray, network: Network | None, batch_size: int) -> np.ndarray:
-    """In float64, where distances between pixels are exact."""
-    if network is None:
-        return images.reshape(len(images), -1).astype(np.float64)
-    padded = np.pad(images, [(0, batch_size - len(images))] + [(0, 0)] * 3)
-    features = network.encoder(network.encoder.devices.scatter(padded))["features"]
-    return np.asarray(features, np.float64)[: len(images)]
+def _vectors(images: np.ndarray) -> np.ndarray:
+    """Distances between pixels are exact in float64."""
+    return images.reshape(len(images), -1).astype(np.float64)
