@@ -17,8 +17,6 @@ from jaxgan.io import storage
 from jaxgan.io.files import is_remote
 from jaxgan.settings import images as settings
 
-__all__ = ["ImageSource", "open_evaluation_source", "open_source", "open_training_source"]
-
 _log = logging.getLogger(__name__)
 
 _KINDS = (

@@ -1,6 +1,6 @@
 """Makes builtin:fashion_mnist: the first 600 training images of each class, in their order.
 
-Usage: python scripts/make_fashion_sample.py FOLDER_OF_IDX_FILES
+Usage: python tests/golden/make_fashion_sample.py FOLDER_OF_IDX_FILES
 """
 
 import gzip
@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 
-OUT = pathlib.Path(__file__).parents[1] / "jaxgan/data/images/fashion_mnist/sample.npz"
+OUT = pathlib.Path(__file__).parents[2] / "jaxgan/data/images/fashion_mnist/sample.npz"
 PER_CLASS = 600
 CLASS_NAMES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 
