@@ -84,6 +84,7 @@ def small_configs(monkeypatch):
         return load(name, dict(overrides or {}) | SMALL[load(name, overrides).task])
 
     monkeypatch.setattr("jaxgan.settings.loading.load_config", load_small)
+    monkeypatch.setattr(jaxgan, "load_config", load_small)
 
 
 def test_every_example_runs(desk, monkeypatch, capsys):
