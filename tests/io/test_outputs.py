@@ -142,7 +142,7 @@ def test_a_failed_sample_leaves_nothing(project, tmp_path, monkeypatch, fault):
 # Exports to a disk that is nearly full, and is then killed between a SavedModel and its config.
 FAULTY_EXPORT = """
 import os, resource, signal, sys
-from jaxgan.shipping import exporting
+from jaxgan.exports import exporting
 from tests import runs
 model, out = sys.argv[1:]
 export = lambda kind: runs.run_command("export", model, "--out", out, "--format", kind)

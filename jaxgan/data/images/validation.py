@@ -46,7 +46,9 @@ def checked(source: ImageSource, skip_bad_images: bool) -> ImageSource:
     if in_full and not isinstance(source.reader, ArrayReader):
         bad, grey = _examine_all(source)
     else:
-        bad, grey = _summary(source, spread(len(source), _IMAGES_SAMPLED))
+        run = 8 if source.costly_to_read else 1  # Neighbours in a bucket share a request.
+        sample = spread(len(source), _IMAGES_SAMPLED // run)[:, None] + np.arange(run)
+        bad, grey = _summary(source, np.unique(sample % len(source)))
     source = dataclasses.replace(source, channels=1 if grey else 3)
     if not bad:
         return source
