@@ -198,7 +198,7 @@ def test_clipping_bounds_every_weight_of_the_critic():
 def test_paired_fakes_take_the_real_labels():
     for paired in (True, False):
         updates = program(pair_labels=paired).task.updates
-        _, _, labels, _ = jax.jit(updates.deal)(BATCH, jax.random.key(0))
+        _, _, labels, _ = jax.jit(updates.sample_inputs)(BATCH, jax.random.key(0))
         assert np.array_equal(labels, BATCH["label"]) == paired
 
 
