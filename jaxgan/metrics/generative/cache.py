@@ -44,10 +44,10 @@ def cached_summary(
 def _read(path: str, key_json: bytes) -> Arrays:
     """Empty unless the file is whole and was made for this key."""
     try:
-        whole = storage_errors.retried(lambda: storage.exists(path) and storage.read(path))
+        if not storage_errors.retried(lambda: storage.exists(path)):
+            return {}
+        whole = storage_errors.retried(lambda: storage.read(path))
     except OSError:
-        return {}
-    if whole is False:
         return {}
     checksum, content = whole[:_CHECKSUM_BYTES], whole[_CHECKSUM_BYTES:]
     if checksum != _checksum(key_json, content):
