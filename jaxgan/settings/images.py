@@ -11,7 +11,7 @@ from jaxgan.settings import checks
 RESIZE_METHODS = ("antialias", "tfgan")
 MAX_CLASSES = 100_000
 MAX_IMAGE_SIZE = 4096
-NEWEST_INPUT_VERSION = 2
+NEWEST_INPUT_VERSION = 3
 
 
 def defaults(*, source: str, image_size: int) -> ConfigDict:
@@ -30,6 +30,7 @@ def defaults(*, source: str, image_size: int) -> ConfigDict:
     data.num_classes = 0
     data.first_label = -1
     data.class_names_file = ""
+    data.labels_file = ""
     data.image_feature = ""
     data.label_features = ""
     data.id_feature = ""
