@@ -23,7 +23,7 @@ import numpy as np
 import jaxgan
 from benchmarks import commands
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import ImageSource, open_source
 from jaxgan.devices import Devices
 from jaxgan.display import pictures

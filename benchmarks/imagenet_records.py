@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jaxgan.data import sources
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 
 PHOTO_SIZE = (500, 375)
 PHOTO_BYTES = 110_000

@@ -21,7 +21,7 @@ from benchmarks import imagenet_records
 from benchmarks.imagenet_records import RECORDS_PER_FILE
 from jaxgan import environment
 from jaxgan.data import batches, parallel, sources
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from tests.fake_gcs import FakeGcs
 
 SIZE = 128

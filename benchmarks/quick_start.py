@@ -17,7 +17,7 @@ from sklearn.neural_network import MLPClassifier
 import jaxgan
 from benchmarks import commands
 from jaxgan.cli.flags.config_flags import take_overrides
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 
 SAMPLES = 5000
 

@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import ImageSource, open_source
 from jaxgan.devices import Devices
 from jaxgan.metrics.generative.scorer import Scorer

@@ -10,7 +10,7 @@ from jaxgan import environment
 from jaxgan.api.call import call_on_all_hosts, public_call
 from jaxgan.data import sources
 from jaxgan.data.images import arrays
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.exports import exporting
@@ -117,6 +117,6 @@ def _compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:
     data = config.data
     scored, real = (sources.open_source(each, data) for each in (source, data.eval_source))
     channels = data.channels or max(scored.channels, real.channels)
-    preprocess = Preprocess(data.image_size, channels, data.resize)
+    preprocess = Preprocess.of(data, channels)
     scores = Scorer(config.eval, real, preprocess, Devices.of()).score_source(scored)
     return Report(scores.scalars, method=scores.details)

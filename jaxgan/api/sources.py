@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from jaxgan.api.call import public_call
 from jaxgan.data import inspection, pack_metadata, sources, splits
 from jaxgan.data.images import arrays
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
 from jaxgan.errors import UserError
 from jaxgan.io import inputs, outputs, storage

@@ -7,10 +7,11 @@ import numpy as np
 
 from jaxgan.data import order
 from jaxgan.data.images import arrays
-from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.images.image_source import BatchRequest, ImageSource
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
+from jaxgan.settings.images import size_in_words
 
 Batch = dict[str, np.ndarray]
 
@@ -96,8 +97,9 @@ def require_room_in_memory(source: ImageSource, preprocess: Preprocess) -> None:
     size = len(source) * int(np.prod(preprocess.shape))
     if size > _MOST_DECODED_BYTES:
         raise UserError(
-            f"{source.name} would take {size / 2**30:,.1f} GiB of memory at {preprocess.size} px, "
-            f"and the limit is {_MOST_DECODED_BYTES // 2**30}. Add --config.data.in_memory=false; "
+            f"{source.name} would take {size / 2**30:,.1f} GiB of memory at "
+            f"{size_in_words(preprocess.shape)}, and the limit is {_MOST_DECODED_BYTES // 2**30}. "
+            "Add --config.data.in_memory=false; "
             "`jaxgan pack` then makes the images quick to read."
         )
 

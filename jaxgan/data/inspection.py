@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 from jaxgan.data import parallel
 from jaxgan.data.batches import training_batches
 from jaxgan.data.images import validation
-from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.images.image_source import ImageSource, spread
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
 from jaxgan.display.progress import progress_bar
 
@@ -58,7 +58,7 @@ def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSourc
 
 def preview(source: ImageSource, data: ConfigDict) -> np.ndarray:
     """Images as training sees them: a named row for each class, or a square of them."""
-    preprocess = Preprocess(data.image_size, data.channels or 3, data.resize)
+    preprocess = Preprocess.of(data, data.channels or 3)
     classes = zip(source.class_names, _members(source), strict=True)
     rows = [(name, members) for name, members in classes if len(members)][:_MOST_CLASSES_SHOWN]
     if not rows:

@@ -16,8 +16,8 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import batches, order, pack_metadata, parallel, sources
 from jaxgan.data.images import plain_png
-from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.images.image_source import ImageSource
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import Unavailable, UserError

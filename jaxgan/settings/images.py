@@ -9,6 +9,7 @@ from jaxgan.errors import UserError
 from jaxgan.settings import checks
 
 RESIZE_METHODS = ("antialias", "tfgan")
+FITS = ("crop", "pad", "stretch")
 MAX_CLASSES = 100_000
 MAX_IMAGE_SIZE = 4096
 NEWEST_INPUT_VERSION = 3
@@ -22,6 +23,9 @@ def defaults(*, source: str, image_size: int) -> ConfigDict:
     data.split = ""
     data.eval_split = ""
     data.image_size = image_size
+    data.image_height = 0
+    data.image_width = 0
+    data.fit = "crop"
     data.channels = 0
     data.resize = "antialias"
     data.skip_bad_images = False
@@ -43,13 +47,25 @@ def defaults(*, source: str, image_size: int) -> ConfigDict:
 
 def check(config: ConfigDict) -> None:
     checks.within(config, 1, MAX_IMAGE_SIZE + 1, "data.image_size")
-    checks.one_of(config, (0, 1, 3), "data.channels")
+    checks.within(config, 0, MAX_IMAGE_SIZE + 1, "data.image_height", "data.image_width")
+    checks.one_of(config, FITS, "data.fit")
+    checks.one_of(config, (0, 1, 3, 4), "data.channels")
     checks.one_of(config, RESIZE_METHODS, "data.resize")
     checks.within(config, 0, MAX_CLASSES + 1, "data.num_classes")
     checks.one_of(config, (-1, 0, 1), "data.first_label")
     checks.one_of(config, range(NEWEST_INPUT_VERSION + 1), "data.input_version")
     image_shape(config.data)
     pixel_range(config.data)
+
+
+def size(data: ConfigDict) -> tuple[int, int]:
+    """The height and width that a model sees. `image_size` stands in for either that is not set."""
+    return data.image_height or data.image_size, data.image_width or data.image_size
+
+
+def size_in_words(size: tuple[int, ...]) -> str:
+    """Such as "64 px" for a square, and "64 x 48 px" with the height first."""
+    return f"{size[0]} px" if size[0] == size[1] else f"{size[0]} x {size[1]} px"
 
 
 def image_shape(data: ConfigDict) -> tuple[int, ...]:

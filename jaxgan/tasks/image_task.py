@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import sources
 from jaxgan.data.batches import require_room_in_memory, training_batches
-from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.images.folders import FileReader
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.settings import images
@@ -43,7 +43,7 @@ class RealImages:
         }
         if isinstance(source.reader, FileReader):  # Its fingerprint samples the files' content.
             facts["contents"] = source.reader.contents_digest
-        if source.packed and source.packed.image_size == data.image_size:
+        if source.packed and (source.packed.image_size,) * 2 == images.size(data):
             facts["packed_resize"] = source.packed.resize
             if source.packed.resize != data.resize:
                 _warn_of_other_resize(source.name, source.packed.resize, data.resize)
@@ -76,7 +76,7 @@ def _warn_of_other_resize(name: str, packed: str, configured: str) -> None:
 
 
 def _preprocess(data: ConfigDict, facts: Facts) -> Preprocess:
-    return Preprocess(data.image_size, facts["channels"], facts.get("packed_resize", data.resize))
+    return Preprocess.of(data, facts["channels"], facts.get("packed_resize", ""))
 
 
 def _is_conditional(config: ConfigDict) -> bool:
@@ -89,7 +89,7 @@ class ImageTask(Task):
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
         self.classes = max(len(facts["class_names"]), 1)
-        self.image_shape = (config.data.image_size, config.data.image_size, facts["channels"])
+        self.image_shape = (*images.size(config.data), facts["channels"])
 
     @functools.cached_property
     def preprocess(self) -> Preprocess:
@@ -123,10 +123,10 @@ class ImageTask(Task):
     def describe_data(self) -> str:
         facts, data, count = self.facts, self.config.data, len(self.facts["class_names"])
         classes = f"with {count:,} flags" if facts.get("multi_label") else f"of {count:,} classes"
-        colour = "grey" if facts["channels"] == 1 else "colour"
+        colour = {1: "grey", 3: "colour", 4: "RGBA"}[facts["channels"]]
         return (
             f"{facts['examples']:,} {colour} images {classes if count else 'without classes'} "
-            f"at {data.image_size} px, from {data.source}"
+            f"at {images.size_in_words(self.image_shape)}, from {data.source}"
         )
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:

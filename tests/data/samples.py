@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jaxgan.data import batches, sources
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.records import shuffling
 from jaxgan.settings import images as settings
 

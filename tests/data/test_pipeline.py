@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageCms
 from jaxgan.data import batches
 from jaxgan.data.images import decoders, decoding, plain_png
 from jaxgan.data.images.decoders import Decoder
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.records import indexing
 from jaxgan.errors import UserError
 from tests.data import samples

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from jaxgan.data import sources
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.errors import UserError
 from tests.data import samples
 from tests.data.samples import open_source

@@ -9,7 +9,7 @@ import optax
 import pytest
 
 import jaxgan
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.tasks.language.task import LanguageTask
 from jaxgan.training.workdir.manifest import FORMAT_VERSION
 from tests import runs

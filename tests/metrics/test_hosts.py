@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import open_source
 from jaxgan.devices import Devices
 from jaxgan.metrics.generative.measure import Encoder

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.errors import UserError
 from jaxgan.metrics.generative.neighbours import nearest
 from tests.metrics import seeded

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from PIL import ImageFilter
 
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import open_source
 from jaxgan.devices import Devices
 from jaxgan.display import pictures

@@ -15,8 +15,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import labels, order, parallel
-from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.images.image_source import BatchRequest, ImageSource
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 from jaxgan.io.files import is_remote

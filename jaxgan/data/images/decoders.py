@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from jaxgan.data.images import plain_png, quick_jpeg
-from jaxgan.data.images.decoding import Format, Preprocess, StoredImage
+from jaxgan.data.images.decoding import Format, StoredImage
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.pipeline import Decode, Window, no_autograph, undecoded
 
 _AS_PILLOW = "INTEGER_ACCURATE"
@@ -20,7 +21,7 @@ _AS_PILLOW = "INTEGER_ACCURATE"
 class Decoder(enum.IntEnum):
     PILLOW = 0
     SIMPLEJPEG = 1  # A JPEG to antialias, which it does by decoding at a fraction of the size.
-    CROP_AND_RESIZE = 2  # A JPEG to resize as TF-GAN does. Only its central square is decoded.
+    CROP_AND_RESIZE = 2  # A JPEG to resize as TF-GAN does. Only the part that it keeps is decoded.
     TENSORFLOW = 3  # A JPEG or PNG that has the right size.
     INFLATE = 4  # A PNG of the right size as `jaxgan pack` writes it.
 
@@ -28,15 +29,15 @@ class Decoder(enum.IntEnum):
 def choose(headers: np.ndarray, preprocess: Preprocess, input_version: int) -> np.ndarray:
     """The decoder for each row of `decoding.header`."""
     kind, height, width, channels = headers.T
-    has_size = (height == preprocess.size) & (width == preprocess.size)
-    fits, jpeg = channels <= preprocess.channels, kind == Format.JPEG
-    antialias = preprocess.resize == "antialias"
+    has_size = (height == preprocess.shape[0]) & (width == preprocess.shape[1])
+    fits = (channels <= preprocess.channels) & (preprocess.channels < 4)
+    jpeg, as_tfgan = kind == Format.JPEG, (preprocess.resize, preprocess.fit) == ("tfgan", "crop")
     rules = {
         Decoder.INFLATE: has_size & (kind == Format.PLAIN_PNG) & (channels == preprocess.channels),
         Decoder.TENSORFLOW: has_size & fits,
-        Decoder.SIMPLEJPEG: jpeg & antialias & (preprocess.channels == 3),
+        Decoder.SIMPLEJPEG: jpeg & preprocess.suits_quick_jpeg,
         # The first release resized in NumPy, which rounds a few pixels the other way.
-        Decoder.CROP_AND_RESIZE: jpeg & fits & (not antialias and input_version != 1),
+        Decoder.CROP_AND_RESIZE: jpeg & fits & (as_tfgan and input_version != 1),
     }
     return np.select(list(rules.values()), list(rules), Decoder.PILLOW).astype(np.int32)
 
@@ -56,25 +57,29 @@ def for_records(
     preprocess: Preprocess, stored: Callable[[int, bytes], StoredImage], feature: str
 ) -> Decode:
     """Decodes the image in `feature` with the decoder that each example names."""
-    size, _, channels = preprocess.shape
+    size, channels = preprocess.shape[:2], preprocess.channels
 
     def simplejpeg(images: tf.Tensor) -> tf.Tensor:
         def decode(jpeg: bytes) -> np.ndarray:
-            pixels = quick_jpeg.central_square(jpeg, size)
+            pixels = quick_jpeg.central_crop(jpeg, size)
             return preprocess(jpeg) if pixels is None else pixels
 
         return _in_python(decode, preprocess, images)
 
     def crop_and_resize(jpeg: tf.Tensor) -> tf.Tensor:
         height, width, _ = tf.unstack(tf.image.extract_jpeg_shape(jpeg), 3)
-        side = tf.minimum(height, width)
-        top, left = (height - side + 1) // 2, (width - side + 1) // 2
+        # This is `central_box`, in TensorFlow's operations.
+        rows = tf.clip_by_value(tf.cast(tf.round(width * size[0] / size[1]), tf.int32), 1, height)
+        columns = tf.clip_by_value(
+            tf.cast(tf.round(height * size[1] / size[0]), tf.int32), 1, width
+        )
+        top, left = (height - rows + 1) // 2, (width - columns + 1) // 2
         # Colour is interpolated between columns, so the edges need a margin to come out right.
-        start, end = tf.maximum(left - 4, 0), tf.minimum(left + side + 4, width)
-        box = [top, start, side, end - start]
+        start, end = tf.maximum(left - 4, 0), tf.minimum(left + columns + 4, width)
+        box = [top, start, rows, end - start]
         band = tf.io.decode_and_crop_jpeg(jpeg, box, channels, dct_method=_AS_PILLOW)
-        square = tf.slice(tf.expand_dims(band, 0), [0, 0, left - start, 0], [1, side, side, -1])
-        small = tf.raw_ops.ResizeBilinear(images=square, size=(size, size), align_corners=True)
+        part = tf.slice(tf.expand_dims(band, 0), [0, 0, left - start, 0], [1, rows, columns, -1])
+        small = tf.raw_ops.ResizeBilinear(images=part, size=size, align_corners=True)
         return tf.cast(small + 0.5, tf.uint8)
 
     def tensorflow(image: tf.Tensor) -> tf.Tensor:  # This op reads PNG too.
@@ -89,7 +94,7 @@ def for_records(
         lengths = tf.strings.length(images) - plain_png.FRAME_BYTES
         bodies = tf.strings.substr(images, tf.fill(tf.shape(images), plain_png.BODY_START), lengths)
         rows = tf.io.decode_raw(tf.io.decode_compressed(bodies, "ZLIB"), tf.uint8)
-        return tf.reshape(rows, (-1, 1 + size * channels))[:, 1:]
+        return tf.reshape(rows, (-1, 1 + size[1] * channels))[:, 1:]
 
     def encoded(contents: tf.Tensor, examples: Window) -> tf.Tensor:
         features = {feature: tf.io.FixedLenFeature((), tf.string)}

@@ -1,7 +1,6 @@
-"""From an image file's bytes to the picture a viewer shows, cropped and resized."""
+"""From an image file's bytes to the picture a viewer shows."""
 
 import contextlib
-import dataclasses
 import enum
 import functools
 import io
@@ -31,62 +30,6 @@ class Format(enum.IntEnum):
 
 class BadImage(Exception):
     """What is wrong with an image, worded to follow its name."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Preprocess:
-    """Takes the central square of an image, resized to uint8 [size, size, channels]."""
-
-    size: int
-    channels: int
-    resize: str = "antialias"
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.size, self.size, self.channels
-
-    def __call__(self, stored: StoredImage) -> np.ndarray:
-        pixels = self._by_shortcut(stored) if isinstance(stored, bytes) else None
-        return self._with_pillow(open_image(stored)) if pixels is None else pixels
-
-    def _by_shortcut(self, content: bytes) -> np.ndarray | None:
-        if not content.startswith(b"\xff\xd8"):
-            return plain_png.decode(content, self.shape)
-        if self.resize == "antialias" and self.channels == 3 and _is_upright_srgb(content):
-            return quick_jpeg.central_square(content, self.size)
-        return None
-
-    def _with_pillow(self, image: Image.Image) -> np.ndarray:
-        antialias = self.resize == "antialias"
-        # With room to spare, so that the crop and the filter still have detail to work with.
-        image = load(image, smallest_side=2 * self.size if antialias else 0)
-        mode = "L" if self.channels == 1 else "RGB"
-        if image.mode != mode:
-            image = image.convert(mode)
-        if image.size == (self.size, self.size):
-            pixels = np.asarray(image)
-        elif antialias:
-            side = min(image.size)
-            left, top = (image.width - side + 1) // 2, (image.height - side + 1) // 2
-            square = image.crop((left, top, left + side, top + side))
-            pixels = np.asarray(square.resize((self.size, self.size), Image.Resampling.BICUBIC))
-        else:
-            whole = np.atleast_3d(np.asarray(image))
-            pixels = np.rint(tfgan_resize(whole, self.size)).astype(np.uint8)
-        return pixels.reshape(self.shape)
-
-
-def tfgan_resize(pixels: np.ndarray, size: int) -> np.ndarray:
-    """TF-GAN's central crop and bilinear resize, with aligned corners and no antialiasing."""
-    side = min(pixels.shape[:2])
-    for axis in (0, 1):
-        offset = (pixels.shape[axis] - side + 1) // 2
-        places = offset + np.linspace(0, side - 1, size)
-        weight = (places % 1).astype(np.float32).reshape(-1, *[1] * (2 - axis))
-        before = pixels.take(np.floor(places).astype(int), axis).astype(np.float32)
-        after = pixels.take(np.ceil(places).astype(int), axis)
-        pixels = before + (after - before) * weight
-    return pixels
 
 
 def open_image(stored: StoredImage) -> Image.Image:
@@ -136,8 +79,11 @@ def is_grey(image: Image.Image) -> bool:
     return image.mode in _GREY_MODES
 
 
-def load(image: Image.Image, smallest_side: int = 0) -> Image.Image:
-    """Decodes to upright "L" or "RGB"; a JPEG at the least scale that keeps `smallest_side`."""
+def load(image: Image.Image, smallest_side: int = 0, *, keep_alpha: bool = False) -> Image.Image:
+    """Decodes to upright "L" or "RGB"; a JPEG at the least scale that keeps `smallest_side`.
+
+    An image with transparency is laid on white, or with `keep_alpha` becomes "RGBA".
+    """
     try:
         if smallest_side:
             image.draft(None, (smallest_side, smallest_side))
@@ -145,12 +91,15 @@ def load(image: Image.Image, smallest_side: int = 0) -> Image.Image:
         if _is_turned(image):
             with contextlib.suppress(Exception):  # After turning, it rewrites all the EXIF data.
                 ImageOps.exif_transpose(image, in_place=True)
-        return _on_white(_in_srgb(_in_eight_bits(image)))
+        image = _in_srgb(_in_eight_bits(image))
+        if keep_alpha and image.has_transparency_data:
+            return image.convert("RGBA")
+        return _on_white(image)
     except Exception as error:
         raise _damaged(error) from error
 
 
-def _is_upright_srgb(jpeg: bytes) -> bool:
+def is_upright_srgb(jpeg: bytes) -> bool:
     if quick_jpeg.has_no_metadata(jpeg):
         return True
     image = open_image(jpeg)
@@ -174,9 +123,10 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
         return image
     values = np.asarray(image, np.float32)
     scaled = values * 255 if image.mode == "F" else values / 257
+    grey = Image.fromarray(np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8))
     if "transparency" in image.info:
-        scaled[values == image.info["transparency"]] = 255
-    return Image.fromarray(np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8))
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
 
 
 def _in_srgb(image: Image.Image) -> Image.Image:

@@ -10,7 +10,8 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from jaxgan.data import pack_metadata, parallel
-from jaxgan.data.images.decoding import BadImage, Preprocess, StoredImage
+from jaxgan.data.images.decoding import BadImage, StoredImage
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.labels import Classes
 from jaxgan.data.order import Shuffle
 from jaxgan.errors import UserError

@@ -13,10 +13,11 @@ Shape = tuple[int, int, int]
 
 BODY_START = 41  # The zlib stream follows the signature, the header and its own chunk's head.
 FRAME_BYTES = BODY_START + 16  # Its chunk's checksum and the end chunk come after it.
+_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # By the number of channels.
 
 
 def encode(pixels: np.ndarray) -> bytes:
-    """From uint8 HWC pixels, grey or RGB."""
+    """From uint8 HWC pixels, grey, RGB or RGBA."""
     rows = np.insert(pixels.reshape(len(pixels), -1), 0, 0, axis=1)  # Each starts with filter 0.
     body = zlib.compress(rows.tobytes(), level=0)
     return _header(pixels.shape) + _chunk(b"IDAT", body) + _END
@@ -49,7 +50,7 @@ def _chunk(kind: bytes, body: bytes) -> bytes:
 @functools.cache
 def _header(shape: Shape) -> bytes:
     height, width, channels = shape
-    fields = struct.pack(">IIBBBBB", width, height, 8, 2 if channels == 3 else 0, 0, 0, 0)
+    fields = struct.pack(">IIBBBBB", width, height, 8, _COLOUR_TYPES[channels], 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + _chunk(b"IHDR", fields)
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxgan.data.images.boxes import Size, central_box
+
 MAX_PIXELS = 120_000_000
 _MOST_INTERPOLATED = 4 / 3  # Beyond this, interpolation would let aliases through.
 # The start of a file whose tables follow at once, with no EXIF data or colour profile before them.
@@ -22,17 +24,17 @@ def has_no_metadata(content: bytes) -> bool:
     return _BARE.match(content) is not None
 
 
-def central_square(content: bytes, size: int) -> np.ndarray | None:
-    """uint8 [size, size, 3]; None if no scale fits, or if the file is in any way unusual."""
+def central_crop(content: bytes, size: Size) -> np.ndarray | None:
+    """uint8 [*size, 3]; None if no scale fits, or if the file is in any way unusual."""
     import simplejpeg  # Late, so that a machine can run `selftest` without it.
 
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
         if colours not in ("YCbCr", "Gray") or not 0 < height * width <= MAX_PIXELS:
             return None
-        side = min(height, width)
-        scale = math.ceil(8 * size / side) / 8
-        if scale >= 1 or side * scale > size * _MOST_INTERPOLATED:
+        part = central_box((height, width), like=size)
+        scale = math.ceil(8 * size[0] / part.height) / 8
+        if scale >= 1 or part.height * scale > size[0] * _MOST_INTERPOLATED:
             return None
         rows, columns = math.ceil(height * scale), math.ceil(width * scale)
         pixels = simplejpeg.decode_jpeg(content, min_height=rows, min_width=columns)
@@ -40,13 +42,13 @@ def central_square(content: bytes, size: int) -> np.ndarray | None:
         return None
     if pixels.shape[:2] != (rows, columns):
         return None
-    step = side * scale / size
-    left, top = (((n - side + 1) // 2) * scale + (step - 1) / 2 for n in (width, height))
+    down, across = part.height * scale / size[0], part.width * scale / size[1]
+    top, left = part.top * scale + (down - 1) / 2, part.left * scale + (across - 1) / 2
     cv2 = _opencv()
     return cv2.warpAffine(
         pixels,
-        np.array([[step, 0, left], [0, step, top]]),
-        (size, size),
+        np.array([[across, 0, left], [0, down, top]]),
+        size[::-1],
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
     )

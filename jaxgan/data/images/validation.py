@@ -29,6 +29,8 @@ class ImageInfo(NamedTuple):
     width: int
     height: int
     grey: bool
+    aspect: float  # Width over height, once it is upright.
+    transparent: bool  # Whether any pixel is less than opaque.
 
 
 def examine(source: ImageSource, indices: np.ndarray) -> list[ImageInfo | str]:
@@ -95,6 +97,9 @@ def _report_path(source: ImageSource) -> pathlib.Path:
 
 def _describe(stored: decoding.StoredImage) -> ImageInfo:
     image = decoding.open_image(stored)
-    info = ImageInfo(image.format or "pixels", image.width, image.height, decoding.is_grey(image))
-    decoding.load(image, smallest_side=1)
-    return info
+    kind, (width, height), grey = image.format or "pixels", image.size, decoding.is_grey(image)
+    shown = decoding.load(image, smallest_side=1, keep_alpha=True)
+    turned = (shown.width > shown.height) != (width > height)
+    transparent = shown.mode == "RGBA" and np.min(shown.getchannel("A")) < 255
+    aspect = height / width if turned else width / height
+    return ImageInfo(kind, width, height, grey, aspect, bool(transparent))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import ImageSource
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError

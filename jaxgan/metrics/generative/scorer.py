@@ -13,8 +13,8 @@ from ml_collections import ConfigDict
 
 from jaxgan import interruption
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.images.decoding import Preprocess
 from jaxgan.data.images.folders import FileReader
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices
 from jaxgan.display.progress import progress_bar
@@ -78,7 +78,7 @@ class Scorer:
             "real_samples": self._real_count,
             "real_split": self._real.split,
             "real_fingerprint": self._real.fingerprint,
-            "preprocess": dataclasses.asdict(self._preprocess) | {"resize": self._real_resize},
+            "preprocess": self._preprocess.identity | {"resize": self._real_resize},
         }
         return Scores(scalars, {f"eval/{name}": value for name, value in details.items()})
 
@@ -89,7 +89,7 @@ class Scorer:
             "data": self._real.fingerprint,
             "contents": reader.contents_digest if isinstance(reader, FileReader) else "",
             "count": self._real_count,
-            "preprocess": dataclasses.asdict(self._preprocess),
+            "preprocess": self._preprocess.identity,
             "measure": self._measure.identity,
         }
 

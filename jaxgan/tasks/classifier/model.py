@@ -44,8 +44,7 @@ class ClassifierModel(base.Model):
         def probabilities(weights: base.Weights, images: jax.Array) -> jax.Array:
             return self._probabilities(self._predictor.logits(weights, images))
 
-        size, channels = self._predictor.preprocess.size, self._predictor.preprocess.channels
-        shape = f"batch, {size}, {size}, {channels}"
+        shape = ", ".join(map(str, ("batch", *self._predictor.preprocess.shape)))
         return base.Signature(probabilities, {"images": (shape, jnp.uint8)})
 
     def _probabilities(self, logits: jax.typing.ArrayLike) -> jax.Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxgan import interruption
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices, Tree
 from jaxgan.display.progress import progress_bar

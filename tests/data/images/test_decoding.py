@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from jaxgan.data.images import decoding, plain_png, quick_jpeg
-from jaxgan.data.images.decoding import BadImage, Preprocess
+from jaxgan.data.images.boxes import central_box
+from jaxgan.data.images.decoding import BadImage
+from jaxgan.data.images.resizing import Preprocess, tfgan_resize
 from tests.data import samples
 
 GOLDEN = pathlib.Path(__file__).parents[2] / "golden" / "preprocess.npz"
@@ -27,7 +29,7 @@ def distance(content, shown, size=64):
 def test_tfgan_resizing_matches_the_original(number):
     golden = np.load(GOLDEN)
     image, expected = golden[f"in/image_{number}"], golden[f"out/image_{number}"]
-    exact = decoding.tfgan_resize(image, 128)
+    exact = tfgan_resize(image, central_box(image.shape[:2], like=(1, 1)), (128, 128))
     np.testing.assert_allclose(exact * (2 / 255) - 1, expected, atol=3e-4)
     as_bytes = Preprocess(128, 3, "tfgan")(samples.encode(image))
     np.testing.assert_allclose(as_bytes * (2 / 255) - 1, expected, atol=1 / 255 + 3e-4)
@@ -97,7 +99,7 @@ def test_the_quick_and_the_general_decoder_agree(width, height, size, with_exif)
 
 def test_an_imagenet_sized_jpeg_takes_the_shortcut():
     content = samples.encode(SCENE.resize((500, 375)), "JPEG")
-    quick = quick_jpeg.central_square(content, 128)
+    quick = quick_jpeg.central_crop(content, (128, 128))
     np.testing.assert_array_equal(Preprocess(128, 3)(content), quick)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxgan.data import batches, sources
-from jaxgan.data.images.decoding import Preprocess
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.errors import UserError
 from tests.data import samples
 from tests.data.samples import LFS_POINTER, open_source, png, write_files, write_folder
