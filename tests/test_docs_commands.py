@@ -13,6 +13,7 @@ from jaxgan.cli import commands
 from tests import runs
 from tests.data.samples import encode, write_records
 from tests.extending.conftest import registries_as_they_were  # noqa: F401
+from tests.metrics import test_dinov2
 from tests.pretrained.timm_files import timm_tensors
 from tests.tasks.classifier.samples import COLOURS, swatch, write_swatches
 from tests.tasks.gan import golden
@@ -27,6 +28,8 @@ STAND_INS = {
     "gs://BUCKET": "bucket",
     "examples/own": f"{runs.ROOT}/examples/own",
     "MODEL": "runs/first",
+    "facebook/dinov2-small --config.eval.dinov2_size=112": "dinov2.safetensors --image_size 32 "
+    "--config.eval.dinov2_size=28 --config.eval.batch_size=8",
     "--features resnet18": "--features resnet18 --weights resnet.safetensors --image_size 32 "
     "--config.eval.resnet_size=32 --config.eval.batch_size=8",
 }
@@ -72,6 +75,7 @@ def desk(tmp_path_factory):
         ]
         write_records(folder / f"tfrecords-jpeg-224x224/{split}/00-224x224-12.tfrec", rows)
     safetensors.numpy.save_file(timm_tensors("resnet18"), folder / "resnet.safetensors")
+    safetensors.numpy.save_file(test_dinov2.TENSORS, folder / "dinov2.safetensors")
     yield folder
     shutil.rmtree(folder)
 

@@ -15,8 +15,15 @@ _LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var":
 
 def read(path: str) -> bytes:
     if storage.stamp(path).size > torch_file.MAX_BYTES:
-        raise UserError(f"{path} is over 1 GiB, ten times the largest network that jaxgan reads.")
+        raise UserError(
+            f"{path} is over 2 GiB, more than any network that jaxgan reads. Name another file."
+        )
     return storage.read(path)
+
+
+def as_kernel(weight: np.ndarray) -> np.ndarray:
+    """From PyTorch's [out, in, height, width] or [out, in] to Flax's layout."""
+    return weight.transpose(2, 3, 1, 0) if weight.ndim == 4 else weight.T
 
 
 def take_variables(
@@ -37,7 +44,7 @@ def take_variables(
         if key not in tensors:
             raise mismatch(f"it lacks {key}")
         tensor = tensors.pop(key)
-        turned = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor.T
+        turned = as_kernel(tensor) if leaf == "kernel" else tensor
         if turned.shape != expected.shape:
             raise mismatch(f"{key} has the wrong shape, {tensor.shape}")
         variables[path] = np.ascontiguousarray(turned, np.float32)

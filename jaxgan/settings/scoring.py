@@ -5,7 +5,8 @@ from ml_collections import ConfigDict
 from jaxgan.settings import checks
 
 RESNETS = ("resnet18", "resnet50")
-FEATURES = ("inception", *RESNETS, "swd", "none")
+NETWORKS = ("inception", "dinov2", *RESNETS)
+FEATURES = (*NETWORKS, "swd", "none")
 MIN_SAMPLES = 2  # A covariance needs two.
 
 
@@ -18,6 +19,7 @@ def defaults() -> ConfigDict:
     settings.kept_samples = 10_000
     settings.batch_size = 0
     settings.resnet_size = 224
+    settings.dinov2_size = 224
     settings.seed = 0
     return settings
 
@@ -34,4 +36,6 @@ def check(config: ConfigDict) -> None:
     checks.within(config, MIN_SAMPLES, 100_001, "eval.kept_samples")
     checks.at_least(config, 0, "eval.batch_size")
     checks.within(config, 32, 1025, "eval.resnet_size")
+    sides = range(14, 519, 14)
+    checks.require(config, sides.__contains__, "a multiple of 14, up to 518", "eval.dinov2_size")
     checks.within(config, 0, 2**31, "eval.seed")

@@ -127,6 +127,6 @@ def test_a_folder_or_a_huge_file_is_refused_unread(tmp_path):
     with pytest.raises(UserError, match="There is no file"):
         load(tmp_path)
     with (tmp_path / "huge.pth").open("wb") as file:
-        file.truncate(2**31)
-    with pytest.raises(UserError, match="over 1 GiB"):
+        file.truncate(2**32)
+    with pytest.raises(UserError, match="over 2 GiB"):
         load(tmp_path / "huge.pth")

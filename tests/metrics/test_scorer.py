@@ -211,7 +211,7 @@ def test_whatever_changes_the_statistics_misses_the_cache(source_of, cache, monk
     assert len(list(cache.iterdir())) == 6
 
 
-@pytest.mark.parametrize("features", ["inception", "resnet18", "resnet50"])
+@pytest.mark.parametrize("features", scoring.NETWORKS)
 def test_missing_weights_are_reported_at_once_with_the_cures(features, source_of, tmp_path):
     cures = r"(?s)absent\.pth.*--config\.eval\.weights.*swd.*--mode=train"
     with pytest.raises(UserError, match=cures):
@@ -254,6 +254,7 @@ def test_what_cannot_be_scored_is_refused(source_of):
         ("kept_samples", 10**6),
         ("batch_size", -8),
         ("resnet_size", 0),
+        ("dinov2_size", 100),
         ("seed", -1),
     ],
 )

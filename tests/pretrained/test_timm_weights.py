@@ -80,7 +80,7 @@ def test_other_files_are_refused(tmp_path, content, message):
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "model.safetensors").open("wb") as sparse:
         sparse.truncate(2**36)
-    with pytest.raises(UserError, match="over 1 GiB"):
+    with pytest.raises(UserError, match="over 2 GiB"):
         load_timm("resnet18", str(tmp_path))
 
 

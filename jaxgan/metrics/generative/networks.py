@@ -12,9 +12,10 @@ from jaxgan.errors import UserError
 from jaxgan.metrics.generative.measure import Encoder
 from jaxgan.models.vision import backbones, inception
 from jaxgan.pretrained import inception_weights
+from jaxgan.pretrained.dinov2_weights import load_dinov2
 from jaxgan.pretrained.timm_weights import load_timm
 from jaxgan.settings.classifier import DEFAULT_WEIGHTS
-from jaxgan.settings.scoring import RESNETS
+from jaxgan.settings.scoring import NETWORKS
 
 _log = logging.getLogger(__name__)
 
@@ -31,14 +32,16 @@ class Network:
 def load_network(settings: ConfigDict, devices: Devices) -> Network:
     """The network that `config.eval` names. This compiles nothing."""
     name = settings.features
-    if name not in ("inception", *RESNETS):
-        raise UserError(f"{name!r} is not a network. Choose inception, {' or '.join(RESNETS)}.")
+    if name not in NETWORKS:
+        raise UserError(f"{name!r} is not a network. Choose one of {', '.join(NETWORKS)}.")
     try:
         if name == "inception":
             return _inception(settings.weights, devices)
+        if name == "dinov2":
+            return _dinov2(settings.weights, settings.dinov2_size, devices)
         return _resnet(name, settings.weights, settings.resnet_size, devices)
     except UserError as error:
-        others = ", ".join(each for each in ("inception", *RESNETS) if each != name)
+        others = ", ".join(each for each in NETWORKS if each != name)
         raise UserError(
             f"Scoring with {name} needs its weights. {error}\n"
             "Give their path as --config.eval.weights, or choose other features with "
@@ -65,6 +68,19 @@ def _apply_inception(variables: Tree, images: jax.Array) -> dict[str, jax.Array]
     rgb = jnp.broadcast_to(images, (*images.shape[:3], 3))
     outputs: Tree = inception.Inception().apply(variables, rgb)
     return dict(zip(("features", "logits"), outputs, strict=True))
+
+
+def _dinov2(source: str, size: int, devices: Devices) -> Network:
+    network, variables, sha256 = load_dinov2(source)
+
+    def apply(variables: Tree, images: jax.Array) -> dict[str, jax.Array]:
+        shape = (len(images), size, size, images.shape[-1])
+        # This is Pillow's bicubic filter, which published distances use.
+        resized = jax.image.resize(images.astype(jnp.float32), shape, "cubic").clip(0, 255)
+        features: Tree = network.apply(variables, backbones.normalize(resized))
+        return {"features": features}
+
+    return Network("dinov2", sha256, "dinov2_", size, Encoder(apply, variables, devices))
 
 
 def _resnet(name: str, source: str, size: int, devices: Devices) -> Network:

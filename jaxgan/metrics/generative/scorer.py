@@ -170,7 +170,7 @@ def _choose_measure(settings: ConfigDict, preprocess: Preprocess, devices: Devic
     if settings.features == "none":
         raise UserError(
             "eval.features is 'none', so there is nothing to score with. "
-            "Choose inception, resnet18, resnet50 or swd."
+            "Choose inception, dinov2, resnet18, resnet50 or swd."
         )
     if settings.features == "swd":
         return SlicedWasserstein(preprocess.size, preprocess.channels, settings.seed, devices)
