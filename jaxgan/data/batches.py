@@ -76,7 +76,7 @@ def read(
     window_size: int = 0,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The indices and the images of each batch. `windows(n)` gives the order from batch `n` on."""
-    stream = None
+    stream, preprocess = None, dataclasses.replace(preprocess, pixel_range=source.pixel_range)
     for number, indices in enumerate(order.regroup(windows(0), rows)):
         stream = stream or source.reader.batches(
             BatchRequest(source.positions, windows(number), preprocess, rows, window_size)

@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -11,6 +12,9 @@ Result = TypeVar("Result")
 
 # Decoders release the interpreter lock, but beyond this many threads they queue for it.
 _MOST_THREADS = 24
+
+# np.load uses `ast`, which is not thread-safe before Python 3.11.8.
+numpy_loading = threading.Lock()
 
 
 def cpu_threads() -> int:

@@ -8,8 +8,8 @@ import posixpath
 
 from ml_collections import ConfigDict
 
-from jaxgan.data import labels, splits
-from jaxgan.data.images import arrays, folders, validation
+from jaxgan.data import conversions, labels, splits
+from jaxgan.data.images import array_files, arrays, folders, validation
 from jaxgan.data.images.image_source import ImageSource
 from jaxgan.data.records import file_kinds, tfds_folders
 from jaxgan.errors import UserError
@@ -19,8 +19,9 @@ from jaxgan.settings import images as settings
 
 _log = logging.getLogger(__name__)
 
+_MOST_ILLUSTRATIONS = 3  # So few pictures beside a data set in another format only show it.
 _KINDS = (
-    "A source is a folder of images, TFRecords (a file, folder or glob), an .npz file, "
+    "A source is a folder of images, TFRecords (a file, folder or glob), .npz or .npy files, "
     "a prepared TFDS folder, tfds:NAME or builtin:fashion_mnist."
 )
 
@@ -52,6 +53,12 @@ def open_evaluation_source(data: ConfigDict) -> ImageSource | None:
 
 def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     """Lists and labels the examples, but decodes none, so `channels` is not yet known."""
+    source = _find(spec, data, request)
+    pixel_range = None if data.input_version in (1, 2) else settings.pixel_range(data)
+    return dataclasses.replace(source, pixel_range=pixel_range, input_version=data.input_version)
+
+
+def _find(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     if not spec.strip():
         raise UserError(f"No data is named: set --config.data.source. {_KINDS}")
     if spec.startswith("builtin:"):
@@ -69,18 +76,21 @@ def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSo
     root, paths = _list(path)
     if folder := tfds_folders.among(paths, spec):
         return _open_tfds(spec, folder, data, request)
-    if len(paths) == 1 and paths[0].lower().endswith(".npz"):
-        request.choose((), spec)
-        return arrays.open_npz(paths[0], data, spec)
     by_kind: dict[str, list[str]] = {"image": [], "records": [], "other": []}
     for each in paths:
-        by_kind[file_kinds.kind_of(each)].append(each.removeprefix(root).lstrip("/"))
+        kind = file_kinds.kind_of(each, data.input_version)
+        by_kind[kind].append(each.removeprefix(root).lstrip("/"))
     if by_kind["records"]:
         from jaxgan.data.records import opening  # Loads TensorFlow.
 
         return opening.open_files(spec, root, by_kind["records"], data, request)
-    if by_kind["image"]:
-        return folders.open_files(spec, root, by_kind["image"], data, request)
+    images = by_kind["image"] or array_files.single_images(root, by_kind["other"], data)
+    if not images and (stacks := array_files.among(by_kind["other"])):
+        return array_files.open_files(spec, root, stacks, data, request)
+    if len(images) <= _MOST_ILLUSTRATIONS and data.input_version not in (1, 2):
+        conversions.refuse_known(root, by_kind["other"])
+    if images:
+        return folders.open_files(spec, root, images, data, request)
     if len(paths) == 1 and (problem := storage.placeholder_problem(storage.read(paths[0], 64))):
         raise UserError(f"{paths[0]} {problem}.")
     raise UserError(

@@ -69,11 +69,12 @@ def size_in_words(size: tuple[int, ...]) -> str:
 
 
 def image_shape(data: ConfigDict) -> tuple[int, ...]:
-    """Height, width and channels of records that hold bare pixels; empty if not given."""
-    if data.image_shape and not re.fullmatch(r"[1-9]\d*x[1-9]\d*x[1-4]", data.image_shape):
+    """The shape of bare pixels as they are stored, channels last or first; empty if not given."""
+    sides = r"[1-9]\d*x[1-9]\d*"
+    if data.image_shape and not re.fullmatch(f"{sides}x[1-4]|[1-4]x{sides}", data.image_shape):
         raise UserError(
             f"config.data.image_shape is {data.image_shape!r}, "
-            "but must be HEIGHTxWIDTHxCHANNELS, such as 28x28x1."
+            "but must be HEIGHTxWIDTHxCHANNELS, such as 28x28x1, or have the channels first."
         )
     return tuple(int(side) for side in data.image_shape.split("x") if side)
 

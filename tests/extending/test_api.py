@@ -105,7 +105,7 @@ def test_a_run_on_arrays_resumes_from_a_file_of_them_and_leaves_its_config_alone
         ((IMAGES, LABELS), "do not make one array"),
         ([IMAGES[0], IMAGES[1, :8]], "do not make one array"),
         (DATA | {"labels": LABELS[1:]}, "24 images, but `labels`"),
-        (IMAGES.transpose(0, 3, 1, 2), "height, width, channels"),
+        (IMAGES.transpose(1, 2, 3, 0), "height, width, channels"),
         (IMAGES / 255, "pixel_range"),
     ],
 )

@@ -1,13 +1,10 @@
-"""Images held in memory: arrays, an .npz file, the packaged sample, or a decoded source."""
+"""Images held in memory: arrays, the packaged sample, or a decoded source."""
 
 import contextlib
 import contextvars
 import hashlib
-import io
 import os
 import pathlib
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,17 +12,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import labels, order, parallel
+from jaxgan.data.images import bare_pixels
 from jaxgan.data.images.image_source import BatchRequest, ImageSource
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.errors import UserError
-from jaxgan.io import storage
-from jaxgan.io.files import is_remote
 from jaxgan.settings import images as settings
 
 Arrays = Mapping[str, Any] | np.ndarray  # "images", "labels" and "class_names"; or only images.
 Source = str | os.PathLike[str] | Arrays
 
-_KEYS = ("images", "labels", "class_names")
+KEYS = ("images", "labels", "class_names")
 _given = contextvars.ContextVar[dict[str, dict[str, np.ndarray]]]("given")
 _BUILTIN = {"fashion_mnist": pathlib.Path(__file__).parent / "fashion_mnist" / "sample.npz"}
 _MOST_PREPROCESSED_BYTES = 2**30
@@ -71,7 +67,8 @@ def open_builtin(name: str, data: ConfigDict) -> ImageSource:
     if name not in _BUILTIN:
         known = ", ".join(f"builtin:{each}" for each in _BUILTIN)
         raise UserError(f"There is no source builtin:{name}. The package holds: {known}.")
-    return open_npz(str(_BUILTIN[name]), data, f"builtin:{name}")
+    with np.load(_BUILTIN[name]) as archive:
+        return open_arrays(dict(archive), data, f"builtin:{name}")
 
 
 @contextlib.contextmanager
@@ -90,7 +87,7 @@ def as_source(argument: str, given: Any) -> Iterator[str]:
 def _as_arrays(argument: str, given: Any) -> dict[str, np.ndarray]:
     named = given if isinstance(given, Mapping) else {"images": given}
     named = {key: value for key, value in named.items() if value is not None}
-    if set(named) not in [set(_KEYS[:count]) for count in (1, 2, 3)]:
+    if set(named) not in [set(KEYS[:count]) for count in (1, 2, 3)]:
         raise UserError(
             f"`{argument}` has the keys {list(named)}. It must have 'images', and may have "
             "'labels', and with those 'class_names'."
@@ -114,21 +111,21 @@ def open_given(argument: str, data: ConfigDict) -> ImageSource:
             f"This run got its images from Python, as `{argument}=`, and a workdir does not keep "
             "them. Pass them again, or name a source that holds them."
         )
-    return _open(given[argument], data, f"arrays:{argument}")
+    return open_arrays(given[argument], data, f"arrays:{argument}")
 
 
-def open_npz(path: str, data: ConfigDict, name: str) -> ImageSource:
-    return _open(_load(path), data, name)
-
-
-def _open(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> ImageSource:
+def open_arrays(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> ImageSource:
     images = arrays["images"]
+    if images.ndim == 2 and images.size:
+        images = _unflattened(images, data, name)
     if images.ndim == 3:
         images = images[..., None]
+    if images.ndim == 4:
+        images = bare_pixels.channels_last(images)
     if images.ndim != 4 or images.shape[-1] > 4 or not images.size:
         raise UserError(
-            f"`images` in {name} has the shape {arrays['images'].shape}. Save one or more images "
-            "as [count, height, width] or [count, height, width, channels]."
+            f"The images in {name} have the shape {arrays['images'].shape}. Save one or more as "
+            "[count, height, width] or [count, height, width, channels], or with channels first."
         )
     images = np.ascontiguousarray(to_bytes(images, data, name))
     digest = hashlib.sha256(repr(images.shape).encode())
@@ -141,6 +138,14 @@ def _open(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> ImageSo
         classes=_classes(arrays, data, name) if data.use_labels else labels.Classes(),
         digest=digest.hexdigest(),
     )
+
+
+def _unflattened(rows: np.ndarray, data: ConfigDict, name: str) -> np.ndarray:
+    shape = settings.image_shape(data)
+    if shape and np.prod(shape) == rows.shape[1]:
+        return rows.reshape(-1, *shape)
+    advice = bare_pixels.shape_advice(rows[:32]) if rows.dtype.kind in "biuf" else ""
+    raise UserError(f"{name} has {len(rows):,} flat rows of {rows.shape[1]:,} values. {advice}")
 
 
 def to_bytes(pixels: np.ndarray, data: ConfigDict, source: str) -> np.ndarray:
@@ -159,28 +164,8 @@ def to_bytes(pixels: np.ndarray, data: ConfigDict, source: str) -> np.ndarray:
             return np.rint(scaled).clip(0, 255).astype(np.uint8)
     raise UserError(
         f"{source} has {pixels.dtype} pixels from {low:g} to {high:g}. Give the values of black "
-        "and white, as in --config.data.pixel_range=-1:1."
+        f"and white, as in {bare_pixels.range_advice(low, high)}."
     )
-
-
-def _load(path: str) -> dict[str, np.ndarray]:
-    head = storage.read(path, 64)
-    if not head.startswith(b"PK"):
-        problem = storage.placeholder_problem(head) or "is not an archive from numpy.savez"
-        raise UserError(f"{path} {problem}.")
-    try:
-        with np.load(io.BytesIO(storage.read(path)) if is_remote(path) else path) as archive:
-            if "images" not in archive:
-                raise UserError(
-                    f"{path} holds {labels.listed(archive.files) or 'nothing'}, but no `images`. "
-                    "Save it with numpy.savez(path, images=..., labels=...)."
-                )
-            return {key: archive[key] for key in _KEYS if key in archive}
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise UserError(
-            f"{path} is cut off, damaged or holds Python objects ({error}). "
-            "Save it again as plain arrays."
-        ) from error
 
 
 def _classes(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> labels.Classes:

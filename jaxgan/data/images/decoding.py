@@ -6,16 +6,21 @@ import functools
 import io
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from jaxgan.data.images import plain_png, quick_jpeg
+from jaxgan.data.images import deep_pixels, plain_png, quick_jpeg
 from jaxgan.data.images.quick_jpeg import MAX_PIXELS
 from jaxgan.io import storage
 
 # An encoded file, or uint8 HWC pixels.
 StoredImage = bytes | np.ndarray
 
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF")
+pillow_heif.register_heif_opener()
+
+FIRST_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF")
+_FORMATS = (*FIRST_FORMATS, "HEIF", "JPEG2000")  # Since input version 3.
+_TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels. Scale it down"
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
 
 
@@ -36,19 +41,37 @@ def open_image(stored: StoredImage) -> Image.Image:
     """Reads the header only. The content decides the format, never the name."""
     if isinstance(stored, np.ndarray):
         return Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)
-    too_large = f"has more than the limit of {MAX_PIXELS:,} pixels. Scale it down"
     try:
         image = Image.open(io.BytesIO(stored), formats=_FORMATS)
     except Image.DecompressionBombError as error:
-        raise BadImage(too_large) from error
+        raise BadImage(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
+        if (values := deep_values(stored)) is not None:  # Such as a TIFF of coloured floats.
+            return open_image(deep_pixels.to_bytes(values, deep_pixels.full_range(values)))
         unknown = f"is damaged, or is none of {', '.join(_FORMATS)}. Convert or replace it"
         raise BadImage(storage.placeholder_problem(stored) or unknown) from error
     except Exception as error:  # Pillow's parsers raise many kinds on damaged files.
         raise _damaged(error) from error
     if image.width * image.height > MAX_PIXELS:
-        raise BadImage(too_large)
+        raise BadImage(_TOO_LARGE)
     return image
+
+
+def deep_values(stored: StoredImage) -> np.ndarray | None:
+    """The HWC values of an .npy file, or of a file whose pixels are not bytes; otherwise None."""
+    try:
+        return deep_pixels.values(stored) if isinstance(stored, bytes) else None
+    except Image.DecompressionBombError as error:
+        raise BadImage(_TOO_LARGE) from error
+    except Exception as error:
+        raise _damaged(error) from error
+
+
+def in_range(stored: StoredImage, limits: deep_pixels.Range | None) -> StoredImage:
+    """Deep pixels as bytes, if `limits` gives their black and white. Other images are unchanged."""
+    if limits and (values := deep_values(stored)) is not None:
+        return deep_pixels.to_bytes(values, limits)
+    return stored
 
 
 def header(content: bytes) -> tuple[Format, int, int, int]:

@@ -10,7 +10,8 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from jaxgan.data import pack_metadata, parallel
-from jaxgan.data.images.decoding import BadImage, StoredImage
+from jaxgan.data.images import deep_pixels
+from jaxgan.data.images.decoding import BadImage, StoredImage, in_range
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.labels import Classes
 from jaxgan.data.order import Shuffle
@@ -60,6 +61,8 @@ class ImageSource:
     channels: int = 3
     id_name: str = "id"
     warnings: tuple[str, ...] = ()
+    pixel_range: deep_pixels.Range | None = None  # Black and white, in files of over 8 bits.
+    input_version: int = 0
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -122,7 +125,7 @@ class ImageSource:
 
         def apply(position: int, stored: StoredImage) -> Result:
             try:
-                return function(stored)
+                return function(in_range(stored, self.pixel_range))
             except BadImage as error:
                 complaint = f"{self.reader.describe(position)} {error}."
                 if on_bad_image:

@@ -25,6 +25,7 @@ class Preprocess:
     channels: int
     resize: str = "antialias"
     fit: str = "crop"
+    pixel_range: tuple[float, float] | None = None  # The source's; `batches.read` sets it.
 
     @classmethod
     def of(cls, data: ConfigDict, channels: int, resize: str = "") -> "Preprocess":
@@ -50,6 +51,7 @@ class Preprocess:
         return (self.channels, self.resize, self.fit) == (3, "antialias", "crop")
 
     def __call__(self, stored: StoredImage) -> np.ndarray:
+        stored = decoding.in_range(stored, self.pixel_range)
         pixels = self._by_shortcut(stored) if isinstance(stored, bytes) else None
         return self._with_pillow(decoding.open_image(stored)) if pixels is None else pixels
 

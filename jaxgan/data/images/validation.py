@@ -1,6 +1,7 @@
 """Decoding a source's images to learn what they are, and which are bad."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import logging
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxgan.data.images import decoding
+from jaxgan.data.images import decoding, deep_pixels
 from jaxgan.data.images.arrays import ArrayReader
 from jaxgan.data.images.folders import FileReader
 from jaxgan.data.images.image_source import ImageSource, refusal, spread
@@ -31,13 +32,19 @@ class ImageInfo(NamedTuple):
     grey: bool
     aspect: float  # Width over height, once it is upright.
     transparent: bool  # Whether any pixel is less than opaque.
+    extent: deep_pixels.Extent | None  # Of pixels that are not bytes.
 
 
 def examine(source: ImageSource, indices: np.ndarray) -> list[ImageInfo | str]:
     """For each of these examples, what it is or what is wrong with it."""
-    results = source.map(_describe, indices, on_bad_image=str)
+    describe = functools.partial(_describe, is_older=source.input_version in (1, 2))
+    unscaled = dataclasses.replace(source, pixel_range=None)
+    results = unscaled.map(describe, indices, on_bad_image=str)
     with progress_bar("Checking images", len(indices), "image", iterable=results) as checked:
-        return list(checked)
+        found = list(checked)
+    extents = [each.extent for each in found if isinstance(each, ImageInfo) and each.extent]
+    deep_pixels.check_range(extents, source.pixel_range, source.name)
+    return found
 
 
 def checked(source: ImageSource, skip_bad_images: bool) -> ImageSource:
@@ -91,15 +98,21 @@ def _examine_all(source: ImageSource) -> tuple[dict[int, str], bool]:
 def _report_path(source: ImageSource) -> pathlib.Path:
     # A folder's fingerprint covers the content of only some of its files.
     stamps = source.reader.stamps_digest if isinstance(source.reader, FileReader) else ""
-    key = hashlib.sha256(repr((source.fingerprint, stamps)).encode()).hexdigest()[:32]
+    reading = source.pixel_range, source.input_version in (1, 2)
+    key = hashlib.sha256(repr((source.fingerprint, stamps, reading)).encode()).hexdigest()[:32]
     return files.cache_folder("checked-images") / f"{key}.json"
 
 
-def _describe(stored: decoding.StoredImage) -> ImageInfo:
+def _describe(stored: decoding.StoredImage, is_older: bool) -> ImageInfo:
+    """A run of an older input version leaves out what it left out, and keeps its pixels."""
     image = decoding.open_image(stored)
+    if is_older and isinstance(stored, bytes) and image.format not in decoding.FIRST_FORMATS:
+        raise decoding.BadImage("is in a format that only config.data.input_version=3 reads")
+    values = None if is_older else decoding.deep_values(stored)
+    extent = None if values is None else deep_pixels.extent(values)
     kind, (width, height), grey = image.format or "pixels", image.size, decoding.is_grey(image)
     shown = decoding.load(image, smallest_side=1, keep_alpha=True)
     turned = (shown.width > shown.height) != (width > height)
     transparent = shown.mode == "RGBA" and np.min(shown.getchannel("A")) < 255
     aspect = height / width if turned else width / height
-    return ImageInfo(kind, width, height, grey, aspect, bool(transparent))
+    return ImageInfo(kind, width, height, grey, aspect, bool(transparent), extent)

@@ -35,7 +35,6 @@ _log = logging.getLogger(__name__)
 _FORMAT = 2
 _FILES_AT_ONCE = 8
 _RECORDS_HASHED_AT_ONCE = 32
-_parsing = threading.Lock()  # np.load uses `ast`, which is not thread-safe before Python 3.11.8.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -120,7 +119,7 @@ def _load(path: str) -> Index | None:
         return None
     try:
         content = storage.read(path)
-        with _parsing, np.load(io.BytesIO(content)) as arrays:
+        with parallel.numpy_loading, np.load(io.BytesIO(content)) as arrays:
             count = len(arrays["checksums"])
             absent = {"hashes": np.zeros(count, np.int64), "headers": np.zeros((count, 4), "u2")}
             return Index(**absent | dict(arrays))  # Format 1 has neither.
