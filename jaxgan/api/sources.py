@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.api.call import public_call
 from jaxgan.data import inspection, pack_metadata, sources, splits
-from jaxgan.data.images import arrays
+from jaxgan.data.images import arrays, discarded
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
 from jaxgan.errors import UserError
@@ -45,7 +45,7 @@ def inspect(
         request = splits.Request(data.split, most_bytes=inspection.SPEED_SAMPLE_BYTES * speed)
         found = sources.find_source(name, data, request)
         limit = limit or (inspection.SPEED_IMAGES_CHECKED if speed else len(found))
-        report, good = inspection.inspect(found, limit)
+        report, good = inspection.inspect(found, limit, data)
         if speed and (data.skip_bad_images or not report["problems"]):
             report["speed"] = inspection.measure_speed(found, data, image_size)
         if out and len(good):
@@ -56,7 +56,7 @@ def inspect(
 def pack(
     source: arrays.Source,
     out: epath.PathLike,
-    image_size: int,
+    image_size: int | None = None,
     *,
     encoding: str = "png",
     quiet: bool = False,
@@ -64,12 +64,17 @@ def pack(
 ) -> dict[str, Any]:
     """Writes shuffled records at one size. Returns their "path", "bytes" and "splits" with counts.
 
-    `keys` are those of `config.data`, such as `skip_bad_images`.
+    `keys` are those of `config.data`, such as `skip_bad_images`, `image_height` and `image_width`.
     """
     if encoding not in ("png", "jpeg"):
         raise UserError(f"The encoding is {encoding!r}, but must be png or jpeg.")
+    if image_size is None and not (keys.get("image_height") and keys.get("image_width")):
+        raise UserError("Give the size: --image_size, or both --image_height and --image_width.")
     with public_call(quiet), arrays.as_source("source", source) as name:
-        data, folder = data_config(name, image_size, keys), storage.absolute(os.fspath(out))
+        data = data_config(name, 1 if image_size is None else image_size, keys)
+        if data.channels == 4 and encoding == "jpeg":
+            raise UserError("JPEG has no transparency. Drop --encoding jpeg, or --channels 4.")
+        folder = storage.absolute(os.fspath(out))
         if inputs.covers(name, f"{folder}/packed"):
             raise UserError(f"{out} is inside the source. Give --out a folder outside it.")
         outputs.check_not_in_run(out)
@@ -79,7 +84,8 @@ def pack(
         from jaxgan.data import packing  # Loads TensorFlow, so it waits until the source is sound.
 
         others = {} if data.split else packing.other_splits(found, data)
-        preprocess = Preprocess(data.image_size, found.channels, data.resize)
+        preprocess = Preprocess.of(data, found.channels)
+        discarded.announce(found, preprocess)
         size = packing.pack(found, folder, preprocess, encoding=encoding, others=others)
         counts = {split: len(each) for split, each in {"train": found, **others}.items()}
         return {"path": folder, "bytes": size, "splits": counts}

@@ -10,11 +10,12 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import parallel
 from jaxgan.data.batches import training_batches
-from jaxgan.data.images import validation
+from jaxgan.data.images import discarded, validation
 from jaxgan.data.images.image_source import ImageSource, spread
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
 from jaxgan.display.progress import progress_bar
+from jaxgan.settings import images as settings
 
 SPEED_IMAGE_SIZE = 128
 SPEED_SAMPLE_BYTES = 2**32  # Indexing all of a large set would take longer than the measurement.
@@ -25,7 +26,9 @@ _COLUMNS = 8
 _MOST_CLASSES_SHOWN = 16
 
 
-def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSource]:
+def inspect(
+    source: ImageSource, limit: int, data: ConfigDict
+) -> tuple[dict[str, Any], ImageSource]:
     """Decodes up to `limit` images. Returns the findings, and those images that are sound."""
     indices = spread(len(source), limit)
     results = validation.examine(source, indices)
@@ -36,6 +39,8 @@ def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSourc
     warnings = list(source.warnings)
     if empty := counts.count(0):
         warnings.append(f"{empty:,} of the {len(counts):,} classes have no example.")
+    seen = Preprocess.of(data, data.channels or 3)
+    notices = discarded.crop_notice(infos, seen), discarded.transparency_notice(infos, seen)
     report = {
         "source": source.name,
         "layout": source.layout,
@@ -47,9 +52,11 @@ def inspect(source: ImageSource, limit: int) -> tuple[dict[str, Any], ImageSourc
         "checked": len(indices),
         "channels": 1 if infos and all(each.grey for each in infos) else 3,
         "grey": sum(each.grey for each in infos),
+        "transparent": sum(each.transparent for each in infos),
         "sizes": {"smallest": sizes[0], "largest": sizes[-1]} if sizes else {},
         "formats": dict(collections.Counter(each.format for each in infos).most_common()),
         "fingerprint": source.fingerprint,
+        "notices": [notice for notice in notices if notice],
         "warnings": warnings,
         "problems": [result for result in results if isinstance(result, str)],
     }
@@ -77,9 +84,10 @@ def measure_speed(source: ImageSource, data: ConfigDict, size: int | None = None
     The clock starts before the first read, so that prefetching cannot flatter a slow bucket.
     """
     source = validation.checked(source, data.skip_bad_images)
-    size = size or (source.packed.image_size if source.packed else data.image_size)
-    resize = source.resize_at(size, data.resize)
-    preprocess = Preprocess(size, data.channels or source.channels, resize)
+    is_given = size or data.image_height or data.image_width
+    sides = source.packed.size if source.packed and not is_given else settings.size(data)
+    resize = source.resize_at(sides, data.resize)
+    preprocess = Preprocess(sides, data.channels or source.channels, resize, data.fit)
     batches = training_batches(source, preprocess, batch_size=_SPEED_ROWS, seed=0)
     began, images = time.perf_counter(), 0
     with progress_bar("Timing", None, "images") as bar:
@@ -88,7 +96,7 @@ def measure_speed(source: ImageSource, data: ConfigDict, size: int | None = None
             bar.update(_SPEED_ROWS)
     return {
         "images_per_second": images / seconds,
-        "image_size": size,
+        "image_size": preprocess.identity["size"],
         "resize": resize,
         "threads": parallel.cpu_threads(),
     }

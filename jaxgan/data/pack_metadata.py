@@ -12,11 +12,17 @@ FORMAT = 1
 
 @dataclasses.dataclass(frozen=True)
 class PackMetadata:
-    image_size: int
+    image_size: int  # The height, and unless `image_width` is set the width too.
     resize: str
     class_names: list[str]  # Exact, whereas TFDS's own list needs them distinct and on one line.
     named: bool  # False if the names are only the source's label numbers.
     source_fingerprint: str
+    image_width: int = 0
+    fit: str = "crop"
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image_size, self.image_width or self.image_size
 
 
 def write(folder: str, metadata: PackMetadata, *, finished: bool) -> None:
@@ -37,7 +43,8 @@ def read(folder: str) -> PackMetadata | None:
             )
         if not content["finished"]:
             raise UserError(f"Packing {folder} did not finish. Run the same `jaxgan pack` again.")
-        return PackMetadata(*(content[field.name] for field in dataclasses.fields(PackMetadata)))
+        known = {field.name for field in dataclasses.fields(PackMetadata)}
+        return PackMetadata(**{key: content[key] for key in content.keys() & known})
     except (KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged. Copy it again, or pack the images again.") from error
 

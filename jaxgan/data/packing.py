@@ -71,10 +71,12 @@ def pack(
     Returns the bytes written. The folder is marked unfinished until the very last write.
     """
     pack_metadata.check_destination(folder)
-    resize = source.resize_at(preprocess.size, preprocess.resize)
+    height, width, _ = preprocess.shape
     metadata = pack_metadata.PackMetadata(
-        image_size=preprocess.size,
-        resize=resize,
+        image_size=height,
+        image_width=0 if width == height else width,
+        resize=source.resize_at((height, width), preprocess.resize),
+        fit=source.fit_at((height, width), preprocess.fit),
         class_names=list(source.class_names),
         named=source.classes.named,
         source_fingerprint=source.fingerprint,

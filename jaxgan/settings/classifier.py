@@ -73,8 +73,13 @@ def check(config: ConfigDict) -> None:
 def _check_backbone(config: ConfigDict) -> None:
     registry.BACKBONES.require(config.model.backbone, "model.backbone")
     checks.one_of(config, FREEZE, "model.freeze")
+    if config.data.channels == 4:
+        raise UserError(
+            "config.data.channels is 4, but a classifier's backbone takes no alpha channel. "
+            "Leave the key out, and it sees transparent images on white."
+        )
     if config.model.backbone in registry.BACKBONES.built_in:
-        checks.at_least(config, 32, "data.image_size")  # These halve it five times.
+        checks.at_least(config, 32, *images.size_keys(config.data))  # These halve it five times.
     elif weights_source(config):
         raise UserError(
             f"config.model.weights reads timm's files for the built-in backbones only. Start "

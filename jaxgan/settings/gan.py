@@ -4,9 +4,7 @@ from ml_collections import ConfigDict
 
 from jaxgan import registry
 from jaxgan.errors import UserError
-from jaxgan.settings import checks, images, scoring, shared
-
-IMAGE_SIZES = (32, 64, 128, 256, 512)
+from jaxgan.settings import checks, gan_sizes, images, scoring, shared
 
 
 def defaults() -> ConfigDict:
@@ -93,21 +91,15 @@ def check(config: ConfigDict) -> None:
 
 
 def _check_built_in_model(config: ConfigDict) -> None:
-    model, size = config.model, config.data.image_size
-    checks.one_of(config, IMAGE_SIZES, "data.image_size")
+    model = config.model
+    gan_sizes.check_size(config)
     checks.at_least(config, 1, "model.width")
     checks.at_least(config, 0, "model.critic_width", "model.shared_embedding")
     if model.blocks == "plain" and model.attention:
         raise UserError("Plain blocks have no attention. Add --config.model.attention=false.")
     norms = ("bounded", "exact", "none")
     checks.one_of(config, norms, "model.spectral_norm", "model.critic_spectral_norm")
-    sides = [side for side in (0, 8, 16, 32, 64, 128) if side < size]
-    checks.one_of(config, sides, "model.attention_size")
-    if model.hierarchical_noise:
-        checks.at_least(config, 1, "model.shared_embedding")
-        parts = IMAGE_SIZES.index(size) + 4
-        rule = f"a multiple of {parts} for hierarchical noise at {size} px"
-        checks.require(config, lambda z_dim: z_dim % parts == 0, rule, "model.z_dim")
+    gan_sizes.check_attention_and_noise(config)
 
 
 def _check_objective(config: ConfigDict) -> None:

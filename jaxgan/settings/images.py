@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
@@ -63,7 +64,23 @@ def size(data: ConfigDict) -> tuple[int, int]:
     return data.image_height or data.image_size, data.image_width or data.image_size
 
 
-def size_in_words(size: tuple[int, ...]) -> str:
+def size_keys(data: ConfigDict) -> list[str]:
+    """The one or two keys from which `size` comes."""
+    keys = (key if data[key] else "image_size" for key in ("image_height", "image_width"))
+    return [f"data.{key}" for key in dict.fromkeys(keys)]
+
+
+def fitting(data: ConfigDict) -> dict[str, int | str]:
+    """The keys of `data`, with their values, that another command needs to see the same pixels."""
+    keys = [key.removeprefix("data.") for key in size_keys(data)]
+    if data.fit != "crop":
+        keys.append("fit")
+    if data.channels == 4:
+        keys.append("channels")
+    return {key: data[key] for key in keys}
+
+
+def size_in_words(size: Sequence[int]) -> str:
     """Such as "64 px" for a square, and "64 x 48 px" with the height first."""
     return f"{size[0]} px" if size[0] == size[1] else f"{size[0]} x {size[1]} px"
 

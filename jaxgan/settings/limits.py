@@ -1,8 +1,11 @@
 """Upper limits on sizes, far above real use, so that a slip is refused before it takes memory."""
 
+import math
+
 from ml_collections import ConfigDict
 
 from jaxgan.errors import UserError
+from jaxgan.settings import images
 
 MAX_STEPS = 1_000_000_000  # The optimisers count updates in 32 bits.
 MAX_BATCH_SIZE = 131_072
@@ -46,9 +49,11 @@ def check(config: ConfigDict) -> None:
             f"{2**31 - 1:,}."
         )
     rows = _number(config, "eval.batch_size")
-    pixels = 3 * _number(config, "data.image_size") ** 2
+    if isinstance(data := config.get("data"), ConfigDict) and "image_height" in data:
+        pixels = math.prod(images.size(data)) * max(data.channels, 3)
+        keys = ["eval.batch_size", *images.size_keys(data)]
+        check_bytes(rows * pixels, "An evaluation batch", keys)
     ids = 8 * (_number(config, "eval.span") + _number(config, "eval.context"))
-    check_bytes(rows * pixels, "An evaluation batch", ["eval.batch_size", "data.image_size"])
     check_bytes(rows * ids, "An evaluation batch", ["eval.batch_size", "eval.span", "eval.context"])
 
 

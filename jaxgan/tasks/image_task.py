@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import sources
 from jaxgan.data.batches import require_room_in_memory, training_batches
+from jaxgan.data.images import discarded
 from jaxgan.data.images.folders import FileReader
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices
@@ -30,6 +32,7 @@ class RealImages:
 
     config: ConfigDict
     source: sources.ImageSource
+    can_keep_alpha: ClassVar[bool] = True
 
     @functools.cached_property
     def facts(self) -> Facts:
@@ -43,13 +46,22 @@ class RealImages:
         }
         if isinstance(source.reader, FileReader):  # Its fingerprint samples the files' content.
             facts["contents"] = source.reader.contents_digest
-        if source.packed and (source.packed.image_size,) * 2 == images.size(data):
+        if source.packed and source.packed.size == images.size(data):
             facts["packed_resize"] = source.packed.resize
             if source.packed.resize != data.resize:
-                _warn_of_other_resize(source.name, source.packed.resize, data.resize)
+                _warn_of_packing(source.name, "resize", source.packed.resize, data.resize)
+        if (fit := source.fit_at(images.size(data), data.fit)) != data.fit:
+            facts["packed_fit"] = fit
+            _warn_of_packing(source.name, "fit", fit, data.fit)
         if data.in_memory:
             require_room_in_memory(source, _preprocess(data, facts))
         return facts
+
+    def announce_discarded(self) -> None:
+        """Says what training does not see of the images. Only one host looks."""
+        if jax.process_index() == 0:
+            preprocess = _preprocess(self.config.data, self.facts)
+            discarded.announce(self.source, preprocess, can_keep_alpha=self.can_keep_alpha)
 
     def batches(self, start: int) -> Iterator[Batch]:
         for batch in training_batches(
@@ -68,15 +80,16 @@ class RealImages:
 
 
 @functools.cache  # A job may open its data several times.
-def _warn_of_other_resize(name: str, packed: str, configured: str) -> None:
+def _warn_of_packing(name: str, key: str, packed: str, configured: str) -> None:
     _log.warning(
-        f"{name} was packed with the {packed} resize, so this run uses that for all its images, "
-        f"and not config.data.resize={configured}. To have that, pack with --resize {configured}."
+        f"{name} was packed with the {packed} {key}, so this run uses that for all its images, "
+        f"and not config.data.{key}={configured}. To have that, pack with --{key} {configured}."
     )
 
 
 def _preprocess(data: ConfigDict, facts: Facts) -> Preprocess:
-    return Preprocess.of(data, facts["channels"], facts.get("packed_resize", ""))
+    as_packed = {key: facts.get(f"packed_{key}", data[key]) for key in ("resize", "fit")}
+    return dataclasses.replace(Preprocess.of(data, facts["channels"]), **as_packed)
 
 
 def _is_conditional(config: ConfigDict) -> bool:

@@ -5,14 +5,17 @@ import logging
 import jax
 
 from jaxgan.display import printable
-from jaxgan.tasks.base import Evaluator, Task
+from jaxgan.tasks.base import Evaluator, Task, TrainingData
+from jaxgan.tasks.image_task import RealImages
 from jaxgan.training.workdir import arrays
 
 _log = logging.getLogger(__name__)
 
 
-def announce_data(task: Task) -> None:
+def announce_data(task: Task, data: TrainingData) -> None:
     _say(f"Training on {task.describe_data() or 'the data'}.")
+    if isinstance(data, RealImages):
+        data.announce_discarded()
 
 
 def announce_scoring(evaluator: Evaluator | None) -> None:

@@ -23,7 +23,8 @@ from jaxgan.training.workdir import arrays
 
 # Smaller arrays are not worth a collective of their own.
 _LEAST_SHARDED_SIZE = 2**20
-_INPUT_KEYS = ("batch_size", "critic_steps", "data.image_size", "data.window")
+_INPUT_KEYS = ["batch_size", "critic_steps", "data.window", "data.image_size"]
+_INPUT_KEYS += ["data.image_height", "data.image_width"]
 _CACHE_OPTIONS = (
     "jax_enable_compilation_cache",
     "jax_compilation_cache_dir",
@@ -204,7 +205,7 @@ def check_sizes(task: Task) -> None:
     """Checks the limits on a task's input and model from shapes alone, with nothing allocated."""
     settings = loading.flatten(task.config)
     reads = sum(update.reads_batch for update in task.schedule())
-    keys = [key for key in _INPUT_KEYS if key in settings]
+    keys = [key for key in _INPUT_KEYS if settings.get(key)]
     limits.check_bytes(reads * batch_bytes(task), "The input of one step", keys)
     for name, player in task.state_shapes.items():
         count = sum(math.prod(array.shape) for array in jax.tree.leaves(player.params))

@@ -118,7 +118,7 @@ def _train(task: Task, data: TrainingData, workdir: epath.Path, options: Options
     with contextlib.ExitStack() as stack:
         before = resuming.read_workdir(workdir)
         given = None if before else starting_weights(task)  # A mistake leaves no folder behind.
-        announcements.announce_data(task)
+        announcements.announce_data(task, data)
         announcements.announce_scoring(evaluator)
         check_lock = _lock(workdir, stack)
         checkpoints = stack.enter_context(Checkpoints(workdir, config.keep_checkpoints, check_lock))

@@ -168,7 +168,7 @@ def test_other_weights_miss_the_cache_and_need_no_last_layer(
 def test_the_devices_share_the_work(features, resnet_weights):
     def flops(devices):
         if features == "swd":
-            encoder = SlicedWasserstein(16, 3, 0, devices).encoder
+            encoder = SlicedWasserstein((16, 16), 3, 0, devices).encoder
         else:
             chosen = settings(features=features, weights=resnet_weights)
             encoder = load_network(chosen, devices).encoder

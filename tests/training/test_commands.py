@@ -21,7 +21,7 @@ QUICK = "--config=configs/sagan.py:quick"
         ([QUICK, "--config.bach_size=8"], "Did you mean config.batch_size"),
         ([QUICK, "--config.width=8"], "Did you mean config.model.width?"),
         ([QUICK, "--config.steps=many"], "config.steps must be a whole number, not 'many'"),
-        ([QUICK, "--config.data.image_size", "48"], "must be one of 32, 64, 128, 256, 512"),
+        ([QUICK, "--config.data.image_size", "100"], "is 104 px, and the next is 96 px"),
         ([QUICK, "--config.optimizer.critic_lr=nan"], "critic_lr is nan, but must be above 0"),
         ([QUICK, "--config.batch_size=30"], "Use 24 or 32"),
         ([QUICK, "--config.data.source=nowhere"], "nowhere"),

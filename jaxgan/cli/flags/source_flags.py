@@ -9,7 +9,7 @@ from jaxgan.settings import images
 _HELP = {
     "data_dir": "where tfds:NAME was prepared",
     "split": "which split to read; by default the training one, or for `pack` all of them",
-    "channels": "1 for grey, 3 for colour; by default as the images are",
+    "channels": "1 for grey, 3 for colour, 4 to keep transparency; by default grey or colour",
     "resize": "antialias, or tfgan for TF-GAN's own crop and resize",
     "skip_bad_images": "report and leave out images that cannot be decoded",
     "use_labels": "False to ignore labels and class folders",
@@ -23,9 +23,15 @@ _HELP = {
     "pixel_range": "BLACK:WHITE of pixels that are not bytes",
     "index_dir": "a folder in which hosts share the index of the records",
 }
+_FITTING_HELP = {
+    "image_height": "the height, in place of --image_size",
+    "image_width": "the width, in place of --image_size",
+    "fit": "crop, pad or stretch an image of other proportions",
+}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, fitting: bool = False) -> None:
+    """`fitting` is for a command that chooses the images' shape, where no model does."""
     parser.add_argument(
         "source", help="a folder of images, TFRecords, an .npz file, a TFDS folder or tfds:NAME"
     )
@@ -33,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "reading the source", "Each can also be spelt as in training: --config.data.KEY=VALUE."
     )
-    for key, words in _HELP.items():
+    for key, words in ((_FITTING_HELP if fitting else {}) | _HELP).items():
         default = defaults[key]
         for flag, shown in ((key, words), (f"config.data.{key}", argparse.SUPPRESS)):
             action = group.add_argument(f"--{flag}", dest=key, default=default, help=shown)
@@ -43,4 +49,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def data_keys(args: argparse.Namespace) -> dict[str, Any]:
-    return {key: getattr(args, key) for key in _HELP}
+    return {key: getattr(args, key) for key in _HELP | _FITTING_HELP if key in args}

@@ -7,10 +7,11 @@ from typing import Any
 from jaxgan.cli.flags import source_flags
 from jaxgan.display import printable
 from jaxgan.errors import UserError
+from jaxgan.settings.images import size_in_words
 
 _LINES_SHOWN = 20
 _SPEED = (
-    "{images_per_second:,.0f} images a second at {image_size} px with the {resize} resize, "
+    "{images_per_second:,.0f} images a second at {size} with the {resize} resize, "
     "on {threads} threads"
 )
 
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--speed", action="store_true", help="measure the images a second that this host can supply"
     )
-    source_flags.add_arguments(parser)
+    source_flags.add_arguments(parser, fitting=True)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -45,6 +46,12 @@ def run(args: argparse.Namespace) -> None:
         )
 
 
+def _speed(speed: dict[str, Any]) -> str:
+    size = speed["image_size"]
+    sides = size if isinstance(size, list) else [size, size]
+    return _SPEED.format(**speed, size=size_in_words(sides))
+
+
 def _in_words(report: dict[str, Any]) -> str:
     classes = [
         f"{name} ({count:,})"
@@ -52,6 +59,7 @@ def _in_words(report: dict[str, Any]) -> str:
     ]
     kind = ", several for each image" if report["multi_label"] else ""
     sizes = dict.fromkeys("x".join(map(str, size)) for size in report["sizes"].values())
+    transparent = report["transparent"]
     rows = {
         "Source": [report["source"]],
         "Layout": [report["layout"]],
@@ -61,7 +69,9 @@ def _in_words(report: dict[str, Any]) -> str:
         "Sizes": [" to ".join(sizes)] if sizes else [],
         "Formats": [f"{name} ({count:,})" for name, count in report["formats"].items()],
         "Colour": ["grey" if report["channels"] == 1 else f"RGB, with {report['grey']:,} grey"],
-        "Speed": [_SPEED.format(**report["speed"])] if "speed" in report else [],
+        "Alpha": [f"{transparent:,} with transparency"] if transparent else [],
+        "Speed": [_speed(report["speed"])] if "speed" in report else [],
+        "Notices": report["notices"],
         "Warnings": report["warnings"],
         "Problems": report["problems"] or ["none"],
     }

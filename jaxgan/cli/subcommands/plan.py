@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ml_collections import ConfigDict
 
 from jaxgan.cli.flags import config_flags, host_flags
-from jaxgan.settings import loading
+from jaxgan.settings import images, loading
 
 if TYPE_CHECKING:
     from jaxgan.planning.planner import Plan
@@ -54,8 +54,9 @@ def _describe(plan: "Plan", config: ConfigDict) -> str:
         "From each host": f"up to {plan.examples_per_second_per_host:,.0f} examples a second, "
         f"which are {plan.input_bytes_per_second_per_host / 1e6:,.3g} MB once decoded or packed",
     }
-    if image_size := config.get("data", {}).get("image_size"):
-        rows["To try a host"] = f"jaxgan inspect SOURCE --speed --image_size {image_size}"
+    if "image_height" in config.get("data", {}):
+        flags = " ".join(f"--{key} {value}" for key, value in images.fitting(config.data).items())
+        rows["To try a host"] = f"jaxgan inspect SOURCE --speed {flags}"
     return "\n".join(f"{name:20}{text}" for name, text in rows.items())
 
 

@@ -9,7 +9,8 @@ from jaxgan.errors import UserError
 _log = logging.getLogger(__name__)
 
 # Unless a flag says otherwise, records are taken to be laid out as in training.
-_INHERITED = ("data_dir", "image_feature", "id_feature", "image_shape", "pixel_range")
+_INHERITED = ["data_dir", "image_feature", "id_feature", "image_shape", "pixel_range"]
+_INHERITED += ["image_height", "image_width"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

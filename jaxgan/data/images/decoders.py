@@ -69,10 +69,9 @@ def for_records(
     def crop_and_resize(jpeg: tf.Tensor) -> tf.Tensor:
         height, width, _ = tf.unstack(tf.image.extract_jpeg_shape(jpeg), 3)
         # This is `central_box`, in TensorFlow's operations.
-        rows = tf.clip_by_value(tf.cast(tf.round(width * size[0] / size[1]), tf.int32), 1, height)
-        columns = tf.clip_by_value(
-            tf.cast(tf.round(height * size[1] / size[0]), tf.int32), 1, width
-        )
+        in_proportion = tf.round([width * size[0] / size[1], height * size[1] / size[0]])
+        kept = tf.clip_by_value(tf.cast(in_proportion, tf.int32), 1, [height, width])
+        rows, columns = tf.unstack(kept, 2)
         top, left = (height - rows + 1) // 2, (width - columns + 1) // 2
         # Colour is interpolated between columns, so the edges need a margin to come out right.
         start, end = tf.maximum(left - 4, 0), tf.minimum(left + columns + 4, width)

@@ -89,9 +89,14 @@ class ImageSource:
             digest.update(self.labels.astype("<i4").tobytes())
         return digest.hexdigest()[:32]
 
-    def resize_at(self, size: int, configured: str) -> str:
+    def resize_at(self, size: tuple[int, int], configured: str) -> str:
         """The resize method in effect: a pack of that size keeps the one it was packed with."""
-        return self.packed.resize if self.packed and self.packed.image_size == size else configured
+        return self.packed.resize if self.packed and self.packed.size == size else configured
+
+    def fit_at(self, size: tuple[int, int], configured: str) -> str:
+        """The fit in effect: a pack of those proportions keeps the one it was packed with."""
+        pack = self.packed
+        return pack.fit if pack and pack.size[0] * size[1] == pack.size[1] * size[0] else configured
 
     def describe(self, most: int = 0) -> str:
         """A phrase for messages. `most` is the number of images drawn from it; 0 means all."""

@@ -28,10 +28,10 @@ class Preprocess:
     pixel_range: tuple[float, float] | None = None  # The source's; `batches.read` sets it.
 
     @classmethod
-    def of(cls, data: ConfigDict, channels: int, resize: str = "") -> "Preprocess":
-        """As `config.data` asks. `resize` takes the place of `data.resize`."""
+    def of(cls, data: ConfigDict, channels: int) -> "Preprocess":
+        """As `config.data` asks."""
         height, width = size = settings.size(data)
-        return cls(height if height == width else size, channels, resize or data.resize, data.fit)
+        return cls(height if height == width else size, channels, data.resize, data.fit)
 
     @property
     def identity(self) -> dict[str, Any]:

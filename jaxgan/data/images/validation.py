@@ -47,6 +47,13 @@ def examine(source: ImageSource, indices: np.ndarray) -> list[ImageInfo | str]:
     return found
 
 
+def sample(source: ImageSource) -> np.ndarray:
+    """A few examples from all over the source."""
+    run = 8 if source.costly_to_read else 1  # Neighbours in a bucket share a request.
+    runs = spread(len(source), _IMAGES_SAMPLED // run)[:, None] + np.arange(run)
+    return np.unique(runs % len(source))
+
+
 def checked(source: ImageSource, skip_bad_images: bool) -> ImageSource:
     """With `channels` set, and bad images refused or left out. A large source is only sampled."""
     in_full = skip_bad_images or (
@@ -55,9 +62,7 @@ def checked(source: ImageSource, skip_bad_images: bool) -> ImageSource:
     if in_full and not isinstance(source.reader, ArrayReader):
         bad, grey = _examine_all(source)
     else:
-        run = 8 if source.costly_to_read else 1  # Neighbours in a bucket share a request.
-        sample = spread(len(source), _IMAGES_SAMPLED // run)[:, None] + np.arange(run)
-        bad, grey = _summary(source, np.unique(sample % len(source)))
+        bad, grey = _summary(source, sample(source))
     source = dataclasses.replace(source, channels=1 if grey else 3)
     if not bad:
         return source

@@ -23,6 +23,7 @@ from jaxgan.data.records.shards import Shards
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 from jaxgan.io.files import is_remote
+from jaxgan.settings import images
 
 _RECORDS_SAMPLED = 32
 _NAMES_FILE = re.compile(r"(label\.|image)?(labels|classes|class_names|synsets)(\.txt)?", re.I)
@@ -77,9 +78,12 @@ def open_tfds(
         known = labels.Names(listed, 0)
     source = _source(name, layout, shards, known, data)
     warnings, pack = (*source.warnings, *_sampling_warning(paths, split.paths)), split.pack
-    maker = f"packed at {pack.image_size} px by the {pack.resize} resize" if pack else "TFDS"
-    if pack and pack.image_size < data.image_size:
-        warnings += (f"{name} was {maker}, so its images are enlarged to {data.image_size} px.",)
+    maker, size = "TFDS", images.size(data)
+    if pack:
+        maker = f"packed at {images.size_in_words(pack.size)} by the {pack.resize} resize"
+    if pack and (min if data.fit == "pad" else max)(np.divide(size, pack.size)) > 1:
+        enlarged = images.size_in_words(size)
+        warnings += (f"{name} was {maker}, so its images are enlarged to {enlarged}.",)
     # The first release went by data.resize alone, and its runs' scores must stay comparable.
     known_resize = pack and data.input_version != 1
     return dataclasses.replace(

@@ -57,5 +57,8 @@ def _images(source: ImageSource, preprocess: Preprocess, batch_size: int) -> Ite
 
 
 def _vectors(images: np.ndarray) -> np.ndarray:
-    """Distances between pixels are exact in float64."""
-    return images.reshape(len(images), -1).astype(np.float64)
+    """Distances between pixels are exact in float64. A colour counts only as far as it shows."""
+    values = images.astype(np.float64)
+    if images.shape[-1] == 4:
+        values[..., :3] = np.rint(values[..., :3] * values[..., 3:] / 255)
+    return values.reshape(len(images), -1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -27,6 +28,8 @@ from jaxgan.metrics.generative.networks import load_network
 from jaxgan.metrics.generative.wasserstein import SlicedWasserstein
 from jaxgan.settings.scoring import MIN_SAMPLES
 
+_log = logging.getLogger(__name__)
+
 _ROWS_PER_DEVICE = 32
 
 
@@ -46,7 +49,7 @@ class Scorer:
         self._preprocess = preprocess
         self._devices = devices
         self._real = real
-        self._real_resize = real.resize_at(preprocess.size, preprocess.resize)
+        self._real_resize = real.resize_at(preprocess.shape[:2], preprocess.resize)
         self._real_count = _count_of(real, settings.real_samples)
         self._measure = _choose_measure(settings, preprocess, devices)
         self._cache_folder = files.cache_folder("statistics")
@@ -104,6 +107,8 @@ class Scorer:
         return self._measure.against(cached_summary(folder, key, on_this_host, shared=True))
 
     def _summarise(self, pixels: Iterable[jax.Array], count: int, activity: str) -> Arrays:
+        if self._preprocess.channels == 4 and isinstance(self._measure, FeatureScores):
+            pixels = map(_on_white, pixels)
         with progress_bar(activity, count, "images") as bar:
 
             def shown() -> Iterator[jax.Array]:
@@ -135,7 +140,7 @@ class Scorer:
             if images.shape[1:] != shape:
                 raise UserError(
                     f"The samples have shape {images.shape[1:]}, but the real images are read as "
-                    f"{shape}. Match data.image_size and data.channels to them."
+                    f"{shape}. Match the size and the channels in config.data to them."
                 )
             pixels, all_finite = _quantise(images, np.int32(count), all_finite)
             count -= len(images)
@@ -157,6 +162,11 @@ def _quantise(
     return pixels.astype(jnp.uint8), all_finite & fine.all()
 
 
+@jax.jit
+def _on_white(pixels: jax.Array) -> jax.Array:
+    return jnp.round(255 - (255 - pixels[..., :3]) * (pixels[..., 3:] / 255)).astype(jnp.uint8)
+
+
 def _count_of(source: ImageSource, limit: int) -> int:
     if len(source) < MIN_SAMPLES:
         raise UserError(
@@ -173,5 +183,7 @@ def _choose_measure(settings: ConfigDict, preprocess: Preprocess, devices: Devic
             "Choose inception, dinov2, resnet18, resnet50 or swd."
         )
     if settings.features == "swd":
-        return SlicedWasserstein(preprocess.size, preprocess.channels, settings.seed, devices)
+        return SlicedWasserstein(preprocess.shape[:2], preprocess.channels, settings.seed, devices)
+    if preprocess.channels == 4:
+        _log.info("%s has no alpha channel, so it scores the images on white.", settings.features)
     return FeatureScores(load_network(settings, devices), settings.kept_samples, settings.seed)

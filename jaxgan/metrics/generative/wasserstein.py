@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgan.data.images.boxes import Size
 from jaxgan.devices import Devices, Tree
 from jaxgan.metrics.generative.measure import Arrays, Encoder
 
@@ -28,10 +29,11 @@ _CENTRES = _FINE * np.sinh((np.arange(_BINS) - _BINS // 2) * _BIN_STEP)
 class SlicedWasserstein:
     goal = "eval/swd"
 
-    def __init__(self, size: int, channels: int, seed: int, devices: Devices) -> None:
+    def __init__(self, size: Size, channels: int, seed: int, devices: Devices) -> None:
+        height, width = size
         self._sizes = [size]
-        while self._sizes[-1] // 2 >= _PATCH_SIDE:
-            self._sizes.append(self._sizes[-1] // 2)
+        while min(height := height // 2, width := width // 2) >= _PATCH_SIDE:
+            self._sizes.append((height, width))
         rng = np.random.default_rng(seed)
         slices = [_draw_slices(rng, each, channels) for each in self._sizes]
         self.encoder = Encoder(self._encode, slices, devices)
@@ -39,7 +41,10 @@ class SlicedWasserstein:
 
     def _encode(self, slices: Tree, images: jax.Array) -> dict[str, jax.Array]:
         projections = []
-        bands = _laplacian_pyramid(images / 127.5 - 1, self._sizes)
+        values = images / 127.5 - 1
+        if images.shape[-1] == 4:  # A colour counts only as far as it shows.
+            values = values.at[..., :3].multiply(images[..., 3:] / 255)
+        bands = _laplacian_pyramid(values, self._sizes)
         for band, (pixels, directions) in zip(bands, slices, strict=True):
             patches = band.reshape(len(band), -1, band.shape[-1])[:, pixels]
             projections.append(patches.reshape(len(band), _PATCHES, -1) @ directions)
@@ -60,7 +65,7 @@ class SlicedWasserstein:
 
         def score(fake: Arrays) -> dict[str, float]:
             by_scale = wasserstein(real["histograms"], fake["histograms"]).mean(axis=1) / units
-            names = [self.goal, *(f"{self.goal}_{size}px" for size in self._sizes)]
+            names = [self.goal, *(f"{self.goal}_{max(size)}px" for size in self._sizes)]
             return dict(zip(names, [float(by_scale.mean()), *by_scale.tolist()], strict=True))
 
         return score
@@ -77,22 +82,22 @@ def wasserstein(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _draw_slices(
-    rng: np.random.Generator, size: int, channels: int
+    rng: np.random.Generator, size: Size, channels: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pixel numbers of each patch, the same in every image, and unit directions as columns."""
-    side = min(_PATCH_SIDE, size)
-    top, left = rng.integers(size - side + 1, size=(2, _PATCHES, 1, 1))
-    pixels = (top + np.arange(side)[:, None]) * size + left + np.arange(side)
+    side = min(_PATCH_SIDE, *size)
+    top, left = (rng.integers(each - side + 1, size=(_PATCHES, 1, 1)) for each in size)
+    pixels = (top + np.arange(side)[:, None]) * size[1] + left + np.arange(side)
     directions = rng.normal(size=(side * side * channels, _DIRECTIONS))
     directions /= np.linalg.norm(directions, axis=0)
     return pixels.reshape(_PATCHES, -1).astype(np.int32), directions.astype(np.float32)
 
 
-def _laplacian_pyramid(images: jax.Array, sizes: list[int]) -> list[jax.Array]:
+def _laplacian_pyramid(images: jax.Array, sizes: list[Size]) -> list[jax.Array]:
     """The detail that each size adds to the next, and lastly the smallest image itself."""
     bands = []
     for size in sizes[1:]:
-        smaller = jax.image.resize(images, (len(images), size, size, images.shape[-1]), "linear")
+        smaller = jax.image.resize(images, (len(images), *size, images.shape[-1]), "linear")
         bands.append(images - jax.image.resize(smaller, images.shape, "linear"))
         images = smaller
     return [*bands, images]

@@ -4,14 +4,16 @@ They take fewer passes over memory than residual ones, so a short run makes more
 """
 
 import functools
+import math
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jaxgan.models.conv import folding
-from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, LayerOptions
-from jaxgan.models.gan.sagan import WIDTH_MULTIPLES, Critic, Generator
+from jaxgan.models.gan.layers import BatchNorm, Conv, LayerOptions
+from jaxgan.models.gan.sagan import Critic, Generator, width_multiples
+from jaxgan.models.gan.sizes import Pyramid
 
 _LEAK = 0.2
 
@@ -34,13 +36,12 @@ class PlainGenerator(Generator):
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         options = self.options
-        first, *widths = _widths(self.width, self.image_size)[::-1]
+        first, *widths = _widths(self.width, self.pyramid)[::-1]
         widths.append(self.channels)
         z, conditions = self._conditions(z, labels, len(widths))
         block = nn.remat(PlainGeneratorBlock) if options.remat else PlainGeneratorBlock
 
-        x = Dense(4 * 4 * first, options, name="dense")(z.astype(options.dtype))
-        x = x.reshape(z.shape[0], 4, 4, first)
+        x = self._first_map(z, first)
         for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):
             name = f"block{number}"
             x = block(width, self.classes, options, train, self.momentum, name=name)(x, condition)
@@ -48,7 +49,7 @@ class PlainGenerator(Generator):
 
 
 class PlainCritic(Critic):
-    """Stops at an 8x8 map and pools it, so each photo teaches it 64 overlapping patches.
+    """Stops at an 8x8 map, or the like, and pools it, so each photo teaches it many patches.
 
     With few images, that trains the generator far sooner than scoring each picture as a whole.
     """
@@ -59,15 +60,16 @@ class PlainCritic(Critic):
     ) -> jax.Array:
         conv = functools.partial(Conv, options=self.options)
         x = images.astype(self.options.dtype)
-        for number, width in enumerate(_widths(self.width, images.shape[1])[:-1], 1):
+        widths = _widths(self.width, Pyramid.of(*images.shape[1:3]))
+        for number, width in enumerate(widths[:-1] or widths, 1):
             halve = conv(width, 4, operation=folding.convolve_strided, name=f"block{number}")
             x = nn.leaky_relu(halve(x), _LEAK)
         h = nn.leaky_relu(conv(width, 3, name="conv1")(x), _LEAK)
         x += conv(width, 3, name="conv2")(h)
         # By the root of the count: a plain sum makes the first logits too large.
-        features = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32) / x.shape[1]
-        return self._logits(features, labels, batches)
+        sums = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32)
+        return self._logits(sums / math.sqrt(x.shape[1] * x.shape[2]), labels, batches)
 
 
-def _widths(width: int, image_size: int) -> list[int]:
-    return [2 * width * multiple for multiple in WIDTH_MULTIPLES[image_size]]
+def _widths(width: int, pyramid: Pyramid) -> list[int]:
+    return [2 * width * multiple for multiple in width_multiples(pyramid.doublings)]

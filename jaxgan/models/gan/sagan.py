@@ -9,15 +9,14 @@ import jax.numpy as jnp
 
 from jaxgan.models.conv import folding
 from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, LayerOptions, SelfAttention
+from jaxgan.models.gan.sizes import Pyramid
 
-# By image size, the widths of the critic's blocks. The generator's run the other way.
-WIDTH_MULTIPLES = {
-    32: (1, 2, 4),
-    64: (1, 2, 4, 8),
-    128: (1, 2, 4, 8, 16),
-    256: (1, 2, 4, 8, 8, 16),
-    512: (1, 1, 2, 4, 8, 8, 16),
-}
+
+def width_multiples(doublings: int) -> tuple[int, ...]:
+    """The widths of the critic's blocks, as in BigGAN. The generator's run the other way."""
+    if doublings <= 5:
+        return (1, 2, 4, 8, 16)[:doublings]
+    return (1,) * (doublings - 5) + (2, 4, 8, 8, 16)
 
 
 class GeneratorBlock(nn.Module):
@@ -39,34 +38,43 @@ class GeneratorBlock(nn.Module):
 
 
 class Generator(nn.Module):
-    image_size: int = 128
+    image_size: int | tuple[int, int] = 128  # The side, or the height and the width.
     channels: int = 3
     classes: int = 1000  # One means unconditional.
     width: int = 64
-    attention_size: int = 32  # The side of the map that attends; 0 for none.
+    attention_size: int = 32  # The longer side of the map that attends; 0 for none.
     shared_embedding: int = 0  # If positive, every norm projects one embedding of this size.
     hierarchical_noise: bool = False  # Each block's norms also see their own part of z.
     momentum: float = 0.999
     options: LayerOptions = LayerOptions()
 
+    @property
+    def pyramid(self) -> Pyramid:
+        size = self.image_size
+        return Pyramid.of(*size) if isinstance(size, tuple) else Pyramid.of(size, size)
+
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         """Float32 NHWC images in [-1, 1]."""
         options = self.options
-        widths = [self.width * multiple for multiple in WIDTH_MULTIPLES[self.image_size][::-1]]
+        widths = [self.width * each for each in width_multiples(self.pyramid.doublings)[::-1]]
         z, conditions = self._conditions(z, labels, len(widths))
         block = nn.remat(GeneratorBlock) if options.remat else GeneratorBlock
         attention = nn.remat(SelfAttention) if options.remat else SelfAttention
 
-        x = Dense(4 * 4 * widths[0], options, name="dense")(z.astype(options.dtype))
-        x = x.reshape(z.shape[0], 4, 4, widths[0])
+        x = self._first_map(z, widths[0])
         for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):
             name = f"block{number}"
             x = block(width, self.classes, options, train, self.momentum, name=name)(x, condition)
-            if x.shape[1] == self.attention_size:
+            if max(x.shape[1:3]) == self.attention_size:
                 x = attention(options, name="attention")(x)
         x = nn.relu(BatchNorm(1, options, train, self.momentum, name="norm")(x, labels))
         return jnp.tanh(Conv(self.channels, 3, options, name="to_image")(x).astype(jnp.float32))
+
+    def _first_map(self, z: jax.Array, width: int) -> jax.Array:
+        shape = self.pyramid.height, self.pyramid.width, width
+        x = Dense(math.prod(shape), self.options, name="dense")(z.astype(self.options.dtype))
+        return x.reshape(z.shape[0], *shape)
 
     def _conditions(
         self, z: jax.Array, labels: jax.Array, blocks: int
@@ -135,18 +143,20 @@ class Critic(nn.Module):
         self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
     ) -> jax.Array:
         """One float32 logit for each image. The rows may be those of several batches in turn."""
-        options = self.options
-        widths = [self.width * multiple for multiple in WIDTH_MULTIPLES[images.shape[1]]]
+        options, doublings = self.options, Pyramid.of(*images.shape[1:3]).doublings
+        widths = [self.width * each for each in width_multiples(doublings)]
         block = nn.remat(CriticBlock) if options.remat else CriticBlock
         attention = nn.remat(SelfAttention) if options.remat else SelfAttention
 
         x = images.astype(options.dtype)
         for number, width in enumerate(widths, 1):
             x = block(width, options, takes_images=number == 1, name=f"block{number}")(x)
-            if x.shape[1] == self.attention_size:
+            if max(x.shape[1:3]) == self.attention_size:
                 x = attention(options, name="attention")(x)
         x = block(widths[-1], options, pools=False, name=f"block{len(widths) + 1}")(x)
-        return self._logits(nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32), labels, batches)
+        # Scaled to the sum of a 4x4 map, so that the same settings suit every size.
+        features = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32) * (16 / math.prod(x.shape[1:3]))
+        return self._logits(features, labels, batches)
 
     def _logits(self, features: jax.Array, labels: jax.Array, batches: int) -> jax.Array:
         logits = Dense(1, self.options, name="dense")(features)[:, 0]

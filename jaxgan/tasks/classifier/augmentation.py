@@ -31,7 +31,7 @@ class Augmentation:
 
 
 def _crop(image: jax.Array, key: jax.Array, min_crop: float) -> jax.Array:
-    """A random square, enlarged by two matrix products, which a TPU prefers to a gather."""
+    """A random part in the same proportions, enlarged by matrix products, which suit a TPU."""
     side_key, corner_key = jax.random.split(key)
     side = jax.random.uniform(side_key, minval=min_crop, maxval=1)
     corner = jax.random.uniform(corner_key, (2,)) * (1 - side) * jnp.array(image.shape[:2])

@@ -17,6 +17,8 @@ _log = logging.getLogger(__name__)
 class LabelledImages(RealImages):
     """The training source, less the part held out when there is nothing else to score on."""
 
+    can_keep_alpha = False
+
     def __init__(self, config: ConfigDict) -> None:
         whole = open_training_source(config.data)
         labels = _labels_of(whole, "data.source")

@@ -53,8 +53,8 @@ class ClassifierTask(ImageTask):
         )
 
     def _backbone(self, frozen: int) -> nn.Module:
-        config, name, size = self.config, self.config.model.backbone, self.config.data.image_size
-        spec = modules.Spec((size, size, 3), self.classes, self.dtype, config, self.devices.kind)
+        config, name, size = self.config, self.config.model.backbone, self.image_shape[:2]
+        spec = modules.Spec((*size, 3), self.classes, self.dtype, config, self.devices.kind)
         backbone = modules.build(BACKBONES, name, spec)
         if name in BACKBONES.built_in:
             return backbone.clone(frozen=frozen)
@@ -96,8 +96,8 @@ class ClassifierTask(ImageTask):
         return super().batch_shapes() | ({"label": flags} if self.facts["multi_label"] else {})
 
     def init_state(self, key: jax.Array) -> State:
-        size = self.config.data.image_size
-        _, variables = modules.initialize(self.network, key, jnp.zeros((1, size, size, 3)))
+        images = jnp.zeros((1, *self.image_shape[:2], 3))
+        _, variables = modules.initialize(self.network, key, images)
         player = Player.create(variables, self.optimizer)
         # The first update sets the peak, so that this program is the same at any rate.
         return {self.inference_player: with_peak(player, jnp.float32(0))}

@@ -15,6 +15,7 @@ from jaxgan.models.gan.layers import LayerOptions
 from jaxgan.models.gan.plain import PlainCritic, PlainGenerator
 from jaxgan.models.gan.sagan import Critic, Generator
 from jaxgan.registry import GANS
+from jaxgan.settings import gan_sizes
 from jaxgan.tasks import modules
 
 
@@ -50,8 +51,8 @@ def _built_in(
     generator_class: type[Generator], critic_class: type[Critic], spec: modules.Spec
 ) -> tuple[Generator, Critic]:
     config, classes = spec.config, spec.classes
-    model, (image_size, _, channels) = config.model, spec.shape
-    attention_size = (model.attention_size or min(image_size // 4, 64)) if model.attention else 0
+    model, image_size, channels = config.model, spec.shape[:2], spec.shape[2]
+    attention_size = gan_sizes.attention_side(model, image_size)
     options = LayerOptions(
         dtype=spec.dtype,
         form=folding.best_form(spec.device_kind) if config.folding == "auto" else config.folding,

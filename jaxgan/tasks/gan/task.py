@@ -43,7 +43,7 @@ class GanTask(ImageTask):
         self.max_rollbacks = config.health.rollbacks
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         self.generate = jax.jit(self.apply_generator, out_shardings=devices.batch_sharding)
-        rows_per_device = np.clip(_SAMPLING_PIXELS // config.data.image_size**2, 4, 32)
+        rows_per_device = np.clip(_SAMPLING_PIXELS // np.prod(self.image_shape[:2]), 4, 32)
         self.sampling_rows = int(rows_per_device) * devices.count
 
     @functools.cached_property
