@@ -11,6 +11,7 @@ DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, EOF
 
 MAX_INSTRUCTIONS = 1_000_000  # A StyleGAN2 snapshot has some 40,000.
 
+_MAX_ARGUMENTS = 8
 _LITERALS = {
     *("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT"),
     *("BINUNICODE", "SHORT_BINUNICODE", "BINSTRING", "SHORT_BINSTRING"),
@@ -56,6 +57,12 @@ def parse(
     raise RefusedError(f"its pickle has over {limit:,} instructions")
 
 
+def _call(stand_in: Any, arguments: tuple) -> Any:
+    if len(arguments) > _MAX_ARGUMENTS:
+        raise ValueError("a call has too many arguments")
+    return stand_in(*arguments)
+
+
 class _Parser:
     def __init__(self, stand_ins: Mapping[str, Any], persistent: Any) -> None:
         self.stack: list[Any] = []
@@ -99,12 +106,11 @@ class _Parser:
                     raise ForeignName(name)
                 stack.append(self._stand_ins[name])
             case "REDUCE" | "NEWOBJ":
-                stand_in, arguments = self._take(2)  # Nothing else on the stack can be called.
-                stack.append(stand_in(*arguments))
+                stack.append(_call(*self._take(2)))  # Only a stand-in can be called.
             case "BUILD":
                 stack.pop()
             case "BINPERSID":
-                stack.append(self._persistent(*stack.pop()))
+                stack.append(_call(self._persistent, stack.pop()))
             case _:
                 raise ValueError(f"{instruction} has no place among tensors")
 
