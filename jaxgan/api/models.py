@@ -88,7 +88,8 @@ def export(
 ) -> epath.Path:
     """Writes a workdir's model, without its optimiser, to the new folder that it returns.
 
-    The formats "stablehlo" and "saved_model" add a program that runs without jaxgan.
+    The formats "stablehlo", "saved_model" and "litert" add a program that runs without jaxgan.
+    With "litert", a GAN also gets a web page.
     """
     with public_call(quiet):
         _log.info("Exported step %d to %s.", exporting.export(model, out, format, step), out)

@@ -19,7 +19,7 @@ from jaxgan.io import files, inputs, storage
 _PARTS = {
     "config.json": (
         b'"jaxgan_version"',
-        r"(config|score)\.json|metrics\.jsonl|model\.(safetensors|stablehlo)|\w+\.pb"
+        r"(config|score)\.json|metrics\.jsonl|model\.(safetensors|stablehlo|tflite)|\w+\.pb"
         r"|\.claim|\.metrics\.lock|(.*/)?events\.out\..*|best|samples(/\w+_\d{7,}\.(png|txt))?"
         r"|(checkpoints|compiled|downloads|statistics|plugins|variables|assets)(/.*)?",
     ),

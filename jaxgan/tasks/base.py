@@ -114,7 +114,7 @@ class Model:
             """`load` returns a subclass, with methods of its own."""
 
     def signature(self) -> Signature:
-        """What a StableHLO or SavedModel export computes."""
+        """What a StableHLO, SavedModel or LiteRT export computes."""
         raise UserError(
             f"{type(self).__name__} has no `signature` method, so only its weights can be "
             "exported. Use the format safetensors."

@@ -10,11 +10,8 @@ import pytest
 from etils import epath
 
 import jaxgan
-from jaxgan.registry import TASKS
-from jaxgan.training.workdir import arrays
-from jaxgan.training.workdir.checkpoints import Checkpoints
-from jaxgan.training.workdir.manifest import Manifest
 from tests import runs
+from tests.exports.seeded import write_seeded_run
 
 RNG = np.random.default_rng(0)
 CASES = {
@@ -61,28 +58,11 @@ assert banned not in sys.modules
 """
 
 
-def seeded(name, shape):
-    """Weights of a size that keeps every layer's output informative."""
-    if "variance" in name or name.endswith(("var", "scale", "gamma")):
-        return RNG.uniform(0.5, 1.5, shape.shape).astype(shape.dtype)
-    spread = np.prod(shape.shape[:-1]) ** -0.5 if shape.ndim > 1 else 0.1
-    return np.asarray(RNG.normal(0, spread, shape.shape), shape.dtype)
-
-
 @pytest.fixture(scope="module")
 def workdirs(tmp_path_factory):
     folder = epath.Path(tmp_path_factory.mktemp("workdirs"))
     for name, (config, _) in CASES.items():
-        manifest = Manifest(config, TASKS[name].assumed_facts(config))
-        task = manifest.task(runs.first_devices(1))
-        shapes = {
-            task.inference_player: task.state_shapes[task.inference_player].replace(
-                optimizer_state=()
-            )
-        }
-        with Checkpoints(folder / name, keep=1) as checkpoints:
-            checkpoints.save(7, {n: seeded(n, s) for n, s in arrays.flatten(shapes).items()})
-        manifest.write(folder / name)
+        write_seeded_run(folder / name, config)
     return folder
 
 

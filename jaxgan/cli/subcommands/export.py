@@ -4,16 +4,19 @@ import argparse
 
 from jaxgan.cli.flags import host_flags
 
+_OTHER_NAMES = {"savedmodel": "saved_model", "tflite": "litert"}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a workdir or an exported folder")
     parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
     parser.add_argument(
         "--format",
-        choices=("safetensors", "stablehlo", "saved_model"),
-        type=lambda name: {"savedmodel": "saved_model"}.get(name.lower(), name.lower()),
+        choices=("safetensors", "stablehlo", "saved_model", "litert"),
+        type=lambda name: _OTHER_NAMES.get(name.lower(), name.lower()),
         default="safetensors",
-        help="stablehlo and saved_model add a program that runs without jaxgan",
+        help="all but safetensors add a program that runs without jaxgan; litert is for phones "
+        "and browsers, and gives a GAN a web page",
     )
     parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
 

@@ -1,0 +1,35 @@
+import functools
+
+import pytest
+
+import jaxgan
+from tests import runs
+from tests.exports.seeded import write_seeded_run
+
+NAMES = ["</script><img src=x onerror=alert(1)>", "<!-- $facts & \"é\" 'b'", "連衣裙"]
+BIGGAN = {"model.shared_embedding": 4, "model.hierarchical_noise": True, "model.z_dim": 20}
+BIGGAN |= {"model.attention": False, "model.spectral_norm": "none"}
+# By name: settings, and the facts of the data. "auto" is the CPU's folding, which exports leave.
+GENERATORS = {
+    "residual": ({"model.attention": True, "folding": "auto"}, {"class_names": NAMES}),
+    "biggan": (BIGGAN, {"class_names": NAMES}),
+    "plain": (
+        {"model.blocks": "plain", "model.attention": False, "model.z_dim": 401},
+        {"class_names": [], "channels": 1},
+    ),
+}
+
+
+@pytest.fixture(scope="session")
+def litert_export(tmp_path_factory):
+    """From a name in GENERATORS to its export's folder and its model, each made once."""
+
+    @functools.cache
+    def export(name):
+        folder = tmp_path_factory.mktemp(name)
+        settings, facts = GENERATORS[name]
+        run = write_seeded_run(folder / name, runs.tiny_gan(settings), **facts)
+        assert runs.run_command("export", run, "--format", "litert", "--out", folder / "web") == 0
+        return folder / "web", jaxgan.load(run, devices=runs.first_devices(1))
+
+    return export

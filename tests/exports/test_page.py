@@ -1,0 +1,182 @@
+"""The exported page in Chromium, which can reach nothing but the test's own servers."""
+
+import contextlib
+import functools
+import http.server
+import os
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from jaxgan.display import pictures
+from jaxgan.exports.web.page import LITERT_JS_VERSION
+from tests.exports.conftest import NAMES
+
+CDN = "https://cdn.jsdelivr.net/npm/"
+OFFLINE = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("chromium") and os.environ.get("JAXGAN_TEST_NODE_MODULES")),
+    reason="needs chromium on the PATH, and JAXGAN_TEST_NODE_MODULES to name a node_modules "
+    f"with @litertjs/core@{LITERT_JS_VERSION}",
+)
+
+
+class Handler(http.server.SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("Access-Control-Allow-Origin", "*")  # As a CDN does.
+        super().end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def serving(folder):
+    handler = functools.partial(Handler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    errors = []
+    with browser.new_page() as page:
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("dialog", lambda dialog: (errors.append(dialog), dialog.dismiss()))
+        yield page
+    assert errors == []
+
+
+@pytest.fixture
+def publish(litert_export, tmp_path):
+    """Serves an export's two files, and returns their address and the model.
+
+    The runtime is "beside" the page, on a second server that stands in for the "cdn", or "absent".
+    """
+    modules = os.path.abspath(os.environ["JAXGAN_TEST_NODE_MODULES"])
+    site, cdn = tmp_path / "site", tmp_path / "cdn"
+
+    def publish(name, runtime="beside"):
+        folder, model = litert_export(name)
+        site.mkdir()
+        shutil.copy(folder / "model.tflite", site)
+        html = (folder / "index.html").read_text()
+        assert html.count("https://") == html.count(CDN) == 1
+        (site / "index.html").write_text(html.replace(CDN, cdn_address))
+        if runtime == "beside":
+            (site / "node_modules").symlink_to(modules)
+        if runtime == "cdn":
+            (cdn / "@litertjs").mkdir(parents=True)
+            for package in ("@litertjs/core", "@litertjs/wasm-utils"):
+                (cdn / f"{package}@{LITERT_JS_VERSION}").symlink_to(f"{modules}/{package}")
+        return f"{address}site/", model
+
+    with serving(tmp_path) as address, serving(cdn) as cdn_address:
+        yield publish
+
+
+def settle(page):
+    page.wait_for_selector('main[aria-busy="false"]')
+
+
+def saved(page):
+    """The name and the picture that the Save link gives."""
+    settle(page)
+    with page.expect_download() as download:
+        page.click("#save")
+    with Image.open(download.value.path()) as picture:
+        picture.verify()  # Checks every checksum.
+    return download.value.suggested_filename, Image.open(download.value.path())
+
+
+def assert_shows(picture, wanted):
+    """Rounding may move a few values by one level."""
+    assert np.ptp(wanted) > 30
+    difference = np.abs(np.atleast_3d(picture).astype(int) - wanted)
+    assert np.atleast_3d(picture).shape == wanted.shape
+    assert difference.max() <= 1 and difference.mean() < 0.01
+
+
+def sampled(model, seed, label):
+    z = np.random.RandomState(seed).randn(1, model.z_dim)
+    return pictures.to_uint8(model.generate(z, [label]))[0]
+
+
+def test_the_controls_give_the_pictures_of_the_command(page, publish):
+    address, model = publish("residual")
+    page.goto(address)
+    page.fill("[name=seed]", "7")
+    name, picture = saved(page)
+    assert name == "seed0007.png" and picture.text == {"seed": "7", "class": NAMES[1]}
+    assert_shows(picture, sampled(model, 7, 1))
+
+    page.select_option("[name=class]", label=NAMES[2])
+    page.fill("[name=seed]", str(2**32 - 1))
+    assert_shows(saved(page)[1], sampled(model, 2**32 - 1, 2))
+    page.locator("nav button").first.click()
+    assert_shows(saved(page)[1], sampled(model, 2**32 - 8, 2))
+
+    page.get_by_text("Random").first.click()
+    seed = int(page.input_value("[name=seed]"))
+    page.reload()  # The address keeps the choice.
+    assert_shows(saved(page)[1], sampled(model, seed, 2))
+
+    for wrong in ("-1", "1.5", "", str(2**32)):
+        page.fill("[name=seed]", wrong)
+        expect(page.get_by_role("alert")).to_contain_text("a whole number from 0 to 4294967295")
+        page.fill("[name=seed]", "3")
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+    settle(page)
+    assert page.locator("[name=class] option").all_text_contents()[1:] == NAMES
+    page.select_option("[name=class]", index=1)
+    expect(page.locator("#caption")).to_have_text(f"Seed 3 ({NAMES[0]})")
+
+
+@pytest.mark.parametrize(("name", "runtime"), [("plain", "cdn"), ("biggan", "beside")])
+def test_other_shapes_keep_their_pixels(page, publish, name, runtime):
+    address, model = publish(name, runtime)
+    page.goto(f"{address}#seed=12&class=99")
+    assert_shows(saved(page)[1], sampled(model, 12, 0))
+    height, width, _ = model.task.image_shape
+    box = page.locator("#picture img").bounding_box()
+    assert box["width"] / box["height"] == pytest.approx(width / height, rel=0.01)
+    assert page.is_visible("[name=class]") == bool(model.class_names)
+
+
+def test_a_page_that_cannot_load_says_what_to_do(page, publish, tmp_path):
+    def advice(address):
+        page.goto(address)
+        page.wait_for_selector("#problem")
+        assert page.is_hidden("main") and page.is_hidden("#loading")
+        return page.text_content("#problem")
+
+    address, _ = publish("plain", "absent")
+    site = tmp_path / "site"
+    assert "python3 -m http.server" in advice((site / "index.html").as_uri())
+    assert f"npm install --prefix . @litertjs/core@{LITERT_JS_VERSION}" in advice(address)
+    (site / "node_modules").symlink_to(os.path.abspath(os.environ["JAXGAN_TEST_NODE_MODULES"]))
+    (site / "model.tflite").write_bytes((site / "model.tflite").read_bytes()[:5000])
+    assert "model.tflite is damaged" in advice(address)
+    (site / "model.tflite").unlink()
+    assert "Put it in the same folder" in advice(address)
