@@ -28,6 +28,7 @@ class Loss:
     critic: OfLogits
     generator: OfLogits
     paired: bool = False  # Whether each fake must have the label of the real image in its row.
+    relative: bool = False  # Whether only differences of logits count, so that zero means nothing.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,6 +122,8 @@ GANS: Registry[Callable[..., Any]] = Registry(
     "network",
     residual="jaxgan.tasks.gan.networks:residual",
     plain="jaxgan.tasks.gan.networks:plain",
+    stylegan2="jaxgan.tasks.gan.staged_networks:stylegan2",
+    r3gan="jaxgan.tasks.gan.staged_networks:r3gan",
 )
 # To add a loss, write it in tasks/gan/losses.py and name it here, or call `register_loss`.
 LOSSES: Registry[Loss] = Registry(

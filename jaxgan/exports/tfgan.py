@@ -69,7 +69,7 @@ def infer_sizes(variables: Variables) -> tuple[dict[str, int], Facts]:
 
 def convert(variables: Variables, task: Task) -> arrays.Table:
     """The whole state. The averaged generator starts as a copy of the generator."""
-    state = arrays.flatten({"critic.stats.history": initial_history(task.config.augment)})
+    state = arrays.flatten({"critic.stats.history": initial_history(task.config)})
     for name, wanted in arrays.flatten(task.state_shapes).items():
         if name not in state:
             theirs = tf_name(name)

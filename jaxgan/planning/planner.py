@@ -17,6 +17,7 @@ from jaxgan.registry import TASKS
 from jaxgan.tasks.base import Update
 from jaxgan.training.cluster.chips import Slice
 from jaxgan.training.program import Program, batch_bytes, check_sizes
+from jaxgan.training.workdir.manifest import with_inherited_sizes
 
 _log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Plan:
 def make_plan(config: ConfigDict, tpu: Slice, hlo_folder: str | None = None) -> Plan:
     if hlo_folder:
         outputs.check_not_in_run(hlo_folder)
+    config = with_inherited_sizes(config)
     program = program_for(config, tpu)
     devices = program.task.devices
     hlo_files = {update: f"{hlo_folder}/{update.name}.txt" for update in program.traced}

@@ -5,6 +5,12 @@ from ml_collections import ConfigDict
 from jaxgan import registry
 from jaxgan.errors import UserError
 from jaxgan.settings import checks, gan_sizes, images, scoring, shared
+from jaxgan.settings.values import Derived
+
+AUGMENT_KINDS = {
+    "diffaugment": ("colour", "translation", "cutout"),
+    "ada": ("blit", "geometry", "colour", "cutout"),
+}
 
 
 def defaults() -> ConfigDict:
@@ -14,6 +20,8 @@ def defaults() -> ConfigDict:
     config.eval = scoring.defaults()
     config.loss = "hinge"
     config.critic_steps = 1
+    config.generator_first = False
+    config.fresh_batch = False
     config.pair_labels = False
     config.preview_size = 0
     config.accumulate = 1
@@ -41,11 +49,14 @@ def defaults() -> ConfigDict:
     )
     config.optimizer.update(schedule="constant", warmup_steps=0)
     # The exponential moving average (EMA) of the generator's weights.
-    config.average = shared.group(decay=0.999, standing_batches=16)
+    config.average = shared.group(decay=0.999, standing_batches=16, half_life=0, ramp=0.0)
     config.penalty = shared.group(gradient=0.0, clip=0.0, r1=0.0, r2=0.0, every=16, lecam=0.0)
+    config.penalty.update(path=0.0, path_every=4, separate=False)
     config.augment = shared.group(
         flip=False, kinds=(), strength=1.0, target=0.0, ramp_images=500_000
     )
+    config.augment.update(pipeline="diffaugment", colour_share=1.0)
+    config.burn_in = shared.group(images=0, rate_factor=1.0, beta2=0.9, penalty_factor=1.0)
     config.health = shared.group(grace_steps=500, min_variety=0.15, max_accuracy=0.98, rollbacks=0)
     return config
 
@@ -66,7 +77,33 @@ def use_fashion_sample(config: ConfigDict) -> None:
     config.checkpoint_every = config.eval_every = config.sample_every = 200
 
 
+def use_laptop_sizes(config: ConfigDict) -> None:
+    """Small batches of the user's own images at 32 px, scored with no download."""
+    config.data.update(image_size=32, in_memory=True)
+    config.batch_size = 16
+    config.reuse_fakes = True
+    config.generator_first = False
+    config.augment.flip = True
+    config.eval.update(features="swd", samples=1000, real_samples=1000, batch_size=100)
+    config.log_every = 100
+    config.checkpoint_every = config.eval_every = config.sample_every = 1000
+
+
+def pixels(config: ConfigDict) -> Derived:
+    """The pixels in an image, for a recipe whose other settings follow the size."""
+    sides = (config.data.get_ref(f"image_{key}") for key in ("size", "height", "width"))
+    return Derived(lambda size, height, width: (height or size) * (width or size), *sides)
+
+
+def steps_for(config: ConfigDict, images: int) -> Derived:
+    return Derived(lambda batch: -(-images // max(batch, 1)), config.get_ref("batch_size"))
+
+
 def check(config: ConfigDict) -> None:
+    if not config.model.z_dim:  # It is checked again once the sizes are known.
+        rule = "a workdir or an export, since this config takes its sizes from there (z_dim is 0)"
+        checks.require(config, bool, rule, "warm_start")
+        return
     images.check(config)
     scoring.check(config)
     shared.check_schedule(config)
@@ -83,6 +120,15 @@ def check(config: ConfigDict) -> None:
     checks.at_least(config, 0, *(f"health.{key}" for key in config.health))
     checks.within(config, 0, 4097, "preview_size")
     checks.one_of(config, ("auto", "literal", "dilated", "phases", "products"), "folding")
+    checks.at_least(config, 0, "average.half_life", "average.ramp", "burn_in.images")
+    checks.positive(config, "burn_in.rate_factor", "burn_in.penalty_factor")
+    checks.within(config, 0, 1, "burn_in.beta2")
+    for key in ("generator_first", "fresh_batch"):
+        if config.reuse_fakes and config[key]:
+            raise UserError(
+                "config.reuse_fakes updates the critic and then the generator on one batch, so it "
+                f"cannot go with config.{key}. Set one of them to false."
+            )
     if config.reuse_fakes and config.accumulate > 1:
         raise UserError(
             "config.reuse_fakes keeps the whole batch's activations, which config.accumulate "
@@ -95,6 +141,8 @@ def _check_built_in_model(config: ConfigDict) -> None:
     gan_sizes.check_size(config)
     checks.at_least(config, 1, "model.width")
     checks.at_least(config, 0, "model.critic_width", "model.shared_embedding")
+    if model.blocks not in ("residual", "plain"):
+        return  # The other networks' builders check their options.
     if model.blocks == "plain" and model.attention:
         raise UserError("Plain blocks have no attention. Add --config.model.attention=false.")
     norms = ("bounded", "exact", "none")
@@ -105,11 +153,14 @@ def _check_built_in_model(config: ConfigDict) -> None:
 def _check_objective(config: ConfigDict) -> None:
     registry.LOSSES.require(config.loss, "loss")
     checks.at_least(config, 0, *(f"penalty.{key}" for key in config.penalty))
-    checks.at_least(config, 1, "penalty.every", "augment.ramp_images")
+    checks.at_least(config, 1, "penalty.every", "penalty.path_every", "augment.ramp_images")
     checks.within(config, 0, 1, "augment.target")
-    checks.require(config, lambda value: 0 <= value <= 1, "from 0 to 1", "augment.strength")
-    kinds = {"colour", "translation", "cutout"}
-    checks.require(config, kinds.issuperset, f"some of {', '.join(sorted(kinds))}", "augment.kinds")
+    shares = "augment.strength", "augment.colour_share"
+    checks.require(config, lambda value: 0 <= value <= 1, "from 0 to 1", *shares)
+    checks.one_of(config, AUGMENT_KINDS, "augment.pipeline")
+    kinds = AUGMENT_KINDS[config.augment.pipeline]
+    rule = f"some of {', '.join(sorted(kinds))} when augment.pipeline is {config.augment.pipeline}"
+    checks.require(config, set(kinds).issuperset, rule, "augment.kinds")
     bounded = config.model.critic_spectral_norm != "none"
     if config.loss == "wasserstein" and not (
         bounded or config.penalty.gradient or config.penalty.clip

@@ -3,11 +3,11 @@
 import ast
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -29,6 +29,21 @@ class Config(ConfigDict):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ConfigDict) and self.to_dict() == other.to_dict()
+
+
+class Derived(FieldReference):
+    """A setting that is computed from others, and follows them until it is itself set."""
+
+    def __init__(self, compute: Callable[..., Any], *inputs: FieldReference) -> None:
+        self._compute, self._inputs = compute, inputs
+        super().__init__(None, type(self._computed()))
+
+    def get(self) -> Any:
+        given = super().get()
+        return self._computed() if given is None else given
+
+    def _computed(self) -> Any:
+        return self._compute(*(each.get() for each in self._inputs))
 
 
 def plain(value: Any) -> Any:

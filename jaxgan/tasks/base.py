@@ -38,6 +38,8 @@ class Update:
     lazy: "Update | None" = None  # A costlier variant that runs instead every `lazy_every` steps.
     lazy_every: int = 1
     takes_rates: bool = False  # Whether `apply` also takes `rates=`, the values of `Task.rates`.
+    takes_step: bool = False  # Whether `apply` also takes `step=`, which counts from 1.
+    every: int = 1  # It runs at steps 1, 1 + every and so on, and then must read no batch.
 
     def at(self, step: int) -> "Update":
         return self.lazy if self.lazy and step % self.lazy_every == 0 else self
@@ -170,6 +172,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def assumed_facts(config: ConfigDict) -> Facts:
         """Facts to plan with when the data is not at hand."""
+
+    @staticmethod  # noqa: B027
+    def inherit_sizes(config: ConfigDict, earlier: ConfigDict, facts: Facts) -> None:
+        """Fills in the keys that `config` leaves to the run in `config.warm_start`."""
 
     def check_data(self, data: TrainingData) -> None:
         """For `--check`: reads enough of the data to show a mistake."""

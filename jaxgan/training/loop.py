@@ -65,11 +65,10 @@ class Loop:
         with bar, stop_requests() as should_stop:
             for step in range(start + 1, self.steps + 1):
                 previous = found
-                for position, update in enumerate(program.schedule):
+                for position, update in program.updates_of(step):
                     if update.reads_batch:
                         batch = prefetcher.next(busy_with=found)
-                    counters = rollbacks, step, position
-                    state, found = program.update(update.at(step), state, batch, *counters)
+                    state, found = program.update(update, state, batch, rollbacks, step, position)
                     metrics |= found
 
                 # Waiting for the step before keeps one queued, and delays a signal by two at most.

@@ -39,6 +39,8 @@ class Program:
         _check_batch_size(task)
         self.task = task
         self.schedule = task.schedule()
+        if any(update.every > 1 and update.reads_batch for update in self.schedule):
+            raise UserError("An Update that skips steps (`every`) must have `reads_batch=False`.")
         self.shardings = _state_shardings(task)
         self.rates = {name: np.float32(rate) for name, rate in task.rates().items()}
         self._compiled: dict[Update, jax.stages.Compiled] = {}
@@ -51,14 +53,20 @@ class Program:
     def batches_per_step(self) -> int:
         return sum(update.reads_batch for update in self.schedule)
 
+    def updates_of(self, step: int) -> Iterator[tuple[int, Update]]:
+        """The updates that are due at `step`, each with its position in the schedule."""
+        for position, update in enumerate(self.schedule):
+            if (step - 1) % update.every == 0:
+                yield position, update.at(step)
+
     def mean_per_step(self, cost: Callable[[Update], float]) -> float:
         """The sum of `cost` over a step, in which a lazy update has its share."""
-        return sum(
-            cost(update) + (cost(update.lazy) - cost(update)) / update.lazy_every
-            if update.lazy
-            else cost(update)
-            for update in self.schedule
-        )
+
+        def mean(update: Update) -> float:
+            extra = (cost(update.lazy) - cost(update)) / update.lazy_every if update.lazy else 0
+            return (cost(update) + extra) / update.every
+
+        return sum(map(mean, self.schedule))
 
     @functools.cached_property
     def flops_per_step(self) -> float:
@@ -124,7 +132,9 @@ class Program:
             state: State, batch: Batch, seeds: jax.Array, rates: Rates
         ) -> tuple[State, Metrics]:
             key = functools.reduce(jax.random.fold_in, seeds[1:], jax.random.key(seeds[0]))
-            return update.apply(state, batch, key, **{"rates": rates} if update.takes_rates else {})
+            extras: dict[str, Any] = {"rates": rates} if update.takes_rates else {}
+            extras |= {"step": seeds[2].astype(np.int32)} if update.takes_step else {}
+            return update.apply(state, batch, key, **extras)
 
         apply.__name__ = update.name.replace(" ", "_")  # As profiles show it.
         task, replicated = self.task, self.task.devices.replicated

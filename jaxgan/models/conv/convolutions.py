@@ -55,6 +55,28 @@ def over_cells(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return _shift_then_multiply(cells, taps, ((0, 0), (0, 0)))
 
 
+def over_odd_cells(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A 3x3 kernel at every second pixel of a map with odd sides, as one product over patches."""
+    n, height, width, channels = x.shape
+    h, w = height // 2, width // 2
+    cells = jnp.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0))).reshape(n, h + 1, 2, w + 1, 2, channels)
+    places = [divmod(offset, 2) for offset in range(3)]
+    shifts = [cells[:, i : i + h, a, j : j + w, b] for i, a in places for j, b in places]
+    return jnp.concatenate(shifts, axis=-1) @ kernel.reshape(-1, kernel.shape[-1]).astype(x.dtype)
+
+
+def by_groups(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A grouped 3x3 convolution as one product over patches for each group."""
+    n, h, w, channels = x.shape
+    depth = kernel.shape[2]
+    groups = jnp.moveaxis(x.reshape(n, h, w, channels // depth, depth), 3, 0)
+    padded = jnp.pad(groups, ((0, 0), (0, 0), (1, 1), (1, 1), (0, 0)))
+    shifts = [padded[:, :, i : i + h, j : j + w] for i in range(3) for j in range(3)]
+    taps = kernel.reshape(9 * depth, len(groups), -1).astype(x.dtype)
+    y = jnp.einsum("gnhwi,igo->nhwgo", jnp.concatenate(shifts, axis=-1), taps)
+    return jax.lax.collapse(y, 3)
+
+
 def _shift_then_multiply(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
     """One product over patches, which suits a map that is thin, or small beside its kernel."""
     size = len(kernel)

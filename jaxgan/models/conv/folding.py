@@ -95,6 +95,37 @@ def convolve_transposed(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array
     return jax.linear_transpose(halve, doubled)(x)[0]
 
 
+def stride_unpadded(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
+    """A 3x3 kernel at every second pixel, which takes a side of 2s + 1 to s."""
+    if form == "products":
+        return convolutions.over_odd_cells(x, kernel)
+    if form == "phases":
+        first, *others = (
+            convolutions.native(x[:, i::2, j::2], kernel[i::2, j::2], _all_round(0))
+            for i, j in _PHASES
+        )
+        return sum(others, first)
+    return convolutions.native(x, kernel, _all_round(0), strides=(2, 2))
+
+
+def spread_unpadded(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
+    """Each pixel paints a 3x3 patch, two pixels from the next. A side of s becomes 2s + 1."""
+    n, h, w, _ = x.shape
+    spread = jax.ShapeDtypeStruct((n, 2 * h + 1, 2 * w + 1, kernel.shape[-1]), x.dtype)
+    stride = functools.partial(stride_unpadded, kernel=kernel.swapaxes(2, 3), form=form)
+    return jax.linear_transpose(stride, spread)(x)[0]
+
+
+def convolve_in_groups(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
+    """`convolve` within each group of consecutive channels. The kernel is as deep as one group."""
+    groups = x.shape[-1] // kernel.shape[2]
+    if groups == 1:
+        return convolve(x, kernel, form)
+    if form == "products":
+        return convolutions.by_groups(x, kernel)
+    return convolutions.native(x, kernel, _all_round(1), feature_group_count=groups)
+
+
 def _is_deep(kernel: jax.Array, form: str) -> bool:
     return len(kernel) == 3 and min(kernel.shape[2:]) >= _FORMS[form].deep
 

@@ -23,3 +23,8 @@ class Pyramid(NamedTuple):
     @property
     def is_usable(self) -> bool:
         return self.doublings > 0 and max(self.height, self.width) <= _LONGEST
+
+    @property
+    def resolutions(self) -> list[int]:
+        """The nominal side of each map, from 4 up, which gives a block its name and its width."""
+        return [4 * 2**level for level in range(self.doublings + 1)]

@@ -14,11 +14,22 @@ from jaxgan.tasks import modules
 from jaxgan.tasks.player import Player
 
 
-def update_ema(average: Player, generator: Player, decay: float) -> Player:
-    """Moves the average towards the generator. Early on it forgets faster."""
-    count = generator.update_count
-    rate = 1 - jnp.minimum(decay, count / (count + 9))
+def update_ema(average: Player, generator: Player, rate: jax.Array) -> Player:
+    """Moves the weights by `rate` towards the generator's, and copies its statistics."""
     return Player(optax.incremental_update(generator.params, average.params, rate), generator.stats)
+
+
+def rate_by_decay(decay: float, updates: jax.Array) -> jax.Array:
+    """Early on, the average forgets faster."""
+    return 1 - jnp.minimum(decay, updates / (updates + 9))
+
+
+def rate_by_half_life(
+    half_life: jax.Array, ramp: float, images_seen: jax.Array, images_per_step: int
+) -> jax.Array:
+    """The half-life is in images. With `ramp`, it is at most that share of the images seen."""
+    half_life = jnp.minimum(half_life, ramp * images_seen) if ramp else half_life
+    return -jnp.expm1(-jnp.log(2) * images_per_step / jnp.maximum(half_life, 1e-8))
 
 
 def with_standing_statistics(

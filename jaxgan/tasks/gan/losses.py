@@ -1,6 +1,8 @@
 """Adversarial losses and the critic's penalties, as functions of logits and gradients."""
 
+import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +26,13 @@ NON_SATURATING = Loss(
 WASSERSTEIN = Loss(
     critic=lambda real, fake: fake - real,
     generator=lambda real, fake: -fake,
+    relative=True,
 )
 RELATIVISTIC = Loss(
     critic=lambda real, fake: softplus(fake - real),
     generator=lambda real, fake: softplus(real - fake),
     paired=True,
+    relative=True,
 )
 
 
@@ -47,7 +51,7 @@ def checked(name: str, rows: int) -> Loss:
     generator = traced.jaxpr
     read = [*generator.outvars, *(each for step in generator.eqns for each in step.invars)]
     reads_real = any(each is generator.invars[0] for each in read)
-    return Loss(loss.critic, loss.generator, loss.paired or reads_real)
+    return dataclasses.replace(loss, paired=loss.paired or reads_real)
 
 
 def squared_gradient_norms(critic: CriticFn, images: jax.Array) -> jax.Array:
@@ -65,6 +69,16 @@ def gradient_penalty(critic: CriticFn, images: jax.Array) -> jax.Array:
 def zero_centered_penalty(critic: CriticFn, images: jax.Array) -> jax.Array:
     """R1 on real images, R2 on fakes: pulls the norm of the critic's gradient towards zero."""
     return squared_gradient_norms(critic, images).mean() / 2
+
+
+def logits_and_slopes(critic: Callable, *batches: jax.Array) -> tuple[Any, list[jax.Array], Any]:
+    """Calls `critic`, which gives (logits, aux), once for both its logits and R1 or R2.
+
+    The second result is `squared_gradient_norms` of each batch.
+    """
+    logits, pull_back, aux = jax.vjp(critic, *batches, has_aux=True)
+    gradients = pull_back(jax.tree.map(jnp.ones_like, logits))
+    return logits, [jnp.square(each).sum(axis=(1, 2, 3)) for each in gradients], aux
 
 
 def lecam_penalty(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -85,10 +86,16 @@ plain = functools.partial(_built_in, PlainGenerator, PlainCritic)
 
 
 def build_optimizer(
-    settings: ConfigDict, learning_rate: jax.Array | float
+    settings: ConfigDict, learning_rate: jax.Array | float, beta2: Any = None, share: float = 1.0
 ) -> optax.GradientTransformation:
+    """`share` is the part of the optimiser's updates that are not a lazy penalty's.
+
+    The decays are raised to that power, so that the optimiser remembers as many steps as without.
+    """
+    beta2 = settings.beta2 if beta2 is None else beta2
+    beta1, beta2 = (beta**share for beta in (settings.beta1, beta2))
     if settings.name == "rmsprop":
         # As a schedule, because plain RMSProp keeps no count of its updates.
         rate = optax.constant_schedule(learning_rate)
-        return optax.rmsprop(rate, decay=settings.beta2, eps=settings.epsilon, eps_in_sqrt=False)
-    return optax.adam(learning_rate, settings.beta1, settings.beta2, settings.epsilon)
+        return optax.rmsprop(rate, decay=beta2, eps=settings.epsilon, eps_in_sqrt=False)
+    return optax.adam(learning_rate, beta1, beta2, settings.epsilon)

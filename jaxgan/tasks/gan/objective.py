@@ -1,6 +1,7 @@
 """Each player's loss on one batch: augmentation, the critic's logits, and penalties."""
 
 import dataclasses
+import functools
 import inspect
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from jaxgan.devices import Devices, Tree
 from jaxgan.tasks import modules
 from jaxgan.tasks.base import Metrics
 from jaxgan.tasks.gan import history, losses
-from jaxgan.tasks.gan.augment import augment
+from jaxgan.tasks.gan.augment import ada, diffaugment
+from jaxgan.tasks.gan.augment.alpha import premultiplied
 from jaxgan.tasks.player import Player
 
 
@@ -34,8 +36,9 @@ class Objective:
     network: nn.Module
     loss: losses.Loss
     penalty: ConfigDict  # The weight of each penalty.
-    lazy_interval: int  # The critic updates from one with R1 and R2 to the next.
-    augment_kinds: tuple[str, ...]
+    # Multiplies R1 and R2. Under lazy regularisation it makes up for the updates without them.
+    penalty_scale: float | jax.Array
+    augment: ConfigDict
     devices: Devices
 
     def critic_loss(
@@ -43,13 +46,28 @@ class Objective:
     ) -> tuple[jax.Array, LossAux]:
         real_key, fake_key, mix_key = jax.random.split(key, 3)
         untouched = real.images
-        real, fake = self._augment(critic, real, real_key), self._augment(critic, fake, fake_key)
-        real_logits, fake_logits, stats = self._apply_to_both(critic, real, fake, fake_key)
+
+        def judge(*images: jax.Array) -> tuple[tuple[jax.Array, ...], Tree]:
+            seen_real = self._augment(critic, real._replace(images=images[0]), real_key)
+            seen_fake = self._augment(critic, fake._replace(images=images[1]), fake_key)
+            *logits, stats = self._apply_to_both(critic, seen_real, seen_fake, fake_key)
+            return tuple(logits), (seen_real, seen_fake, stats)
+
+        # Under ADA, R1 and R2 are on the images as they were before augmentation.
+        slopes: list[jax.Array] = []
+        if regularize and self.augment.pipeline == "ada":
+            logits, slopes, seen = losses.logits_and_slopes(judge, real.images, fake.images)
+        else:
+            logits, seen = judge(real.images, fake.images)
+        (real_logits, fake_logits), (real, fake, stats) = logits, seen
         loss = self.loss.critic(real_logits, fake_logits).mean()
         metrics = history.observe(untouched, real_logits, fake_logits)
+        if self.augment.pipeline == "ada":
+            zero = (real_logits.mean() + fake_logits.mean()) / 2 if self.loss.relative else 0
+            metrics["critic/real_sign"] = jnp.sign(real_logits - zero).mean()
         weights = self.penalty
 
-        def add(name: str, weight: float, penalty: jax.Array) -> jax.Array:
+        def add(name: str, weight: float | jax.Array, penalty: jax.Array) -> jax.Array:
             metrics[f"penalty/{name}"] = penalty
             return weight * penalty
 
@@ -68,12 +86,40 @@ class Objective:
             penalty = losses.lecam_penalty(real_logits, fake_logits, *anchors)
             loss += add("lecam", weights.lecam, penalty)
         metrics["loss/critic"] = loss
-        for name, (images, labels), side_key in (("r1", real, real_key), ("r2", fake, fake_key)):
+        for side, (name, rows, side_key) in enumerate(
+            [("r1", real, real_key), ("r2", fake, fake_key)]
+        ):
             if regularize and weights[name]:
-                penalty = losses.zero_centered_penalty(critic_for(labels, side_key), images)
-                # Lazy regularisation: the weight makes up for the updates without the penalty.
-                loss += add(name, weights[name] * self.lazy_interval, penalty)
+                if slopes:
+                    penalty = slopes[side].mean() / 2
+                else:
+                    penalty = losses.zero_centered_penalty(
+                        critic_for(rows.labels, side_key), rows.images
+                    )
+                loss += add(name, weights[name] * self.penalty_scale, penalty)
         return loss, LossAux(stats, metrics)
+
+    def penalty_loss(
+        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array
+    ) -> tuple[jax.Array, LossAux]:
+        """R1 and R2 alone, on the images as they were before augmentation."""
+
+        def judge(labels: jax.Array, key: jax.Array, images: jax.Array) -> tuple[jax.Array, Tree]:
+            seen = self._augment(critic, Labelled(images, labels), key)
+            return self._apply_critic(critic, seen, key)
+
+        loss, metrics = jnp.float32(0), {}
+        for name, rows, side_key in zip(
+            ("r1", "r2"), (real, fake), jax.random.split(key), strict=True
+        ):
+            if self.penalty[name]:
+                side = functools.partial(judge, rows.labels, side_key)
+                logits, (slopes,), _ = losses.logits_and_slopes(side, rows.images)
+                metrics[f"penalty/{name}"] = slopes.mean() / 2
+                loss += self.penalty[name] * self.penalty_scale * metrics[f"penalty/{name}"]
+                if name == "r1" and self.augment.pipeline == "ada" and not self.loss.relative:
+                    metrics["critic/real_sign"] = jnp.sign(logits).mean()
+        return loss, LossAux({}, metrics)
 
     def generator_loss(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array
@@ -96,7 +142,11 @@ class Objective:
 
     def _augment(self, critic: Player, batch: Labelled, key: jax.Array) -> Labelled:
         strength = critic.stats["history"]["augment_strength"]
-        images = augment(batch.images, key, self.augment_kinds, strength)
+        images, kinds = premultiplied(batch.images), self.augment.kinds
+        if self.augment.pipeline == "ada":
+            images = ada.augment(images, key, kinds, strength, self.augment.colour_share)
+        else:
+            images = diffaugment.augment(images, key, kinds, strength)
         return Labelled(self.devices.shard_batch(images), batch.labels)
 
     def _apply_critic(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,8 @@ from jaxgan.data import sources
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.generative.scorer import Scorer
+from jaxgan.settings import loading
+from jaxgan.settings.values import plain
 from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Evaluator, Facts, Metrics, Rates, Report, State, Update, Weights
 from jaxgan.tasks.gan import grids, health, losses, warm_start
@@ -43,7 +46,7 @@ class GanTask(ImageTask):
         self.max_rollbacks = config.health.rollbacks
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         self.generate = jax.jit(self.apply_generator, out_shardings=devices.batch_sharding)
-        rows_per_device = np.clip(_SAMPLING_PIXELS // np.prod(self.image_shape[:2]), 4, 32)
+        rows_per_device = np.clip(_SAMPLING_PIXELS // math.prod(self.image_shape[:2]), 4, 32)
         self.sampling_rows = int(rows_per_device) * devices.count
 
     @functools.cached_property
@@ -51,23 +54,40 @@ class GanTask(ImageTask):
         """Built on first use, so that a model loads without the code of its loss."""
         config, penalty, devices = self.config, self.config.penalty, self.devices
         loss = losses.checked(config.loss, config.batch_size)
+        if penalty.path and not hasattr(self.generator, "synthesize"):
+            raise UserError(
+                f"The path penalty needs a generator with styles, which {config.model.blocks!r} "
+                "is not. Add --config.penalty.path=0."
+            )
         interval = penalty.every * config.critic_steps
         return GanUpdates(
             self.generator,
-            Objective(self.critic, loss, penalty, interval, config.augment.kinds, devices),
+            Objective(self.critic, loss, penalty, interval, config.augment, devices),
             devices,
-            z_dim=config.model.z_dim,
-            classes=self.classes,
+            config,
+            self.image_shape,
+            self.classes,
             pairs_labels=config.pair_labels or loss.paired or penalty.gradient > 0,
-            augment=config.augment,
-            optimizer=config.optimizer,
             rates=self.rates(),
-            steps=config.steps,
-            critic_steps=config.critic_steps,
-            batch_size=config.batch_size,
-            accumulate=config.accumulate,
-            ema_decay=config.average.decay,
         )
+
+    @staticmethod
+    def inherit_sizes(config: ConfigDict, earlier: ConfigDict, facts: Facts) -> None:
+        if config.model.z_dim or earlier.task != config.task:
+            return
+        model, data = config.model, config.data
+        options = plain(earlier.model.options) | plain(model.options)
+        if earlier.model.blocks != model.blocks:
+            raise UserError(
+                f"config.warm_start has {earlier.model.blocks!r} networks, but this config trains "
+                f"{model.blocks!r} ones. Use the config that it was trained with."
+            )
+        model.update({key: earlier.model[key] for key in ("z_dim", "width", "critic_width")})
+        loading.override(config, loading.OPTIONS, options)
+        data.channels = data.channels or facts["channels"]
+        if not data.image_size:
+            for key in ("image_size", "image_height", "image_width"):
+                data[key] = data[key] or earlier.data[key]
 
     @staticmethod
     def open_data(config: ConfigDict) -> RealImages:
@@ -87,7 +107,7 @@ class GanTask(ImageTask):
         z, labels = jnp.zeros((rows, self.config.model.z_dim)), jnp.zeros(rows, jnp.int32)
         images, generator = modules.initialize(self.generator, generator_key, z, labels)
         _, critic = modules.initialize(self.critic, critic_key, images.astype(jnp.float32), labels)
-        critic["history"] = initial_history(self.config.augment)
+        critic["history"] = initial_history(self.config)
         optimizer = build_optimizer(self.config.optimizer, 0.0)  # Its state holds no rate.
         return {
             "generator": Player.create(generator, optimizer),
@@ -101,6 +121,9 @@ class GanTask(ImageTask):
             task = GanTask(self.config, self.facts | names, self.devices)
             return {name: player.variables for name, player in task.state_shapes.items()}
 
+        if carry_over := getattr(self.generator, "carry_over", None):
+            fitted = players.keys() & {"generator", "average"}
+            players = players | {n: carry_over(players[n], self.config.model.z_dim) for n in fitted}
         old, new = facts["class_names"], self.facts["class_names"]
         return warm_start.for_new_classes(players, old, new, shapes_for)
 
@@ -109,29 +132,36 @@ class GanTask(ImageTask):
         return {"generator": settings.generator_lr, "critic": settings.critic_lr}
 
     def schedule(self) -> list[Update]:
-        """The critic schedule: `critic_steps` updates of the critic, then one of the generator."""
-        config = self.config
-        critic_update = self._update("critic", GanUpdates.critic_update)
-        generator_update = self._update("generator", GanUpdates.generator_update, reads_batch=False)
-        schedule = [critic_update] * config.critic_steps + [generator_update]
+        """The critic schedule: `critic_steps` updates of the critic, and one of the generator."""
+        config, penalty, update = self.config, self.config.penalty, self._update
+        critic = [update("critic", GanUpdates.critic_update)] * config.critic_steps
+        reads_batch = config.fresh_batch or config.generator_first
+        generator = [update("generator", GanUpdates.generator_update, reads_batch)]
+        if config.generator_first:  # Then the critic gets the batch that the generator has read.
+            critic[0] = update("critic", GanUpdates.critic_update, config.fresh_batch)
         if config.reuse_fakes:
-            schedule[-2:] = [self._update("critic and generator", GanUpdates.joint_update)]
-        if config.penalty.r1 or config.penalty.r2:
-            first = schedule[0]
-            apply = functools.partial(first.apply, regularize=True)
-            penalised = dataclasses.replace(first, name=f"penalised {first.name}", apply=apply)
-            lazily = dataclasses.replace(first, lazy=penalised, lazy_every=config.penalty.every)
-            schedule[0] = lazily if config.penalty.every > 1 else penalised
+            critic[-1], generator = update("critic and generator", GanUpdates.joint_update), []
+        if (penalty.r1 or penalty.r2) and penalty.separate:
+            critic.append(update("penalty", GanUpdates.penalty_update, False, penalty.every))
+        elif penalty.r1 or penalty.r2:
+            critic[0] = _penalised(critic[0], penalty.every)
+        if penalty.path:
+            generator.append(update("path", GanUpdates.path_update, False, penalty.path_every))
+        schedule = generator + critic if config.generator_first else critic + generator
+        if penalty.path:
+            schedule.append(update("average", GanUpdates.average_update, False))
         return schedule
 
-    def _update(self, name: str, method: Callable, reads_batch: bool = True) -> Update:
+    def _update(
+        self, name: str, method: Callable, reads_batch: bool = True, every: int = 1
+    ) -> Update:
         def apply(
-            *inputs: Any, rates: Rates | None = None, **options: Any
+            *inputs: Any, rates: Rates | None = None, step: Any = 1, **options: Any
         ) -> tuple[State, Metrics]:
-            updates = dataclasses.replace(self.updates, rates=rates or self.rates())
+            updates = dataclasses.replace(self.updates, rates=rates or self.rates(), step=step)
             return method(updates, *inputs, **options)
 
-        return Update(name, apply, reads_batch, takes_rates=True)
+        return Update(name, apply, reads_batch, takes_rates=True, takes_step=True, every=every)
 
     def finalizer(self) -> Callable[[Player], Player] | None:
         config, batches = self.config, self.config.average.standing_batches
@@ -168,12 +198,18 @@ class GanTask(ImageTask):
             )
         scorer = Scorer(config.eval, real, self.preprocess, self.devices)
 
+        # A generator that draws noise of its own draws it afresh for each sample, as in training.
+        @functools.partial(jax.jit, out_shardings=self.devices.batch_sharding)
+        def generate(weights: Weights, first: int, *inputs: jax.Array) -> jax.Array:
+            rngs = modules.streams(jax.random.key(first))
+            return self.generator.apply(weights, *inputs, False, rngs=rngs).astype(jnp.float32)
+
         def samples(model: GanModel) -> Iterator[jax.Array]:
             for start in range(0, config.eval.samples, scorer.batch_size):
                 indices = range(start, start + scorer.batch_size)
                 labels = np.array(indices, np.int32) % self.classes
                 inputs = self.devices.scatter((model.noise(indices), labels))
-                yield self.generate(model.weights, *inputs)
+                yield generate(model.weights, start, *inputs)
 
         def evaluate(weights: Weights) -> Report:
             scores = scorer.score(samples(self.model(weights)), config.eval.samples)
@@ -195,3 +231,10 @@ class GanTask(ImageTask):
 
     def model(self, weights: Weights) -> GanModel:
         return GanModel(self, weights)
+
+
+def _penalised(update: Update, every: int) -> Update:
+    """`update`, with R1 and R2 added to its loss at one step in `every`."""
+    apply = functools.partial(update.apply, regularize=True)
+    penalised = dataclasses.replace(update, name=f"penalised {update.name}", apply=apply)
+    return dataclasses.replace(update, lazy=penalised, lazy_every=every) if every > 1 else penalised

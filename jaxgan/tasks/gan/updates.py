@@ -13,9 +13,8 @@ from ml_collections import ConfigDict
 from jaxgan.devices import Devices, Tree
 from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Batch, Metrics, Rates, State
-from jaxgan.tasks.gan import history
-from jaxgan.tasks.gan.augment import mirror
-from jaxgan.tasks.gan.ema import update_ema
+from jaxgan.tasks.gan import burn_in, ema, history, path_length
+from jaxgan.tasks.gan.augment.diffaugment import mirror
 from jaxgan.tasks.gan.networks import build_optimizer
 from jaxgan.tasks.gan.objective import Labelled, LossAux, Objective
 from jaxgan.tasks.player import Player
@@ -25,32 +24,31 @@ Stats = dict[str, Tree]
 
 @dataclasses.dataclass(frozen=True)
 class GanUpdates:
+    """The updates of one step. Each is a pure function of the state, a batch and a key."""
+
     generator: nn.Module
     objective: Objective
     devices: Devices
-    z_dim: int
+    config: ConfigDict
+    image_shape: tuple[int, int, int]
     classes: int
     pairs_labels: bool  # Whether a fake has the label of the real image in its row.
-    augment: ConfigDict
-    optimizer: ConfigDict
     rates: Rates  # Each player's peak.
-    steps: int
-    critic_steps: int
-    batch_size: int
-    accumulate: int
-    ema_decay: float
+    step: jax.Array | int = 1
 
     def critic_update(
         self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
     ) -> tuple[State, Metrics]:
+        critic = self._at_scheduled_strength(state["critic"])
+
         def on_microbatch(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
             real, z, labels, key = self.sample_inputs(batch, key)
             images, stats = self._generate(state["generator"], z, labels, key)
             fake = Labelled(images, labels)
-            return *self._critic_gradients(state["critic"], real, fake, key, regularize), stats
+            return *self._critic_gradients(critic, real, fake, key, regularize), stats
 
         gradients, aux, generator_stats = self._accumulate(on_microbatch, batch, key)
-        critic, metrics = self._train_critic(state["critic"], gradients, aux)
+        critic, metrics = self._train_critic(critic, gradients, aux)
         generator = _with_stats(state["generator"], generator_stats)
         return state | {"critic": critic, "generator": generator}, metrics
 
@@ -69,11 +67,66 @@ class GanUpdates:
         real, z, labels, key = self.sample_inputs(batch, key)
         critic_key, generator_key = jax.random.split(key)
         fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
-        found = self._critic_gradients(state["critic"], real, fake, critic_key, regularize)
-        critic, critic_metrics = self._train_critic(state["critic"], *found)
+        critic = self._at_scheduled_strength(state["critic"])
+        found = self._critic_gradients(critic, real, fake, critic_key, regularize)
+        critic, critic_metrics = self._train_critic(critic, *found)
         found = self._generator_gradients(critic, real, fake, generator_key, pull_back)
         state, metrics = self._train_generator(state | {"critic": critic}, *found, stats)
         return state, critic_metrics | metrics
+
+    def penalty_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
+        """An update of the critic by R1 and R2 alone."""
+        critic = state["critic"]
+
+        def on_microbatch(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux]:
+            real, z, labels, key = self.sample_inputs(batch, key)
+            # Without R2, nothing reads the fakes, and the compiler drops them.
+            fake = Labelled(self._generate(state["generator"], z, labels, key)[0], labels)
+            loss = self._scaled_objective.penalty_loss
+            return _gradients(lambda critic: loss(critic, real, fake, key), critic)
+
+        gradients, aux = self._accumulate(on_microbatch, batch, key)
+        if (sign := aux.metrics.pop("critic/real_sign", None)) is not None:
+            critic = _with_history(critic, history.count_signs(critic.stats["history"], sign))
+        critic, _ = self._optimize("critic", critic, gradients)
+        return state | {"critic": critic}, aux.metrics | {"updates/critic": critic.update_count}
+
+    def path_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
+        """An update of the generator by the path penalty alone, on half a batch."""
+        generator, past = state["generator"], state["critic"].stats["history"]
+        weight = self.config.penalty.path * self.config.penalty.path_every
+
+        def on_microbatch(batch: Batch, key: jax.Array) -> Tree:
+            _, z, labels, key = self.sample_inputs(batch, key)
+            noise_key, key = jax.random.split(key)
+            noise = jax.random.normal(noise_key, (len(z[::2]), *self.image_shape))
+            *inputs, noise = self.devices.shard_batch((z[::2], labels[::2], noise))
+
+            def loss(player: Player) -> tuple[jax.Array, Tree]:
+                found = path_length.penalty(
+                    self.generator, player.variables, inputs, noise, key, past["path_length"]
+                )
+                return weight * found[0], found
+
+            return _gradients(loss, generator)
+
+        gradients, (penalty, usual, stats) = self._accumulate(on_microbatch, batch, key)
+        generator, _ = self._optimize("generator", _with_stats(generator, stats), gradients)
+        critic = _with_history(state["critic"], past | {"path_length": usual})
+        metrics = {"penalty/path": penalty, "generator/path_length": usual}
+        metrics["updates/generator"] = generator.update_count
+        return state | {"generator": generator, "critic": critic}, metrics
+
+    def average_update(self, state: State, *_: object) -> tuple[State, Metrics]:
+        """Moves the EMA. It is part of the generator's update, unless a path penalty follows."""
+        settings, generator = self.config.average, state["generator"]
+        if settings.half_life:
+            images = self._images_seen, self.config.batch_size * self.config.critic_steps
+            rate = ema.rate_by_half_life(self._scheduled.half_life, settings.ramp, *images)
+        else:
+            rate = ema.rate_by_decay(settings.decay, generator.update_count)
+        average = ema.update_ema(state["average"], generator, rate)
+        return state | {"average": average}, {"average/rate": rate} if settings.half_life else {}
 
     def sample_inputs(
         self, batch: Batch, key: jax.Array
@@ -81,14 +134,34 @@ class GanUpdates:
         """The real images as floats, noise and labels for as many fakes, and a fresh key."""
         z_key, label_key, mirror_key, key = jax.random.split(key, 4)
         rows, classes = len(batch["label"]), self.classes
-        images = mirror(batch["image"], mirror_key) if self.augment.flip else batch["image"]
+        images = mirror(batch["image"], mirror_key) if self.config.augment.flip else batch["image"]
         real_labels = batch["label"] if classes > 1 else jnp.zeros_like(batch["label"])
         real = Labelled(images * (2 / 255) - 1, real_labels)
-        z = jax.random.normal(z_key, (rows, self.z_dim))
+        z = jax.random.normal(z_key, (rows, self.config.model.z_dim))
         labels = jax.random.randint(label_key, (rows,), 0, classes)
         labels = real.labels if self.pairs_labels else labels
         real, z, labels = self.devices.shard_batch((real, z, labels))
         return real, z, labels, key
+
+    @property
+    def _images_seen(self) -> jax.Array:
+        """The real images that the critic was shown before this step."""
+        return jnp.float32(self.step - 1) * (self.config.batch_size * self.config.critic_steps)
+
+    @property
+    def _scheduled(self) -> burn_in.Scheduled:
+        return burn_in.scheduled(self.config, self._images_seen)
+
+    @property
+    def _scaled_objective(self) -> Objective:
+        scale = self.objective.penalty_scale * self._scheduled.penalty_factor
+        return dataclasses.replace(self.objective, penalty_scale=scale)
+
+    def _at_scheduled_strength(self, critic: Player) -> Player:
+        if self.config.augment.target or not self.config.burn_in.images:
+            return critic
+        strength = {"augment_strength": self._scheduled.strength}
+        return _with_history(critic, critic.stats["history"] | strength)
 
     def _generate(
         self, player: Player, z: jax.Array, labels: jax.Array, key: jax.Array
@@ -109,11 +182,8 @@ class GanUpdates:
     def _critic_gradients(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, regularize: bool
     ) -> tuple[Tree, LossAux]:
-        def loss(params: Tree) -> tuple[jax.Array, LossAux]:
-            player = critic.replace(params=params)
-            return self.objective.critic_loss(player, real, fake, key, regularize)
-
-        return jax.grad(loss, has_aux=True)(critic.params)
+        loss = self._scaled_objective.critic_loss
+        return _gradients(lambda critic: loss(critic, real, fake, key, regularize), critic)
 
     def _generator_gradients(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, pull_back: Callable
@@ -127,14 +197,18 @@ class GanUpdates:
     def _train_critic(
         self, critic: Player, gradients: Tree, aux: LossAux
     ) -> tuple[Player, Metrics]:
-        past = history.advance(critic.stats["history"], aux.metrics, self.augment, self.batch_size)
+        augment, rows = self.config.augment, self.config.batch_size
+        past = history.advance(critic.stats["history"], aux.metrics, augment, rows)
+        if augment.pipeline == "ada" and augment.target:
+            past = history.count_signs(past, aux.metrics["critic/real_sign"])
+            past = history.steer(past, self.step, augment, rows)
         critic = _with_stats(critic, aux.critic_stats | {"history": past})
-        critic, progress = self._optimize("critic", critic, gradients, self.critic_steps)
+        critic, progress = self._optimize("critic", critic, gradients)
         if limit := self.objective.penalty.clip:
             clipped = jax.tree.map(lambda p: p.clip(-limit, limit), critic.params)
             critic = critic.replace(params=clipped)
         metrics = aux.metrics | progress
-        if self.augment.kinds:
+        if augment.kinds:
             metrics["augment/strength"] = past["augment_strength"]
         return critic, metrics
 
@@ -142,22 +216,24 @@ class GanUpdates:
         self, state: State, gradients: Tree, aux: LossAux, stats: Stats
     ) -> tuple[State, Metrics]:
         generator = _with_stats(state["generator"], stats)
-        generator, progress = self._optimize("generator", generator, gradients, 1)
-        state = {
-            "generator": generator,
-            "critic": _with_stats(state["critic"], aux.critic_stats),
-            "average": update_ema(state["average"], generator, self.ema_decay),
-        }
-        return state, aux.metrics | progress
+        generator, progress = self._optimize("generator", generator, gradients)
+        critic = _with_stats(state["critic"], aux.critic_stats)
+        state, metrics = state | {"generator": generator, "critic": critic}, aux.metrics | progress
+        if self.config.penalty.path:
+            return state, metrics
+        state, averaging = self.average_update(state)
+        return state, metrics | averaging
 
-    def _optimize(
-        self, name: str, player: Player, gradients: Tree, updates_per_step: int
-    ) -> tuple[Player, Metrics]:
+    def _optimize(self, name: str, player: Player, gradients: Tree) -> tuple[Player, Metrics]:
+        config, scheduled = self.config, self._scheduled
+        every = config.penalty.every if name == "critic" else config.penalty.path_every
+        share = every / (every + 1) if config.penalty.separate else 1.0
         # The optimiser gets a plain number, so that its state is the same under any schedule.
-        schedule = schedules.rate_schedule(self.optimizer, self.steps, self.rates[name])
-        rate = jnp.asarray(schedule(player.update_count // updates_per_step))
+        schedule = schedules.rate_schedule(config.optimizer, config.steps, self.rates[name])
+        rate = jnp.asarray(schedule(self.step - 1)) * (share * scheduled.rate_factor)
+        optimizer = build_optimizer(config.optimizer, rate, scheduled.beta2, share)
         gradients = jax.tree.map(_in_stored_layout, self.devices.constrain_replicated(gradients))
-        player = player.apply_gradients(gradients, build_optimizer(self.optimizer, rate))
+        player = player.apply_gradients(gradients, optimizer)
         return player, {
             f"updates/{name}": player.update_count,
             f"gradient_norm/{name}": optax.tree.norm(gradients),
@@ -168,7 +244,7 @@ class GanUpdates:
         self, function: Callable[[Batch, jax.Array], Tree], batch: Batch, key: jax.Array
     ) -> Tree:
         """Gradient accumulation: the mean of `function` over equal parts of the batch."""
-        count = self.accumulate
+        count = self.config.accumulate
         if count == 1:
             return function(batch, key)
         # Each part takes every count-th row, so that no row changes device.
@@ -186,6 +262,11 @@ class GanUpdates:
         return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), (parts, keys))[0]
 
 
+def _gradients(loss: Callable[[Player], tuple[jax.Array, Tree]], player: Player) -> Tree:
+    """The gradients of a loss for the player's parameters, and what came with the loss."""
+    return jax.grad(lambda params: loss(player.replace(params=params)), has_aux=True)(player.params)
+
+
 def _in_stored_layout(gradient: jax.Array) -> jax.Array:
     """Keeps the TPU compiler from transposing the optimiser's state to suit a gradient, and back.
 
@@ -198,3 +279,7 @@ def _in_stored_layout(gradient: jax.Array) -> jax.Array:
 
 def _with_stats(player: Player, changed: Stats) -> Player:
     return player.replace(stats=player.stats | changed)
+
+
+def _with_history(critic: Player, past: history.History) -> Player:
+    return _with_stats(critic, {"history": past})

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.io import files
+from jaxgan.io import files, storage
 from jaxgan.registry import TASKS
 from jaxgan.settings import images, loading
 from jaxgan.tasks.base import Facts, Task
@@ -79,3 +79,29 @@ def with_input_version(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
     config = copy.deepcopy(config)
     config.data.input_version = stored or images.NEWEST_INPUT_VERSION
     return config
+
+
+def with_inherited_sizes(config: ConfigDict, workdir: epath.Path | None = None) -> ConfigDict:
+    """A copy of `config` with the sizes that it leaves to its warm start."""
+    if not config.warm_start:
+        return config
+    # A stored run knows them itself, and must resume even if its warm start is gone.
+    earlier = Manifest.read(workdir) if workdir else None
+    if not earlier or earlier.config.warm_start != config.warm_start:
+        earlier = read_model_manifest(config.warm_start)
+    config = copy.deepcopy(config)
+    TASKS[config.task].inherit_sizes(config, earlier.config, earlier.facts)
+    loading.check(config)
+    return config
+
+
+def read_model_manifest(path: epath.PathLike) -> Manifest:
+    folder = files.absolute(path)
+    is_folder = storage.is_folder(str(folder))
+    manifest = Manifest.read(folder) if is_folder else None
+    if not manifest:
+        raise UserError(
+            f"{path} is not a jaxgan workdir or export: "
+            + ("it has no config.json." if is_folder else "there is no such folder.")
+        )
+    return manifest

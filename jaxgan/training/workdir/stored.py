@@ -17,7 +17,7 @@ from jaxgan.tasks.base import Task, Weights
 from jaxgan.training.cluster import hosts
 from jaxgan.training.workdir import arrays, differences
 from jaxgan.training.workdir.checkpoints import Checkpoints
-from jaxgan.training.workdir.manifest import Manifest
+from jaxgan.training.workdir.manifest import Manifest, read_model_manifest
 
 WEIGHTS_FILE = "model.safetensors"
 
@@ -42,14 +42,7 @@ def read_stored(
     all_players: bool = False,
 ) -> StoredModel:
     """Reads the newest step by default. An export has only the inference player."""
-    folder = files.absolute(path)
-    is_folder = storage.is_folder(str(folder))
-    manifest = Manifest.read(folder) if is_folder else None
-    if not manifest:
-        raise UserError(
-            f"{path} is not a jaxgan workdir or export: "
-            + ("it has no config.json." if is_folder else "there is no such folder.")
-        )
+    folder, manifest = files.absolute(path), read_model_manifest(path)
     task = _customised(manifest, overrides or {}, devices)
     if manifest.kind != "workdir":
         return _read_export(folder, manifest, task, step)

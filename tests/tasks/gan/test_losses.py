@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from jaxgan.settings import gan
 from jaxgan.tasks.gan import history, losses
-from jaxgan.tasks.gan.augment import augment, mirror
+from jaxgan.tasks.gan.augment.diffaugment import augment, mirror
 from jaxgan.tasks.gan.objective import Labelled, Objective
 from jaxgan.tasks.player import Player
 from tests import runs
@@ -61,14 +61,19 @@ def test_each_penalty_as_the_critic_pays_it(penalty, regularize, added, count, d
     config = gan.defaults()
     config.penalty.update(penalty)
     devices = runs.first_devices(count)
-    past = history.initial_history(config.augment) | {"real_logit": 2.0, "fake_logit": -1.0}
+    past = history.initial_history(config) | {"real_logit": 2.0, "fake_logit": -1.0}
     critic = Player({"slope": np.full((8, 8, 1), 0.5, np.float32)}, {"history": past})  # Norm 4.
     real, fake = (
         devices.scatter(Labelled(np.full((8, 8, 8, 1), value, np.float32), np.zeros(8, np.int32)))
         for value in (0.25, -0.125)  # Their logits are 8 and -4.
     )
     objective = Objective(
-        Linear(dtype), losses.WASSERSTEIN, config.penalty, config.penalty.every, (), devices
+        Linear(dtype),
+        losses.WASSERSTEIN,
+        config.penalty,
+        config.penalty.every,
+        config.augment,
+        devices,
     )
     loss = jax.jit(objective.critic_loss, static_argnums=4)
     assert loss(critic, real, fake, jax.random.key(0), regularize)[0] == pytest.approx(-12 + added)
@@ -122,8 +127,9 @@ def test_mirroring_flips_about_half():
 
 @pytest.mark.parametrize(("fake", "strength"), [([-1, -2], 0.6), ([2, 1], 0.4)])
 def test_the_adaptive_strength_follows_the_critics_accuracy(fake, strength):
-    settings = gan.defaults().augment
+    config = gan.defaults()
+    settings = config.augment
     settings.update(strength=0.5, target=0.8, ramp_images=20)
     seen = history.observe(IMAGES[:2], np.float32([1, 2]), np.float32(fake))
-    past = history.advance(history.initial_history(settings), seen, settings, batch_size=2)
+    past = history.advance(history.initial_history(config), seen, settings, batch_size=2)
     assert past["augment_strength"] == pytest.approx(strength)

@@ -1,9 +1,11 @@
-"""Differentiable augmentation of what the critic sees (Zhao et al., 2020)."""
+"""The pipeline of DiffAugment (Zhao et al., 2020): colour, translation and cutout."""
 
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+
+from jaxgan.tasks.gan.augment.alpha import recoloured
 
 
 def augment(
@@ -27,32 +29,34 @@ def mirror(images: jax.Array, key: jax.Array) -> jax.Array:
 
 def _colour(images: jax.Array, amounts: Sequence[jax.Array]) -> jax.Array:
     brightness, saturation, contrast = map(_per_image, amounts)
-    images += brightness - 0.5
-    grey = images.mean(axis=-1, keepdims=True)
-    images = grey + (images - grey) * 2 * saturation
-    mean = images.mean(axis=(1, 2, 3), keepdims=True)
-    return mean + (images - mean) * (contrast + 0.5)
+
+    def change(colours: jax.Array, alpha: jax.Array) -> jax.Array:
+        colours += (brightness - 0.5) * alpha
+        grey = colours.mean(axis=-1, keepdims=True)
+        colours = grey + (colours - grey) * 2 * saturation
+        mean = colours.mean(axis=(1, 2, 3), keepdims=True) * alpha
+        return mean + (colours - mean) * (contrast + 0.5)
+
+    return recoloured(images, change)
 
 
 def _translation(images: jax.Array, amounts: Sequence[jax.Array]) -> jax.Array:
     """By up to an eighth of the side. Products stand in for gathers, which are slow on a TPU."""
-    size = images.shape[1]
-    reach = size // 8
 
-    def shift(amount: jax.Array) -> jax.Array:
+    def shift(amount: jax.Array, side: int) -> jax.Array:
+        reach = side // 8
         offsets = (amount * (2 * reach + 1)).astype(jnp.int32) - reach
-        return jax.nn.one_hot(jnp.arange(size) + offsets[:, None], size)
+        return jax.nn.one_hot(jnp.arange(side) + offsets[:, None], side)
 
-    images = jnp.einsum("nyh,nhwc->nywc", shift(amounts[0]), images)
-    return jnp.einsum("nxw,nywc->nyxc", shift(amounts[1]), images)
+    images = jnp.einsum("nyh,nhwc->nywc", shift(amounts[0], images.shape[1]), images)
+    return jnp.einsum("nxw,nywc->nyxc", shift(amounts[1], images.shape[2]), images)
 
 
 def _cutout(images: jax.Array, amounts: Sequence[jax.Array]) -> jax.Array:
-    """Greys out a square of half the side."""
-    size = images.shape[1]
+    """Greys out a rectangle of half the sides."""
     rows, columns = (
-        jnp.abs(jnp.arange(size) + 0.5 - amount[:, None] * size) < size / 4
-        for amount in amounts[:2]
+        jnp.abs(jnp.arange(side) + 0.5 - amount[:, None] * side) < side / 4
+        for amount, side in zip(amounts[:2], images.shape[1:3], strict=True)
     )
     return jnp.where(rows[:, :, None, None] & columns[:, None, :, None], 0, images)
 
