@@ -27,6 +27,7 @@ with epy.lazy_api_imports(globals()):
         Update,
     )
     from jaxgan.tasks.classifier.model import ClassifierModel
+    from jaxgan.tasks.gan.latents import Latents
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.tasks.image_task import ImageModel, ImageTask
     from jaxgan.tasks.language.model import LanguageModel
@@ -46,6 +47,7 @@ __all__ = [
     "ImageModel",
     "ImageTask",
     "LanguageModel",
+    "Latents",
     "Model",
     "Player",
     "Report",

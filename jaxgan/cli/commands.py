@@ -23,6 +23,7 @@ _COMMANDS = (
     "inspect",
     "pack",
     "sample",
+    "project",
     "evaluate",
     "predict",
     "export",

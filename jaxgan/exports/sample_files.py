@@ -1,13 +1,10 @@
 """A model's samples as files. Every host takes part, and the first writes."""
 
-import dataclasses
 import inspect
 import io
 import math
-import re
 import sys
-import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,55 +12,43 @@ from etils import epath
 from PIL import Image
 
 from jaxgan.data.sources import open_source, open_training_source
-from jaxgan.display import pictures
-from jaxgan.display.progress import progress_bar
+from jaxgan.display import films, pictures
 from jaxgan.errors import UserError
+from jaxgan.exports import seed_files, writing
+from jaxgan.exports.sample_options import MAX_SAMPLES
+from jaxgan.exports.sample_options import SampleOptions as SampleOptions
 from jaxgan.io import files, inputs, outputs
 from jaxgan.tasks.base import Model, Samples
-from jaxgan.tasks.gan import grids
-from jaxgan.tasks.gan.model import Classes, GanModel
+from jaxgan.tasks.gan import grids, latents
+from jaxgan.tasks.gan.model import GanModel
 from jaxgan.training.cluster import hosts
 
-MAX_SAMPLES = 10_000_000
-MAX_GRID_PIXELS = 2**26
-_ANIMATIONS = (".gif", ".webp")
+_WALK_FPS = 1000 / 60
+_PROGRESS_FPS = 1000 / 300
 _MOST_FRAMES = 100
 _NEIGHBOURS = 5
-_FOLDER_FILES = r"([^/]+/)?\d{7}\.png"
-
-
-@dataclasses.dataclass(frozen=True)
-class SampleOptions:
-    view: str = ""
-    classes: Classes = ()
-    per_class: int | None = None
-    count: int | None = None
-    seed: int = 0
-    truncation: float | None = None
-    source: str = ""
-
-    def __post_init__(self) -> None:
-        if self.per_class is not None and self.count is not None:
-            raise UserError("Give --per_class or --count, not both.")
-        for flag, value in (("per_class", self.per_class), ("count", self.count)):
-            if value is not None and not 1 <= value <= MAX_SAMPLES:
-                raise UserError(f"--{flag} is {value}, but must be from 1 to {MAX_SAMPLES:,}.")
 
 
 def write_samples(model: GanModel, out: epath.PathLike, options: SampleOptions) -> None:
     path = files.absolute(out)
     suffix = "" if path.is_dir() else path.suffix.lower()
-    if suffix not in ("", ".png", ".npz", *_ANIMATIONS):
-        raise UserError(f"Cannot write {out}. Name a .png, .gif, .webp or .npz file, or a folder.")
+    if suffix not in ("", ".png", ".npz", *films.SUFFIXES):
+        raise UserError(
+            f"Cannot write {out}. Name a .png, .mp4, .gif, .webp or .npz file, or a folder."
+        )
     if options.view and suffix != ".png":
         raise UserError(f"--view {options.view} makes one picture, so --out must end in .png.")
+    options.check_fits(suffix)
     if suffix:
-        check_destination(out, model, options.source)
-    if suffix == ".png":
-        _write(path, pictures.encode_png(_picture(model, options)))
-    elif suffix in _ANIMATIONS:
+        read = (str(latents.locate(each)) for each in options.latents)
+        check_destination(out, model, options.source, *read)
+    if options.names_latents and options.view in ("", "classes"):
+        seed_files.write(model, path, suffix, options)
+    elif suffix == ".png":
+        writing.write_file(path, pictures.encode_png(_picture(model, options)))
+    elif suffix in films.SUFFIXES:
         frames = _grid(model, options, columns=4, frames=grids.FRAMES).interpolation()
-        _write(path, pictures.encode_animation(frames, suffix[1:], milliseconds=60))
+        writing.write_file(path, films.encode(frames, suffix, _WALK_FPS))
     else:
         _write_many(model, path, suffix, options)
 
@@ -86,7 +71,7 @@ def write_own_samples(model: Model, out: str | None, flags: Mapping[str, Any]) -
         raise UserError(f"{task} must sample jaxgan.Samples or text, not {type(drawn).__name__}.")
     content = drawn.encode() if isinstance(drawn, str) else _encode_images(drawn, out or "")
     if out:
-        _write(out, content)
+        writing.write_file(out, content)
     elif hosts.is_first():
         sys.stdout.buffer.write(content + b"\n")  # Whatever the locale.
 
@@ -100,20 +85,15 @@ def check_destination(out: epath.PathLike, model: Model, *also_read: str) -> Non
 def write_progress(workdir: epath.PathLike, out: epath.PathLike) -> None:
     """An animation of the grids that training drew from its fixed noise."""
     path = files.absolute(out)
-    if path.suffix.lower() not in _ANIMATIONS:
-        raise UserError("--view progress makes an animation, so --out must end in .gif or .webp.")
+    if path.suffix.lower() not in films.SUFFIXES:
+        raise UserError("--view progress makes a film, so --out must end in .mp4, .gif or .webp.")
     pngs = sorted((files.absolute(workdir) / "samples").glob("samples_*.png"))
     if not pngs:
         raise UserError(f"{workdir} has no grids in samples/. Name the workdir of a run.")
     chosen = np.linspace(0, len(pngs) - 1, min(len(pngs), _MOST_FRAMES)).astype(int)
     images = [Image.open(io.BytesIO(pngs[index].read_bytes())) for index in chosen]
     frames = [np.atleast_3d(np.asarray(image.resize(images[-1].size))) for image in images]
-    _write(path, pictures.encode_animation(frames, path.suffix.lower()[1:], milliseconds=300))
-
-
-def _write(path: epath.PathLike, content: bytes) -> None:
-    if hosts.is_first():
-        outputs.write_file(path, content)
+    writing.write_file(path, films.encode(frames, path.suffix.lower(), _PROGRESS_FPS))
 
 
 def _encode_images(samples: Samples, out: str) -> bytes:
@@ -147,18 +127,17 @@ def _picture(model: GanModel, options: SampleOptions) -> np.ndarray:
 def _grid(
     model: GanModel, options: SampleOptions, columns: int, frames: int = 1
 ) -> grids.ClassGrid:
-    """`frames` is how many images' worth of memory each cell takes."""
-    rows = model.class_numbers(options.classes) if options.classes else grids.default_rows(model)
+    if options.names_latents:
+        drawn = options.drawn(model)
+        grids.require_room(model, len(drawn), frames)
+        columns = min(columns, len(drawn))
+        return grids.ClassGrid(model, drawn.labels, columns, psi=options.psi, latents=drawn.values)
+    rows = options.rows(model)
     count = options.count or (None if model.class_names else options.per_class)
     columns = math.ceil(math.sqrt(count)) if count else options.per_class or columns
-    most = MAX_GRID_PIXELS // (frames * model.task.config.data.image_size**2)
-    if (count or len(rows) * columns) > most:
-        raise UserError(
-            f"That picture can hold at most {most:,} samples. Ask for fewer with --count, or write "
-            "an .npz or a folder."
-        )
+    grids.require_room(model, count or len(rows) * columns, frames)
     labels = model.cycle_labels(count, options.classes) if count else np.repeat(rows, columns)
-    return grids.ClassGrid(model, labels, columns, options.seed, options.truncation)
+    return grids.ClassGrid(model, labels, columns, options.seed, options.truncation, options.psi)
 
 
 def _write_many(model: GanModel, path: epath.Path, suffix: str, options: SampleOptions) -> None:
@@ -166,51 +145,14 @@ def _write_many(model: GanModel, path: epath.Path, suffix: str, options: SampleO
     count = options.count or (options.per_class or 0) * len(classes) or max(100, len(classes))
     if count > MAX_SAMPLES:
         raise UserError(f"That makes {count:,} samples, but the limit is {MAX_SAMPLES:,}.")
-    if not suffix:
-        hosts.run_on_first(lambda: outputs.check_folder(path, _FOLDER_FILES))
     labels = model.cycle_labels(count, options.classes)
-
-    def batches() -> Iterator[Samples]:
-        with progress_bar("Sampling", count, "images") as bar:
-            for batch in model.stream(labels, seed=options.seed, truncation=options.truncation):
-                yield batch
-                bar.update(len(batch.labels))
-
-    if not hosts.is_first():
-        for _ in batches():
-            pass
-    elif suffix:
-        _write_npz(path, model, labels, batches())
-        outputs.remember(path)
+    batches = model.stream(
+        labels, seed=options.seed, truncation=options.truncation, psi=options.psi
+    )
+    images = writing.each_image(batches, count)
+    if suffix:
+        writing.write_npz(path, images, model.task.image_shape, labels)
     else:
-        with outputs.filling(path, _FOLDER_FILES):
-            _write_folder(path, model.class_names, batches())
-
-
-def _write_npz(
-    path: epath.Path, model: GanModel, labels: np.ndarray, batches: Iterator[Samples]
-) -> None:
-    """Writes the archive batch by batch, since `np.savez` needs every image in memory."""
-    size, channels = model.task.preprocess.size, model.task.preprocess.channels
-    header = {"descr": "|u1", "fortran_order": False, "shape": (len(labels), size, size, channels)}
-    with (
-        files.atomic_write(path) as scratch,
-        scratch.open("wb") as file,
-        zipfile.ZipFile(files.AppendOnly(file), "w") as archive,
-    ):
-        with archive.open("images.npy", "w", force_zip64=True) as member:
-            np.lib.format.write_array_header_1_0(member, header)
-            for batch in batches:
-                member.write(batch.images.tobytes())
-        with archive.open("labels.npy", "w") as member:
-            np.save(member, labels)
-
-
-def _write_folder(path: epath.Path, class_names: list[str], batches: Iterator[Samples]) -> None:
-    folders = [re.sub(r'^\.|[\\/:*?"<>|\x00-\x1f]', "_", name)[:60] or "_" for name in class_names]
-    if len({name.lower() for name in folders}) < len(folders):
-        folders = [f"{number:05d} {name}" for number, name in enumerate(folders)]
-    samples = (pair for batch in batches for pair in zip(*batch, strict=True))
-    for index, (image, label) in enumerate(samples):
-        folder = path / folders[label] if folders else path
-        files.write_bytes(folder / f"{index:07d}.png", pictures.encode_png(image))
+        folders = writing.class_folders(model.class_names)
+        names = (f"{folders[label]}{index:07d}" for index, label in enumerate(labels))
+        writing.write_folder(path, images, ((name, {}) for name in names))

@@ -8,16 +8,17 @@ from jaxgan.errors import UserError
 
 _log = logging.getLogger(__name__)
 
-_IMAGE_FLAGS = ("view", "classes", "per_class", "count", "truncation", "source")
+_IMAGE_FLAGS = ("view", "classes", "per_class", "count", "truncation", "source", "psi")
+_SEED_FLAGS = ("seeds", "latents", "mix", "mix_slots", "seconds", "fps", "columns", "show_seeds")
 _TEXT_FLAGS = ("prompt", "length", "temperature", "top_k")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a workdir or an exported folder")
     parser.add_argument(
-        "--out", help="a .png grid, a .gif or .webp animation, an .npz file, or a folder for PNGs"
+        "--out", help="a .png, an .mp4, .gif or .webp film, an .npz file, or a folder for PNGs"
     )
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="of a whole set; see also --seeds")
     parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
     images = parser.add_argument_group("images")
     images.add_argument("--per_class", type=int, metavar="N", help="images of each class")
@@ -29,18 +30,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--truncation", type=float, metavar="T", help="cut the noise off at T deviations"
     )
     images.add_argument(
+        "--psi", type=float, metavar="P", help="below 1, pulls StyleGAN2 towards its average image"
+    )
+    images.add_argument(
         "--view",
-        choices=("real", "neighbours", "attention", "progress"),
+        choices=("real", "neighbours", "attention", "classes", "progress"),
         help="a .png of samples beside real images, beside their nearest training images, or with "
-        "their attention maps; or an animation of the run's progress",
+        "their attention maps; of each of --seeds in each class; or a film of the run's progress",
     )
     images.add_argument("--source", help="the real images; by default the training data")
+    _add_seed_arguments(parser)
     text = parser.add_argument_group("text")
     text.add_argument("--prompt", metavar="TEXT")
     text.add_argument("--length", type=int, metavar="N", help="characters to add")
     text.add_argument("--temperature", type=float, metavar="T")
     text.add_argument("--top_k", type=int, metavar="K", help="draw among the K likeliest")
     host_flags.add_arguments(parser)
+
+
+def _add_seed_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("chosen pictures", "A film morphs through them.")
+    group.add_argument("--seeds", metavar="7,40-43", help="one picture for each, in this order")
+    group.add_argument(
+        "--latents", action="extend", nargs="+", metavar="F", help="what `jaxgan project` wrote"
+    )
+    group.add_argument(
+        "--show_seeds", action="store_true", default=None, help="caption a sheet's pictures"
+    )
+    group.add_argument("--columns", type=int, metavar="N", help="of a sheet")
+    group.add_argument("--seconds", type=float, help="of a film; by default 2 for each picture")
+    group.add_argument("--fps", type=float, help="a film's frames a second; by default 25")
+    group.add_argument("--mix", metavar="SEEDS", help="mix these seeds' styles in (StyleGAN2)")
+    group.add_argument(
+        "--mix_slots", metavar="A-B", help="the styles that --mix gives; by default the finer half"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -53,20 +76,21 @@ def run(args: argparse.Namespace) -> None:
 
     enable_compilation_cache()
     model = load(args.model, args.step)
-    names = ("seed", *_IMAGE_FLAGS, *_TEXT_FLAGS)
+    names = ("seed", *_IMAGE_FLAGS, *_SEED_FLAGS, *_TEXT_FLAGS)
     flags = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if isinstance(model, GanModel):
         _refuse(args, _TEXT_FLAGS, "a GAN")
         if not args.out:
             raise UserError("Say where the images go, such as --out grid.png.")
         if args.view == "progress":
+            _refuse(args, _SEED_FLAGS, "shown by --view progress")
             sample_files.check_destination(args.out, model)
             sample_files.write_progress(args.model, args.out)
         else:
             sample_files.write_samples(model, args.out, sample_files.SampleOptions(**flags))
         _log.info("Wrote %s.", args.out)
     elif isinstance(model, LanguageModel):
-        _refuse(args, _IMAGE_FLAGS, "a character LSTM")
+        _refuse(args, (*_IMAGE_FLAGS, *_SEED_FLAGS), "a character LSTM")
         sample_files.write_own_samples(model, args.out, flags)
     elif model.task.config.task == "classifier":
         raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")

@@ -1,17 +1,20 @@
 """Pictures that show what a generator has learnt. Each has a row for each class."""
 
 import dataclasses
+import math
 
 import numpy as np
 from PIL import Image
 
 from jaxgan.data.batches import evaluation_batches
 from jaxgan.data.sources import ImageSource
-from jaxgan.display import pictures
+from jaxgan.display import lettering, pictures
 from jaxgan.errors import UserError
 from jaxgan.metrics.generative.neighbours import nearest
+from jaxgan.tasks.gan.latents import Latents
 from jaxgan.tasks.gan.model import GanModel
 
+MAX_PIXELS = 2**26
 _MOST_ROWS = 16
 _UNCONDITIONAL_ROWS = 8
 _FRAMES_PER_LEG = 16
@@ -27,6 +30,23 @@ def default_rows(model: GanModel) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, _MOST_ROWS)).astype(np.int32)
 
 
+def require_room(model: GanModel, cells: int, frames: int = 1) -> None:
+    """`frames` is how many images' worth of memory each cell takes."""
+    most = MAX_PIXELS // (frames * math.prod(model.task.image_shape[:2]))
+    if cells > most:
+        raise UserError(
+            f"That picture can hold at most {most:,} samples. Ask for fewer with --count or "
+            "--seeds, or write an .npz or a folder."
+        )
+
+
+def legible_classes(model: GanModel, labels: np.ndarray) -> list[str]:
+    """What a picture calls each label; nothing if the model has no classes."""
+    if not model.class_names:
+        return []
+    return lettering.legible([model.class_names[label] for label in labels], labels.tolist())
+
+
 @dataclasses.dataclass(frozen=True)
 class ClassGrid:
     model: GanModel
@@ -34,9 +54,12 @@ class ClassGrid:
     columns: int
     seed: int = 0
     truncation: float | None = None
+    psi: float = 1.0
+    latents: np.ndarray | None = None  # Of every cell, in place of the seed's noise.
 
     def samples(self) -> np.ndarray:
-        return self._lay_out(self._images(self._noise()))
+        images = self._images(self._noise())
+        return images[0] if len(images) == 1 else self._lay_out(images)
 
     def interpolation(self) -> list[np.ndarray]:
         """Frames of a closed walk through the noise."""
@@ -65,7 +88,9 @@ class ClassGrid:
         )
         left = self._lay_out(next(iter(batches))["image"])
         right = pictures.grid(self._images(self._noise()), self.columns)
-        return np.concatenate([left, np.full_like(right[:, :12], 255), right], axis=1)
+        return np.concatenate(
+            [left, pictures.blank(len(right), 12, right.shape[-1]), right], axis=1
+        )
 
     def neighbours(self, source: ImageSource, count: int) -> np.ndarray:
         """A row for each sample: the sample, then the training images nearest to it."""
@@ -76,8 +101,8 @@ class ClassGrid:
     def attention(self) -> np.ndarray:
         """A row for each sample: the sample, then where five marked points of it attend."""
         z = self._noise()
-        images, maps = self._images(z), self.model.attention(z, self.labels)
-        images = np.repeat(images, 3 // images.shape[-1], axis=-1)
+        maps = self.model.attention(z, self.labels)
+        images = pictures.with_channels(pictures.on_white(self._images(z)), 3)
         points = [(0.25, 0.25), (0.25, 0.75), (0.5, 0.5), (0.75, 0.25), (0.75, 0.75)]
         rows = [
             [image, *(_spotlight(image, weights, *point) for point in points)]
@@ -86,14 +111,16 @@ class ClassGrid:
         return self._row_for_each(np.array(rows))
 
     def _noise(self, leg: int = 0) -> np.ndarray:
+        if self.latents is not None:
+            return self.latents
         indices = range(leg * len(self.labels), (leg + 1) * len(self.labels))
         return self.model.noise(indices, seed=self.seed, truncation=self.truncation)
 
     def _images(self, z: np.ndarray) -> np.ndarray:
-        return pictures.to_uint8(self.model.generate(z, self.labels))
+        return self.model.render(Latents(z, self.labels), psi=self.psi).images
 
     def _names(self, labels: np.ndarray) -> list[str]:
-        return [self.model.class_names[label] for label in labels] if self.model.class_names else []
+        return legible_classes(self.model, labels)
 
     def _lay_out(self, images: np.ndarray) -> np.ndarray:
         firsts = self.labels[:: self.columns]
@@ -105,10 +132,10 @@ class ClassGrid:
 
 
 def _spotlight(image: np.ndarray, weights: np.ndarray, y: float, x: float) -> np.ndarray:
-    size, side = len(image), len(weights)
-    heat = weights[int(y * side), int(x * side)]
-    heat = Image.fromarray(heat / heat.max()).resize((size, size), Image.Resampling.BILINEAR)
+    height, width, _ = image.shape
+    heat = weights[int(y * weights.shape[0]), int(x * weights.shape[1])]
+    heat = Image.fromarray(heat / heat.max()).resize((width, height), Image.Resampling.BILINEAR)
     lit = (0.25 * image + 0.75 * np.asarray(heat)[..., None] * (255, 220, 0)).astype(np.uint8)
-    row, column, radius = int(y * size), int(x * size), max(size // 48, 1)
+    row, column, radius = int(y * height), int(x * width), max(min(height, width) // 48, 1)
     lit[row - radius : row + radius, column - radius : column + radius] = (255, 0, 0)
     return lit

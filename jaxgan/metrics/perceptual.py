@@ -1,0 +1,57 @@
+"""A differentiable distance between two images, on their pixels and a ResNet's features."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxgan.devices import Tree
+from jaxgan.models.vision import backbones
+from jaxgan.models.vision.stages import Backbone, Layers
+
+NETWORK = "resnet18"
+_STAGES = 4  # The last of the five sees what an image is, not how it looks.
+_SMALLEST_SIDE, _LARGEST_SIDE = 64, 256
+
+
+def embed(images: jax.Array, variables: Tree | None) -> list[jax.Array]:
+    """Maps whose squared differences `distance` averages, from NHWC floats near [-1, 1].
+
+    Without the ResNet's `variables`, the pixels are all that there is.
+    """
+    pixels = premultiplied(images)
+    maps = [pixels / pixels.shape[-1] ** 0.5]
+    if variables is None:
+        return maps
+    if images.shape[-1] == 4:
+        pixels = pixels[..., :3] + 1 - pixels[..., 3:]  # On white.
+    count, height, width, channels = pixels.shape
+    side = max(height, width)
+    scale = min(max(side, _SMALLEST_SIDE), _LARGEST_SIDE) / side
+    shape = count, round(height * scale), round(width * scale), channels
+    inputs = backbones.normalize(127.5 * (jax.image.resize(pixels, shape, "linear") + 1))
+    features: Tree = backbones.backbone(NETWORK).apply(variables, inputs, method=_feature_maps)
+    # As in LPIPS (Zhang et al., 2018), without its learnt weight for each channel.
+    for each in features:
+        maps.append(each * jax.lax.rsqrt(_STAGES * jnp.sum(each**2, -1, keepdims=True) + 1e-6))
+    return maps
+
+
+def distance(maps: list[jax.Array], others: list[jax.Array]) -> jax.Array:
+    """One number for each image."""
+    pairs = zip(maps, others, strict=True)
+    return sum((jnp.sum((a - b) ** 2, -1).mean(axis=(1, 2)) for a, b in pairs), jnp.zeros(()))
+
+
+def premultiplied(images: Tree) -> Tree:
+    """RGBA with its colours faded by their alpha, so that what cannot be seen does not count."""
+    if images.shape[-1] != 4:
+        return images
+    colours, alpha = images[..., :3], images[..., 3:]
+    return jnp.concatenate([(colours + 1) * (alpha + 1) / 2 - 1, alpha], axis=-1)
+
+
+def _feature_maps(network: Backbone, x: jax.Array) -> list[jax.Array]:
+    layers = Layers(network.dtype, train=False)
+    maps = [x]
+    for stage in network.stages[:_STAGES]:
+        maps.append(stage(maps[-1], layers))
+    return maps[1:]
