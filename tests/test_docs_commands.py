@@ -23,11 +23,14 @@ pytestmark = pytest.mark.lengthy
 PAGES = ["README", "training", "data", "gan", "text", "classifier", "sampling", "metrics"]
 PAGES += ["exporting", "migration", "api", "extending"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
+PAGES += ["migration", "api", "extending"]
+SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE|STYLEGAN")
 STAND_INS = {
     "gs://BUCKET/model_dir": str(golden.FOLDER / "sagan_small_ckpt"),
     "gs://BUCKET": "bucket",
     "examples/own": f"{runs.ROOT}/examples/own",
     "MODEL": "runs/first",
+    "photo.jpg --classes": "photo.jpg --steps 5 --features pixels --classes",
     "facebook/dinov2-small --config.eval.dinov2_size=112": "dinov2.safetensors --image_size 32 "
     "--config.eval.dinov2_size=28 --config.eval.batch_size=8",
     "--features resnet18": "--features resnet18 --weights resnet.safetensors --image_size 32 "
@@ -65,6 +68,7 @@ def desk(tmp_path_factory):
     folder = tmp_path_factory.mktemp("desk")
     for name in ("photos", "new_photos", "flowers/train", "flowers/val", "samples"):
         write_swatches(folder / name, 12)
+    (folder / "photo.jpg").write_bytes(encode(swatch(COLOURS["red"])))
     for name in ("book", "plays", "sonnets"):
         (folder / f"{name}.txt").write_text("ROMEO: the quick brown fox\n" * 60)
     for split in ("train", "val", "test"):

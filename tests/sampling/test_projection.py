@@ -13,7 +13,8 @@ from jaxgan.tasks.gan.projection import pixel_error
 from tests import runs
 
 
-def test_a_model_finds_its_own_sample_and_its_class_without_a_download(load, icons, capsys):
+def test_a_model_finds_its_own_sample_and_class_with_no_download(load, icons, capsys, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     model = load(icons)
     own, unrelated = model.render(model.latents([7, 8], "пёс")).images
     pictures.to_pillow(own).save("own.png")
