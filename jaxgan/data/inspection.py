@@ -41,10 +41,13 @@ def inspect(
         warnings.append(f"{empty:,} of the {len(counts):,} classes have no example.")
     seen = Preprocess.of(data, data.channels or 3)
     notices = discarded.crop_notice(infos, seen), discarded.transparency_notice(infos, seen)
+    split_sizes = {source.split: len(source), **source.split_sizes}
     report = {
         "source": source.name,
         "layout": source.layout,
         "split": source.split,
+        "splits": {name: split_sizes.get(name) for name in source.splits},
+        "split_rule": source.split_rule,
         "examples": len(source),
         "classes": list(source.class_names),
         "class_counts": counts,
@@ -58,6 +61,7 @@ def inspect(
         "fingerprint": source.fingerprint,
         "notices": [notice for notice in notices if notice],
         "warnings": warnings,
+        "left_out": list(source.left_out),
         "problems": [result for result in results if isinstance(result, str)],
     }
     return report, good

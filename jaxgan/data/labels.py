@@ -14,6 +14,8 @@ from jaxgan.settings.images import MAX_CLASSES
 
 _log = logging.getLogger(__name__)
 
+_MOST_CLASS_NUMBERS = 1000  # Up to here, a number that no example has is an empty class.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Classes:
@@ -130,6 +132,36 @@ def from_names(names: Sequence[str], data: ConfigDict, source: str) -> Classes:
     ordered += map(str, range(len(ordered), data.num_classes))
     numbers = {name: number for number, name in reversed(list(enumerate(ordered)))}
     return Classes(np.array([numbers[name] for name in names], np.int32), tuple(ordered))
+
+
+def from_cells(cells: Sequence[str], data: ConfigDict, source: str) -> Classes:
+    """From each example's label in a table: a class's name, or its number."""
+    distinct = set(cells)
+    given = read_names(data.class_names_file).names if data.class_names_file else ()
+    if not all(re.fullmatch(r"0|[1-9][0-9]{0,17}", cell) for cell in distinct) or distinct <= {
+        *given
+    }:
+        return from_names(cells, data, source)
+    stored = np.array(cells, np.int64)
+    told = given or data.num_classes or data.first_label >= 0
+    if told or (stored.min() == 0 and stored.max() < _MOST_CLASS_NUMBERS):
+        return from_numbers(stored, Names(), data, source, texts={})
+    # Any other numbers, such as grades from 1 or catalogue numbers, are the classes' names.
+    numbers, indices = np.unique(stored, return_inverse=True)
+    return Classes(indices.astype(np.int32), tuple(map(str, numbers)))
+
+
+def from_lists(
+    lists: Sequence[Sequence[str]], names: Sequence[str], data: ConfigDict, source: str
+) -> Classes:
+    """From all the classes of each example, which are among `names`."""
+    classes = from_cells(names, data, source)
+    assert classes.labels is not None
+    numbers = dict(zip(names, classes.labels.tolist(), strict=True))
+    flags = np.zeros((len(lists), len(classes.names)), np.int32)
+    for row, own in zip(flags, lists, strict=True):
+        row[[numbers[name] for name in own]] = 1
+    return dataclasses.replace(classes, labels=flags)
 
 
 def from_flags(flags: np.ndarray, names: Sequence[str], data: ConfigDict, source: str) -> Classes:

@@ -1,17 +1,17 @@
 """Opening the one string that names a data set, whatever kind it is."""
 
 import dataclasses
-import glob
-import itertools
 import logging
-import posixpath
+from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
 from jaxgan.data import conversions, labels, splits
+from jaxgan.data.contents import KINDS, Contents
+from jaxgan.data.conventions import label_files, reading, table
 from jaxgan.data.images import array_files, arrays, folders, validation
 from jaxgan.data.images.image_source import ImageSource
-from jaxgan.data.records import file_kinds, tfds_folders
+from jaxgan.data.records import tfds_folders
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 from jaxgan.io.files import is_remote
@@ -20,10 +20,6 @@ from jaxgan.settings import images as settings
 _log = logging.getLogger(__name__)
 
 _MOST_ILLUSTRATIONS = 3  # So few pictures beside a data set in another format only show it.
-_KINDS = (
-    "A source is a folder of images, TFRecords (a file, folder or glob), .npz or .npy files, "
-    "a prepared TFDS folder, tfds:NAME or builtin:fashion_mnist."
-)
 
 
 def open_source(spec: str, data: ConfigDict | None = None, split: str = "") -> ImageSource:
@@ -32,7 +28,7 @@ def open_source(spec: str, data: ConfigDict | None = None, split: str = "") -> I
 
 
 def open_training_source(data: ConfigDict) -> ImageSource:
-    data = _with_defaults(data)
+    data = _with_labels_for(_with_defaults(data), held_out=False)
     return _open(data.source, data, splits.Request(data.split, "training"))
 
 
@@ -41,14 +37,16 @@ def open_evaluation_source(data: ConfigDict) -> ImageSource | None:
 
     Its classes are its own: `with_classes` matches them to a model's.
     """
-    data = _with_defaults(data)
+    data = _with_labels_for(_with_defaults(data), held_out=True)
     if data.eval_source:
         return _open(data.eval_source, data, splits.Request(data.eval_split, "evaluation"))
     try:
         source = _open(data.source, data, splits.Request(data.eval_split, "held_out"))
     except splits.NothingHeldOut:
         return None
-    return source if data.eval_split or source.split != data.split else None
+    joined = map(splits.purpose_of, data.split.split("+")) if "+" in data.split else ()
+    trained_on = source.split == data.split or splits.purpose_of(source.split) in joined
+    return source if data.eval_split or not trained_on else None
 
 
 def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
@@ -60,7 +58,7 @@ def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSo
 
 def _find(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     if not spec.strip():
-        raise UserError(f"No data is named: set --config.data.source. {_KINDS}")
+        raise UserError(f"No data is named: set --config.data.source. {KINDS}")
     if spec.startswith("builtin:"):
         request.choose((), spec)
         return arrays.open_builtin(spec.removeprefix("builtin:"), data)
@@ -72,31 +70,59 @@ def _find(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
         return _open_tfds(spec, folder, data, request)
     if "://" in spec and not is_remote(spec):
         raise UserError(f"Cannot read {spec}. Copy it to a local folder or to gs:// first.")
-    path = storage.absolute(spec)
-    root, paths = _list(path)
-    if folder := tfds_folders.among(paths, spec):
+    return _open_files(spec, Contents.of(storage.absolute(spec), data.input_version), data, request)
+
+
+def _open_files(
+    spec: str, found: Contents, data: ConfigDict, request: splits.Request
+) -> ImageSource:
+    root, others = found.root, list(found.others)
+    if folder := tfds_folders.among(list(found.others.values()), spec):
         return _open_tfds(spec, folder, data, request)
-    by_kind: dict[str, list[str]] = {"image": [], "records": [], "other": []}
-    for each in paths:
-        kind = file_kinds.kind_of(each, data.input_version)
-        by_kind[kind].append(each.removeprefix(root).lstrip("/"))
-    if by_kind["records"]:
+    if found.records:
         from jaxgan.data.records import opening  # Loads TensorFlow.
 
-        return opening.open_files(spec, root, by_kind["records"], data, request)
-    images = by_kind["image"] or array_files.single_images(root, by_kind["other"], data)
-    if not images and (stacks := array_files.among(by_kind["other"])):
-        return array_files.open_files(spec, root, stacks, data, request)
+        source = opening.open_files(spec, root, found.records, data, request)
+        return _leaving_out(source, found.images, "of images beside the records")
+    images = found.images or array_files.single_images(root, others, data)
+    if not images and (stacks := array_files.among(others)):
+        source = array_files.open_files(spec, root, stacks, data, request)
+        return _leaving_out(source, sorted({*others} - {*stacks}), "beside the arrays")
     if len(images) <= _MOST_ILLUSTRATIONS and data.input_version not in (1, 2):
-        conversions.refuse_known(root, by_kind["other"])
+        conversions.refuse_known(root, others)
     if images:
-        return folders.open_files(spec, root, images, data, request)
-    if len(paths) == 1 and (problem := storage.placeholder_problem(storage.read(paths[0], 64))):
-        raise UserError(f"{paths[0]} {problem}.")
+        rest = {name: found.others[name] for name in sorted({*others} - {*images})}
+        return folders.open_files(spec, root, images, rest, data, request)
+    if len(others) == 1:
+        path = found.others[others[0]]
+        if problem := storage.placeholder_problem(storage.read(path, 64)):
+            raise UserError(f"{path} {problem}.")
+    only = f", only {labels.listed(others, 3)}" if others else ""
     raise UserError(
-        f"{spec} holds no images or TFRecords, only {labels.listed(by_kind['other'], 3)}. "
-        f"Unpack any archive first. {_KINDS}"
+        f"{spec} holds no images or TFRecords{only}. Unpack any archive that is no zip or tar. "
+        f"{KINDS}"
     )
+
+
+def _leaving_out(source: ImageSource, files: Sequence[str], why: str) -> ImageSource:
+    names = tuple(map(table.printable, files))
+    warnings = (*source.warnings, table.left_out_warning(names, why)) if names else source.warnings
+    return dataclasses.replace(source, left_out=names, warnings=warnings)
+
+
+def _with_labels_for(data: ConfigDict, held_out: bool) -> ConfigDict:
+    """Gives `data.eval_source` the files of labels that are named as held out, and only those.
+
+    Two folders often number their images alike, so a row for one would fit the other's image.
+    """
+    if data.eval_source in ("", data.source) or data.labels_file == reading.NO_FILE:
+        return data
+    own = [
+        file
+        for file in reading.named_files(data)
+        if held_out == (splits.purpose_of(label_files.split_of(file)) in ("validation", "test"))
+    ]
+    return ConfigDict(data.to_dict() | {"labels_file": ",".join(own)})
 
 
 def _with_defaults(data: ConfigDict | None) -> ConfigDict:
@@ -118,20 +144,3 @@ def _open_tfds(name: str, folder: str, data: ConfigDict, request: splits.Request
     from jaxgan.data.records import opening  # Loads TensorFlow.
 
     return opening.open_tfds(name, split, data, request)
-
-
-def _list(path: str) -> tuple[str, list[str]]:
-    """The folder that the files' names are relative to, and their whole paths."""
-    if storage.is_folder(path):
-        if paths := list(storage.walk(path)):
-            return path, paths
-        raise UserError(f"The folder {path} is empty. {_KINDS}")
-    if storage.exists(path):
-        return posixpath.dirname(path), [path]
-    if not glob.has_magic(path):
-        raise UserError(f"{path} does not exist. {_KINDS}")
-    if paths := storage.matching(path):
-        shared = zip(*(each.split("/")[:-1] for each in paths), strict=False)
-        same = itertools.takewhile(lambda names: len(set(names)) == 1, shared)
-        return "/".join(names[0] for names in same), paths
-    raise UserError(f"No file matches {path}. Check the folder and the pattern.")

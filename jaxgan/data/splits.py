@@ -47,6 +47,12 @@ class Request:
         cure = f"It has: {', '.join(sorted(present))}. Choose" if present else "Do not ask for one"
         raise UserError(f"{source} {cause} split {names[0]!r}. {cure} with --config.data.{key}.")
 
+    def choose_several(self, present: Collection[str], source: str) -> list[str]:
+        """Like `choose`, for data whose splits can be joined, as in `train+val`."""
+        names = [self.name] if self.name in present else self.name.split("+")
+        requests = (dataclasses.replace(self, name=name) for name in names)
+        return list(dict.fromkeys(request.choose(present, source) for request in requests))
+
     def _preferred(self, present: Collection[str], listed: Collection[str]) -> Sequence[str]:
         only = list(present) if len(present) == 1 else []
         if self.purpose == "held_out":
@@ -63,6 +69,11 @@ class Request:
 @functools.cache  # A job may open a source several times.
 def _announce(split: str, source: str) -> None:
     _log.info("Using the %s split of %s.", split, source)
+
+
+def purpose_of(split: str) -> str:
+    """ "train", "validation" or "test" for any name of those, and "" for another."""
+    return next((each[0] for each in (_TRAINING, _VALIDATION, _TEST) if split in each), "")
 
 
 def named_in(path: str) -> str:

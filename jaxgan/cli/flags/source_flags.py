@@ -16,9 +16,10 @@ _HELP = {
     "num_classes": "how many classes there are; by default as the data says",
     "first_label": "0 or 1: the label of the first class",
     "class_names_file": "a file with a class name on each line",
+    "labels_file": "the file that lists the images with their labels, or `none`",
     "image_feature": "the feature of a record that holds the image",
-    "label_features": "the feature that holds the label, or several 0/1 features, with commas",
-    "id_feature": "the feature that holds the id",
+    "label_features": "the feature or column with the label, or several of 0/1, with commas",
+    "id_feature": "the feature or column that holds the id",
     "image_shape": "HEIGHTxWIDTHxCHANNELS of records that hold bare pixels",
     "pixel_range": "BLACK:WHITE of pixels that are not bytes",
     "index_dir": "a folder in which hosts share the index of the records",
@@ -33,7 +34,8 @@ _FITTING_HELP = {
 def add_arguments(parser: argparse.ArgumentParser, fitting: bool = False) -> None:
     """`fitting` is for a command that chooses the images' shape, where no model does."""
     parser.add_argument(
-        "source", help="a folder of images, TFRecords, an .npz file, a TFDS folder or tfds:NAME"
+        "source",
+        help="a folder or archive of images, TFRecords, an .npz file, a TFDS folder or tfds:NAME",
     )
     defaults = images.defaults(source="", image_size=1)
     group = parser.add_argument_group(

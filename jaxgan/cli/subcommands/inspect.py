@@ -57,6 +57,7 @@ def _in_words(report: dict[str, Any]) -> str:
         f"{name} ({count:,})"
         for name, count in zip(report["classes"], report["class_counts"], strict=True)
     ]
+    splits = [f"{name} ({n:,})" if n else name for name, n in report["splits"].items()]
     kind = ", several for each image" if report["multi_label"] else ""
     sizes = dict.fromkeys("x".join(map(str, size)) for size in report["sizes"].values())
     transparent = report["transparent"]
@@ -64,6 +65,7 @@ def _in_words(report: dict[str, Any]) -> str:
         "Source": [report["source"]],
         "Layout": [report["layout"]],
         "Split": [report["split"]] if report["split"] else [],
+        "Splits": splits + [f"from {report['split_rule']}"] * bool(report["split_rule"]),
         "Examples": [f"{report['examples']:,}, of which {report['checked']:,} were decoded"],
         "Classes": [f"{len(classes):,}{kind}", *classes] if classes else ["none"],
         "Sizes": [" to ".join(sizes)] if sizes else [],
@@ -73,6 +75,7 @@ def _in_words(report: dict[str, Any]) -> str:
         "Speed": [_speed(report["speed"])] if "speed" in report else [],
         "Notices": report["notices"],
         "Warnings": report["warnings"],
+        "Left out": report["left_out"],
         "Problems": report["problems"] or ["none"],
     }
     lines = []

@@ -1,16 +1,18 @@
-"""Image files, in a folder for each class or in none."""
+"""Image files as a source: reading them, and taking a split from their table."""
 
+import collections
 import functools
 import hashlib
 import os
 import posixpath
-import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import labels, order, parallel, splits
+from jaxgan.data.conventions import reading, version_2
+from jaxgan.data.conventions.table import Label, Row, Table, printable
 from jaxgan.data.images.image_source import BatchRequest, ImageSource, Result, spread
 from jaxgan.errors import UserError
 from jaxgan.io import files, storage
@@ -81,69 +83,69 @@ class FileReader:
         return parallel.map_ahead(function, paths, threads=at_once, ahead=at_once)
 
     def id(self, position: int) -> str:
-        return _printable(self._names[position])
+        return printable(self._names[position])
 
     def describe(self, position: int) -> str:
         return posixpath.join(self._root, self._names[position])
 
 
 def open_files(
-    name: str, root: str, paths: Sequence[str], data: ConfigDict, request: splits.Request
+    name: str,
+    root: str,
+    images: Sequence[str],
+    others: Mapping[str, str],
+    data: ConfigDict,
+    request: splits.Request,
 ) -> ImageSource:
-    """`paths` are relative to `root`."""
-    # Composed, because macOS stores accents apart and would otherwise sort differently.
-    parts = {file: unicodedata.normalize("NFC", _printable(file)).split("/") for file in paths}
-    depth = 0
-    while _is_wrapper(list(parts.values()), depth):
-        depth += 1
-    folders = {each[depth].lower() for each in parts.values() if len(each) > depth + 1}
-    present = tuple(sorted(folders)) if _are_splits(folders) else ()
-    split = request.choose(present, name)
-    if split:
-        parts = {file: each for file, each in parts.items() if each[depth].lower() == split}
-        depth += 1
-    names = sorted(parts, key=parts.__getitem__)
-    below = [parts[file][depth:] for file in names]
-    reader = FileReader(root, names)
-    digest = hashlib.sha256("\0".join("/".join(each) for each in below).encode())
-    for content in reader.read(spread(len(names), _FILES_IN_DIGEST)):
+    """`images` are paths below `root`, and `others` maps the other files' names to whole paths."""
+    if data.input_version in (1, 2):
+        table = version_2.read(root, images)
+        table.warnings += version_2.differences(name, table, images, others, data)
+    else:
+        table = reading.read(root, images, others, data, request.name)
+    sizes = collections.Counter(row.split for row in table.rows)
+    present = tuple(sorted(sizes.keys() - {""}))
+    chosen = request.choose_several(present, name)
+    rows = [row for row in table.rows if row.split in chosen]
+    reader = FileReader(root, [row.file for row in rows])
+    digest = hashlib.sha256("\0".join("/".join(row.parts) for row in rows).encode())
+    for content in reader.read(spread(len(rows), _FILES_IN_DIGEST)):
         digest.update(content)
-    classes = _classes(below, data, name) if data.use_labels else labels.Classes()
+    rule = table.label_rules.get(chosen[0], "") if data.use_labels else ""
     return ImageSource(
         name=name,
-        layout="image files" + (" in a folder for each class" if classes.names else ""),
+        layout=f"image files {rule}".strip(),
         reader=reader,
-        positions=np.arange(len(names)),
-        classes=classes,
+        positions=np.arange(len(rows)),
+        classes=_classes(table, rows, data, name) if data.use_labels else labels.Classes(),
         digest=digest.hexdigest(),
-        split=split,
+        split="+".join(chosen),
         splits=present,
+        split_sizes={split: sizes[split] for split in present},
+        split_rule=table.split_rule,
+        left_out=tuple(table.left_out),
+        warnings=tuple(table.warnings),
     )
 
 
-def _printable(name: str) -> str:
-    """A name that is not UTF-8 keeps its odd bytes as escapes."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def _are_splits(folders: set[str]) -> bool:
-    return folders <= set(splits.WORDS) or (
-        "train" in folders and len(folders & {*splits.WORDS}) > 1
-    )
-
-
-def _is_wrapper(paths: list[list[str]], depth: int) -> bool:
-    """Whether one folder holds all the others, as unpacking an archive tends to leave them."""
-    return all(len(parts) > depth + 2 and parts[depth] == paths[0][depth] for parts in paths)
-
-
-def _classes(paths: list[list[str]], data: ConfigDict, source: str) -> labels.Classes:
-    loose = [parts[0] for parts in paths if len(parts) == 1]
-    if len(loose) == len(paths):
+def _classes(table: Table, rows: Sequence[Row], data: ConfigDict, source: str) -> labels.Classes:
+    found = [row.label for row in rows if row.label is not None]
+    if not found:
         return labels.Classes()
-    if loose:
+    if loose := [printable(row.file) for row in rows if row.label is None]:
         raise UserError(
             f"{source} has class folders, but also images in none: {labels.listed(loose, 3)}. "
             "Move those, or ignore the folders with --config.data.use_labels=False."
         )
-    return labels.from_names([parts[0] for parts in paths], data, source)
+    if any(isinstance(row.label, tuple) and len(row.label) != 1 for row in table.rows):
+        # Every split needs a flag for every class, so the classes are those of the whole table.
+        every = {name for row in table.rows for name in _as_tuple(row.label or ())}
+        return labels.from_lists(list(map(_as_tuple, found)), sorted(every), data, source)
+    names = [_as_tuple(label)[0] for label in found]
+    if rows[0].split in table.labelled_by_file:
+        return labels.from_cells(names, data, source)
+    return labels.from_names(names, data, source)
+
+
+def _as_tuple(label: Label) -> tuple[str, ...]:
+    return (label,) if isinstance(label, str) else label

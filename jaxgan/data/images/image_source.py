@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -55,6 +55,9 @@ class ImageSource:
     digest: str  # Of the stored content.
     split: str = ""
     splits: tuple[str, ...] = ()  # All that the data set has.
+    split_sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)  # Those known.
+    split_rule: str = ""  # Where the splits come from, in words.
+    left_out: tuple[str, ...] = ()  # Files of the source that are no example.
     shuffle: Shuffle = Shuffle()  # noqa: RUF009 (It is frozen.)
     costly_to_read: bool = False  # If so, only a sample is checked before training.
     packed: pack_metadata.PackMetadata | None = None

@@ -43,8 +43,9 @@ def open_files(
             "Choose the files with a glob."
         )
     present = tuple(sorted(by_split.keys() - {""}))
-    split = request.choose(present, name)
-    paths = [posixpath.join(root, file) for file in by_split[split]]
+    chosen = request.choose_several(present, name)
+    split, files = "+".join(chosen), [file for each in chosen for file in by_split[each]]
+    paths = [posixpath.join(root, file) for file in files]
     folders = sorted({posixpath.dirname(path) for path in paths})
     if len({re.sub(r"(?<!\d)(\d+)x\1(?!\d)", "", each) for each in folders}) < len(folders):
         raise UserError(
@@ -56,6 +57,7 @@ def open_files(
     known = _names_beside(folders[0]) if layout.labels else labels.Names()
     source = _source(name, layout, shards, known, data)
     warnings = (*source.warnings, *_count_warnings(name, paths, all_paths, shards))
+    warnings += tuple(_separate_sets_warning(name, by_split[chosen[0]]))
     return dataclasses.replace(source, split=split, splits=present, warnings=warnings)
 
 
@@ -211,6 +213,16 @@ def _names_beside(folder: str) -> labels.Names:
         if found := [each for each in storage.children(place) if _NAMES_FILE.fullmatch(each)]:
             return labels.read_names(posixpath.join(place, found[0]))
     return labels.Names()
+
+
+def _separate_sets_warning(name: str, files: Sequence[str]) -> Iterator[str]:
+    """Folders that differ only in a number, such as part1 and part2, are parts of one set."""
+    folders = sorted({posixpath.dirname(file) or "." for file in files})
+    if len({re.sub(r"\d+", "", folder) for folder in folders}) > 1:
+        yield (
+            f"{name} has records in folders that look like several sets: {labels.listed(folders)}. "
+            "They are read as one, and the folders are not classes. For one set, name its folder."
+        )
 
 
 def _count_warnings(

@@ -85,7 +85,7 @@ def test_one_colour_image_among_grey_ones_makes_the_set_colour(tmp_path):
         ({}, "absent", "absent does not exist"),
         ({}, ".", "is empty"),
         ({"a.png": png(0)}, "*.jpg", r"No file matches .*\*\.jpg"),
-        ({"photos.zip": b"PK"}, ".", "only photos.zip. Unpack"),
+        ({"photos.rar": b"Rar!"}, ".", "only photos.rar. Unpack"),
         ({"a.png": png(0), "b.png": LFS_POINTER}, ".", r"b\.png is a Git LFS pointer.*lfs pull"),
         ({"a.png": png(0), "b.png": b""}, ".", r"b\.png is empty"),
         ({"a.png": png(0), "b.png": png(1)[:50]}, ".", r"b\.png is damaged"),

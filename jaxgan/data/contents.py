@@ -1,0 +1,70 @@
+"""Listing the files of a source by their kind, with any archives unpacked."""
+
+import dataclasses
+import glob
+import itertools
+import posixpath
+
+from jaxgan.data.records import file_kinds
+from jaxgan.errors import UserError
+from jaxgan.io import archives, storage
+
+KINDS = (
+    "A source is a folder or a zip or tar archive of images, TFRecords (a file, folder or glob), "
+    ".npz or .npy files, a prepared TFDS folder, tfds:NAME or builtin:fashion_mnist."
+)
+_MOST_NESTED = 2  # Kaggle's one zip may hold a zip for each split.
+
+
+@dataclasses.dataclass(frozen=True)
+class Contents:
+    """Files by their names below `root`."""
+
+    root: str
+    images: list[str]
+    records: list[str]
+    others: dict[str, str]  # With whole paths, since some lie beside an archive and not in it.
+
+    @classmethod
+    def of(cls, path: str, input_version: int) -> "Contents":
+        """`path` is a file, a folder or a glob. Archives count only where nothing else is data."""
+        found = cls._sorted(*_list(path), input_version)
+        for _ in range(_MOST_NESTED):
+            packed = {name: at for name, at in found.others.items() if archives.is_archive(name)}
+            has_arrays = any(name.lower().endswith((".npy", ".npz")) for name in found.others)
+            if found.images or found.records or has_arrays or not packed:
+                break
+            beside = {name: at for name, at in found.others.items() if name not in packed}
+            root = archives.unpacked(packed)
+            found = cls._sorted(root, list(storage.walk(root)), input_version)
+            found.others.update(beside)
+        return found
+
+    @classmethod
+    def _sorted(cls, root: str, paths: list[str], input_version: int) -> "Contents":
+        found = cls(root, [], [], {})
+        for path in paths:
+            name = path.removeprefix(root).lstrip("/")
+            kind = file_kinds.kind_of(path, input_version)
+            if kind == "other":
+                found.others[name] = path
+            else:
+                (found.images if kind == "image" else found.records).append(name)
+        return found
+
+
+def _list(path: str) -> tuple[str, list[str]]:
+    """The folder that the files' names are relative to, and their whole paths."""
+    if storage.is_folder(path):
+        if paths := list(storage.walk(path)):
+            return path, paths
+        raise UserError(f"The folder {path} is empty. {KINDS}")
+    if storage.exists(path):
+        return posixpath.dirname(path), [path]
+    if not glob.has_magic(path):
+        raise UserError(f"{path} does not exist. {KINDS}")
+    if paths := storage.matching(path):
+        shared = zip(*(each.split("/")[:-1] for each in paths), strict=False)
+        same = itertools.takewhile(lambda names: len(set(names)) == 1, shared)
+        return "/".join(names[0] for names in same), paths
+    raise UserError(f"No file matches {path}. Check the folder and the pattern.")

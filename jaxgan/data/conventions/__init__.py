@@ -1,0 +1,1 @@
+"""The rules that turn a folder of image files into a table of (file, label, split)."""
