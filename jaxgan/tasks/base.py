@@ -212,6 +212,10 @@ class Task(abc.ABC):
         """Like `pretrained`, from the variables and facts of the run in `config.warm_start`."""
         return players
 
+    def grow(self, players: dict[str, Weights], earlier: "Task") -> dict[str, Weights]:
+        """What `warm_start` gave, less what cannot carry over from `earlier`'s image size."""
+        return players
+
     @abc.abstractmethod
     def schedule(self) -> list[Update]:
         """The updates of one step, in order. Repeat the same object to compile it once."""

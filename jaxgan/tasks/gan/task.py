@@ -19,8 +19,8 @@ from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import loading
 from jaxgan.settings.values import plain
 from jaxgan.tasks import modules, schedules
-from jaxgan.tasks.base import Evaluator, Facts, Metrics, Rates, Report, State, Update, Weights
-from jaxgan.tasks.gan import grids, health, losses, warm_start
+from jaxgan.tasks.base import Evaluator, Facts, Metrics, Rates, Report, State, Task, Update, Weights
+from jaxgan.tasks.gan import grids, growing, health, losses, warm_start
 from jaxgan.tasks.gan.ema import with_standing_statistics
 from jaxgan.tasks.gan.history import initial_history
 from jaxgan.tasks.gan.model import GanModel
@@ -126,6 +126,19 @@ class GanTask(ImageTask):
             players = players | {n: carry_over(players[n], self.config.model.z_dim) for n in fitted}
         old, new = facts["class_names"], self.facts["class_names"]
         return warm_start.for_new_classes(players, old, new, shapes_for)
+
+    def grow(self, players: dict[str, Weights], earlier: Task) -> dict[str, Weights]:
+        assert isinstance(earlier, GanTask)
+        same_kind = earlier.config.model.blocks == self.config.model.blocks
+        if earlier.image_shape == self.image_shape or not same_kind:
+            return players
+        wanted = {name: player.variables for name, player in self.state_shapes.items()}
+        generators = earlier.generator, self.generator
+        average = growing.grown_generator(players["average"], wanted["average"], *generators)
+        grown = {"generator": average, "average": average}
+        if "critic" in players:
+            grown["critic"] = growing.grown_critic(players["critic"], wanted["critic"], self.critic)
+        return grown
 
     def rates(self) -> Rates:
         settings = self.config.optimizer

@@ -1,7 +1,7 @@
 """Carrying another run's networks over to new classes."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from flax import traverse_util
@@ -9,6 +9,8 @@ from flax import traverse_util
 from jaxgan.tasks.base import Weights
 
 _log = logging.getLogger(__name__)
+
+Path = tuple[str, ...]
 
 
 def for_new_classes(
@@ -35,17 +37,50 @@ def for_new_classes(
     # The axes that belong to classes are those that grow when there is one class more.
     classes = max(len(new_names), 1)
     now, grown = (traverse_util.flatten_dict(shapes_for(n)) for n in (classes, classes + 1))
-    adapted = {}
-    for path, array in traverse_util.flatten_dict(inherited).items():
-        if path not in now and path in grown:
-            continue  # Only a network with classes has it.
-        if path not in now or path not in grown or now[path].shape == grown[path].shape:
-            adapted[path] = array
+    toggled = bool(old_names) != bool(new_names)
+    before = traverse_util.flatten_dict(shapes_for(max(len(old_names), 1))) if toggled else now
+    arrays = traverse_util.flatten_dict(inherited)
+    adapted, dropped = {}, []
+    afresh = [path for path in now if path[0] in inherited and path not in before]
+    for path, array in arrays.items():
+        if path not in now:
+            if path in before:
+                dropped.append(path)
+            else:
+                adapted[path] = array
             continue
-        axis, *others = np.flatnonzero(np.not_equal(now[path].shape, grown[path].shape))
-        sizes = now[path].shape[axis], grown[path].shape[axis]
-        if not others and sizes == (classes, classes + 1):
-            adapted[path] = np.moveaxis(rows(np.moveaxis(array, axis, 0)), 0, axis)
+        shape = now[path].shape
+        axes = np.flatnonzero(np.not_equal(shape, grown.get(path, now[path]).shape))
+        if len(axes) == 1 and (shape[axes[0]], grown[path].shape[axes[0]]) == (
+            classes,
+            classes + 1,
+        ):
+            adapted[path] = np.moveaxis(rows(np.moveaxis(array, axes[0], 0)), 0, axes[0])
+        elif toggled and array.shape == shape:  # The network may have fitted it already.
+            adapted[path] = array
+        elif len(axes) or before.get(path, array).shape != shape:
+            afresh.append(path)
         else:
-            _log.info("%s starts afresh, since its shape depends on the classes.", ".".join(path))
+            adapted[path] = array
+    _report(dropped, arrays, "This model has no place for %s, which served the old classes.")
+    _report(afresh, now, "These depend on the classes, and so start afresh: %s.")
     return traverse_util.unflatten_dict(adapted)
+
+
+def _report(paths: list[Path], everything: Iterable[Path], message: str) -> None:
+    def of_parameters(paths: Iterable[Path]) -> list[Path]:
+        return [(p[0], *p[2:]) for p in paths if p[0] != "average" and p[1] == "params"]
+
+    if chosen := of_parameters(paths):
+        _log.info(message, layer_names(chosen, of_parameters(everything)))
+
+
+def layer_names(paths: Iterable[Path], everything: Iterable[Path]) -> str:
+    """Lists `paths` briefly: a module that has no other array in `everything` stands for them."""
+    paths = list(paths)
+    shared = {path[:end] for path in set(everything) - set(paths) for end in range(1, len(path))}
+    names = (
+        next(path[:end] for end in range(1, len(path) + 1) if path[:end] not in shared)
+        for path in paths
+    )
+    return ", ".join(dict.fromkeys(map(".".join, names)))

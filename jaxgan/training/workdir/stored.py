@@ -131,7 +131,7 @@ def starting_weights(task: Task) -> arrays.Table:
                 f"{task.config.task} run."
             )
         changes = _shaping_changes(differences.shaping(earlier.task), task)
-        players = task.warm_start(earlier.players, earlier.task.facts)
+        players = task.grow(task.warm_start(earlier.players, earlier.task.facts), earlier.task)
     else:
         players = task.pretrained()
     given = arrays.flatten(
