@@ -1,6 +1,7 @@
 """Warm starts from a model of another size, or with classes where the new one has none."""
 
 import logging
+import re
 
 import jax
 import numpy as np
@@ -12,6 +13,9 @@ from jaxgan.training.workdir import arrays
 from tests import runs
 
 PLAIN = {"model.blocks": "plain", "model.attention": False}
+STYLE = {"model.blocks": "stylegan2", "model.width": 1, "model.options.w_dim": 8}
+STYLE |= {"model.options.critic_mapping_layers": 1}
+R3 = {"model.blocks": "r3gan", "model.width": 1, "model.options.blocks": 1}
 
 
 def task_for(size, changes, classes="ab", channels=3):
@@ -70,6 +74,28 @@ def test_the_critics_blocks_are_matched_around_a_new_one_in_the_middle(caplog):
             assert given[f"critic.{array.format(new)}"] is before[f"critic.{array.format(old)}"]
     assert not any(name.startswith("critic.params.block5") for name in given)
     assert "Afresh: attention, block6." in said and "Afresh: block5." in said
+
+
+@pytest.mark.parametrize(
+    ("changes", "lost"),
+    [(STYLE, ("critic.params.b8.fromrgb",)), (R3, ("b8_to_image", "b8_from_image"))],
+)
+def test_networks_named_by_resolution_lose_only_their_old_end(changes, lost, caplog):
+    before, given, said = carried(task_for(8, changes), task_for(16, changes), caplog)
+    for name, array in before.items():
+        if not name.startswith(("generator", "critic.history")):
+            assert (given.get(name) is array) != any(each in name for each in lost), name
+    assert re.search("The generator takes .* Afresh: (synthesis.)?b16", said)
+
+
+@pytest.mark.parametrize("changes", [STYLE, R3])
+@pytest.mark.parametrize(("old", "new"), [("ab", ""), ("", "abc")])
+def test_what_depends_on_having_classes_starts_afresh(changes, old, new, caplog):
+    _, given, said = carried(task_for(8, changes, old), task_for(8, changes, new), caplog)
+    last = "critic.b4.out" if changes is STYLE else "critic.dense"
+    assert re.search(f"start afresh: .*{last}", said)
+    assert ("no place for" in said) == bool(old)
+    assert ("generator.params.mapping.fc0.kernel" in given) == (changes is STYLE)
 
 
 def test_the_first_map_is_stretched_to_other_proportions(caplog):
