@@ -68,7 +68,7 @@ def _in_words(report: dict[str, Any]) -> str:
         "Splits": splits + [f"from {report['split_rule']}"] * bool(report["split_rule"]),
         "Examples": [f"{report['examples']:,}, of which {report['checked']:,} were decoded"],
         "Classes": [f"{len(classes):,}{kind}", *classes] if classes else ["none"],
-        "Sizes": [" to ".join(sizes)] if sizes else [],
+        "Sizes": [" to ".join(sizes) + ", width first"] if sizes else [],
         "Formats": [f"{name} ({count:,})" for name, count in report["formats"].items()],
         "Colour": ["grey" if report["channels"] == 1 else f"RGB, with {report['grey']:,} grey"],
         "Alpha": [f"{transparent:,} with transparency"] if transparent else [],

@@ -51,7 +51,7 @@ def crop_notice(infos: Sequence[ImageInfo], preprocess: Preprocess) -> str:
     aspect = float(np.median([each.aspect for each in infos]))
     in_proportion = (max(round(max(size) * min(each, 1)), 1) for each in (1 / aspect, aspect))
     height, width = better = nearest_sizes(*in_proportion)[0]
-    if (left := cropped_shares(infos, better).mean()) < shares.mean() / 2:
+    if (left := cropped_shares(infos, better).mean()) < 0.75 * shares.mean():
         notice += (
             f" With --config.data.image_height={height} --config.data.image_width={width}, "
             f"the crop removes {left:.0%}."
