@@ -7,16 +7,22 @@ from tests import runs
 from tests.exports.seeded import write_seeded_run
 
 NAMES = ["</script><img src=x onerror=alert(1)>", "<!-- $facts & \"é\" 'b'", "連衣裙"]
+PORTRAIT = {"data.image_height": 64, "data.image_width": 48}
+SIMPLE = {"model.attention": False, "model.spectral_norm": "none"}
 BIGGAN = {"model.shared_embedding": 4, "model.hierarchical_noise": True, "model.z_dim": 20}
-BIGGAN |= {"model.attention": False, "model.spectral_norm": "none"}
+STYLEGAN2 = {"model.blocks": "stylegan2", "model.options": {"w_dim": 8}}
+R3GAN = {"model.blocks": "r3gan", "model.options": {"blocks": 1, "group_width": 4}}
 # By name: settings, and the facts of the data. "auto" is the CPU's folding, which exports leave.
 GENERATORS = {
     "residual": ({"model.attention": True, "folding": "auto"}, {"class_names": NAMES}),
-    "biggan": (BIGGAN, {"class_names": NAMES}),
+    "biggan": (BIGGAN | SIMPLE | PORTRAIT, {"class_names": NAMES, "channels": 4}),
+    # This z takes more random numbers than the twister's state holds.
     "plain": (
-        {"model.blocks": "plain", "model.attention": False, "model.z_dim": 401},
+        {"model.blocks": "plain", "model.z_dim": 401} | SIMPLE,
         {"class_names": [], "channels": 1},
     ),
+    "stylegan2": (STYLEGAN2 | {"model.width": 1}, {"class_names": NAMES}),
+    "r3gan": (R3GAN | {"model.width": 1}, {"class_names": NAMES}),
 }
 
 

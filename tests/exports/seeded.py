@@ -27,5 +27,5 @@ def _seeded(rng, name, shape):
         return np.asarray(rng.uniform(0.5, 1.5, shape.shape), shape.dtype)
     spread = np.prod(shape.shape[:-1]) ** -0.5 if shape.ndim > 1 else 0.1
     if shape.ndim > 1 and ("mapping" in name or "synthesis" in name):
-        spread = 100 if "/fc" in name else 1  # StyleGAN2 scales its weights down as it runs.
+        spread = 100 if "fc" in name else 1  # StyleGAN2 scales its weights down as it runs.
     return np.asarray(rng.normal(0, spread, shape.shape), shape.dtype)

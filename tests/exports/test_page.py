@@ -153,11 +153,13 @@ def test_the_controls_give_the_pictures_of_the_command(page, publish):
     expect(page.locator("#caption")).to_have_text(f"Seed 3 ({NAMES[0]})")
 
 
-@pytest.mark.parametrize(("name", "runtime"), [("plain", "cdn"), ("biggan", "beside")])
-def test_other_shapes_keep_their_pixels(page, publish, name, runtime):
-    address, model = publish(name, runtime)
+@pytest.mark.parametrize("name", ["plain", "biggan", "stylegan2", "r3gan"])
+def test_other_generators_keep_their_pixels(page, publish, name):
+    address, model = publish(name, "cdn" if name == "plain" else "beside")
     page.goto(f"{address}#seed=12&class=99")
     assert_shows(saved(page)[1], sampled(model, 12, 0))
+    if name == "stylegan2":  # So that the page has had something to clip.
+        assert np.abs(model.generate(np.random.RandomState(12).randn(1, 8), [0])).max() > 1.1
     height, width, _ = model.task.image_shape
     box = page.locator("#picture img").bounding_box()
     assert box["width"] / box["height"] == pytest.approx(width / height, rel=0.01)
