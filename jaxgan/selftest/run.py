@@ -16,7 +16,7 @@ from jaxgan.selftest import timing
 from jaxgan.selftest.checkpoint import check_checkpoint
 from jaxgan.selftest.checks import Check, relative_errors, run_check, skip
 from jaxgan.selftest.layers import FORMS, check_layers
-from jaxgan.selftest.trials import Size, Trial, start_compiling
+from jaxgan.selftest.trials import RECIPES, Size, Trial, start_compiling
 from jaxgan.training.program import compilation_cache
 from jaxgan.version import __version__
 
@@ -61,11 +61,13 @@ def selftest(scratch: str | None = None) -> Report:
     # A CPU trains in float32, so its bfloat16 step is checked in the form that compiles quickest.
     rounded = Trial(small, devices, "literal" if on_cpu else default_form, "bfloat16")
     unsharded = Trial(small, Devices.of(jax.local_devices()[:1]), default_form, "float32")
+    recipes = _recipe_trials(devices, default_form, dtype.name)
 
     _log.info("Checking a checkpoint and the layers on %d x %s.", devices.count, devices.kind)
     checkpoint = check_checkpoint(exact, scratch)  # A bad `scratch` fails at once.
     # The last forms take the longest to compile, so they start first.
     start_compiling([*reversed(timed.values()), exact, rounded, *[unsharded] * (devices.count > 1)])
+    start_compiling(dict.fromkeys(trial for pair in recipes.values() for trial in pair))
     checks = [checkpoint, *check_layers(default_form)]
 
     _log.info("Checking whole steps. Compiling them takes a minute or more.")
@@ -78,6 +80,7 @@ def selftest(scratch: str | None = None) -> Report:
         checks.append(_compare(_SHARDING, exact, unsharded))
     else:
         checks.append(skip(_SHARDING, "there is only one device"))
+    checks += [_compare(name, *pair) for name, pair in recipes.items()]
 
     _log.info("Timing each form.")
     right = [form for form, check in of_forms.items() if check.status == "passed"]
@@ -102,6 +105,18 @@ def selftest(scratch: str | None = None) -> Report:
         default_form=default_form,
         seconds=time.monotonic() - began,
     )
+
+
+def _recipe_trials(devices: Devices, form: str, dtype: str) -> dict[str, tuple[Trial, Trial]]:
+    """Each recipe as these devices train it, and in the literal form on one of them."""
+    size, first = Size.tiny(devices), Devices.of(jax.local_devices()[:1])
+    pairs = {}
+    for recipe in RECIPES:
+        literal = Trial(size, first, "literal", "float32", recipe=recipe)
+        for each in dict.fromkeys(["float32", dtype]):
+            trial = Trial(size, devices, form, each, recipe=recipe)
+            pairs[f"step: {recipe} in {each} against literal"] = trial, literal
+    return pairs
 
 
 def _compare(name: str, found: Trial, wanted: Trial) -> Check:

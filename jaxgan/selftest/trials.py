@@ -1,4 +1,4 @@
-"""The trainer's own SAGAN updates, run on random weights and images."""
+"""The trainer's own updates, run on random weights and images."""
 
 import concurrent.futures
 import dataclasses
@@ -10,14 +10,17 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 import optax
+from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
 from jaxgan.selftest.checks import compiler_options, matmul_precision
-from jaxgan.settings import gan
+from jaxgan.settings import gan, r3gan, stylegan2
 from jaxgan.tasks.base import Batch, Metrics, State, Update
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.program import Program
 from jaxgan.training.workdir import arrays
+
+RECIPES = {"StyleGAN2": stylegan2.defaults, "R3GAN": r3gan.defaults}  # Checked beside SAGAN.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Size:
         return cls(32, 16, 10, devices.round_up(16), quick=True)
 
     @classmethod
+    def tiny(cls, devices: Devices) -> "Size":
+        """Two stages, which is enough to have every kind of layer."""
+        return cls(8, 2, 10, 8 * devices.count, quick=True)
+
+    @classmethod
     def real(cls, devices: Devices) -> "Size":
         """configs/sagan.py, with as many images on each device as it has on a v5e-32."""
         return cls(128, 64, 1000, 32 * devices.count, quick=False)
@@ -41,33 +49,32 @@ class Size:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trial:
-    """SAGAN's step at one size, in one form and dtype, on some devices."""
+    """A GAN's step at one size, in one form and dtype, on some devices."""
 
     size: Size
     devices: Devices
     form: str
     dtype: str
     timed: bool = False  # If so, it is optimised as for training.
+    recipe: str = "SAGAN"  # Or a name in RECIPES.
     compiled: dict[Update, concurrent.futures.Future] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def program(self) -> Program:
-        config, size = gan.defaults(), self.size
+        size = self.size
+        config = _sagan(size) if self.recipe == "SAGAN" else _shallow(RECIPES[self.recipe]())
         config.data.image_size, config.data.num_classes = size.image_size, size.classes
         config.model.width, config.batch_size = size.width, size.batch_size
         config.folding, config.precision = self.form, self.dtype
-        if size.quick:
-            config.reuse_fakes = True
-            config.model.spectral_norm = config.model.critic_spectral_norm = "none"
-            config.model.attention_size = 4  # Only the critic has a map of that size.
-        # The hinge's corner and Adam's first step would both amplify rounding errors.
-        config.loss = "non_saturating"
+        # Adam's first step would amplify rounding errors.
         config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-7
         return Program(GanTask(config, GanTask.assumed_facts(config), self.devices))
 
     def initial_state(self) -> State:
         shapes, rng = arrays.flatten(self.program.task.state_shapes), np.random.default_rng(0)
-        return self.program.place({name: _random_value(name, shapes[name], rng) for name in shapes})
+        scaled = self.recipe != "StyleGAN2"  # It scales its kernels itself.
+        values = {name: _random_value(name, shapes[name], rng, scaled) for name in shapes}
+        return self.program.place(values)
 
     @functools.cached_property
     def _batch(self) -> Batch:
@@ -89,9 +96,9 @@ class Trial:
 
     @functools.cached_property
     def results(self) -> dict[str, Tree]:
-        """The first step's losses and gradients. With beta1=0, Adam's `mu` is the gradient."""
+        """The first step's losses and gradients. With beta1=0, Adam's `mu` is the last gradient."""
         state, metrics = self.step(self.initial_state())
-        results = {}
+        results = {name: value for name, value in metrics.items() if name.startswith("penalty/")}
         for name in ("critic", "generator"):
             results[f"the {name}'s loss"] = metrics[f"loss/{name}"]
             results[f"the {name}'s gradient norm"] = metrics[f"gradient_norm/{name}"]
@@ -111,12 +118,36 @@ def start_compiling(trials: Iterable[Trial]) -> None:
     pool.shutdown(wait=False)
 
 
-def _random_value(name: str, shape: jax.ShapeDtypeStruct, rng: np.random.Generator) -> np.ndarray:
+def _sagan(size: Size) -> ConfigDict:
+    config = gan.defaults()
+    config.loss = "non_saturating"  # The hinge's corner would amplify rounding errors.
+    if size.quick:
+        config.reuse_fakes = True
+        config.model.spectral_norm = config.model.critic_spectral_norm = "none"
+        config.model.attention_size = 4  # Only the critic has a map of that size.
+    return config
+
+
+def _shallow(config: ConfigDict) -> ConfigDict:
+    """A recipe with fewer layers to compile, and its augmentation at work from the first step."""
+    if config.model.blocks == "stylegan2":
+        config.model.options = {"w_dim": 16, "mapping_gain": 1.0, "critic_mapping_layers": 0}
+    else:
+        config.model.options = {"blocks": 1}
+    config.model.z_dim, config.burn_in.images = 16, 0
+    config.update(reuse_fakes=True, generator_first=False, fresh_batch=False)
+    return config
+
+
+def _random_value(
+    name: str, shape: jax.ShapeDtypeStruct, rng: np.random.Generator, scaled: bool
+) -> np.ndarray:
     """The real initialiser would hide errors: its attention gate is zero, and classes are equal."""
     if ".optimizer_state." in name:
         return np.zeros(shape.shape, shape.dtype)
     noise = rng.standard_normal(shape.shape, np.float32)
-    if name.endswith(".kernel"):
-        return noise / math.sqrt(2 * math.prod(shape.shape[:-1]))
-    centre = 1 if name.endswith((".gamma", ".variance", ".gate")) else 0
+    if name.endswith((".kernel", ".const", ".basis")):
+        return noise / math.sqrt(2 * math.prod(shape.shape[:-1])) if scaled else noise
+    ones = ".gamma", ".variance", ".gate", ".affine.bias", ".augment_strength"
+    centre = 1 if name.endswith(ones) else 0
     return np.asarray(centre + noise / 10, shape.dtype)

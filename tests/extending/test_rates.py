@@ -1,5 +1,7 @@
 """Rate schedules in every task, and rates as values that the compiled updates are given."""
 
+import dataclasses
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -60,10 +62,14 @@ def test_both_players_follow_the_schedule_by_step_not_by_update():
     for name, peak, per_step in (("critic", 4e-4, 2), ("generator", 1e-4, 1)):
         optimizer = optax.adam(0.0)
         player = jaxgan.Player.create({"params": jnp.zeros(1)}, optimizer)
-        optimize = jax.jit(updates._optimize, static_argnums=(0, 3))
-        for share in np.repeat([0.5, 1, 0.75, 0.5, 0.25], per_step):
-            before = player.params
-            player, metrics = optimize(name, player, jnp.ones(1), per_step)
+        for count, share in enumerate(np.repeat([0.5, 1, 0.75, 0.5, 0.25], per_step)):
+            before, at_step = (
+                player.params,
+                dataclasses.replace(updates, step=1 + count // per_step),
+            )
+            player, metrics = jax.jit(at_step._optimize, static_argnums=0)(
+                name, player, jnp.ones(1)
+            )
             # Under a constant gradient, Adam's step is as long as its rate.
             assert (before - player.params).item() == pytest.approx(share * peak, rel=1e-3)
             assert metrics[f"learning_rate/{name}"].item() == pytest.approx(share * peak)

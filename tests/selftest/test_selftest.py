@@ -29,7 +29,7 @@ def test_two_sound_hosts_pass_without_tensorflow_or_clu(tmp_path):
         lines = "".join(host.log for host in pair).splitlines()
     (report,) = [json.loads(line) for line in lines if line.startswith("{")]
     assert (report["passed"], report["device_count"], report["host_count"]) == (True, 8, 2)
-    assert [check["status"] for check in report["checks"]] == ["passed"] * 11
+    assert [check["status"] for check in report["checks"]] == ["passed"] * 13
     seconds = {timing["form"]: timing["seconds_per_step"] for timing in report["timings"]}
     assert tuple(seconds) == layers.FORMS
     assert report["quickest_form"] == min(seconds, key=seconds.get)
@@ -42,11 +42,12 @@ def test_a_wrong_layer_fails_and_its_form_is_not_recommended():
     with Trainer(["selftest"], devices=1, module="tests.selftest.wrong_layer") as process:
         assert process.status(DEADLINE) == 1, process.log
         lines = process.log.splitlines()
-    layer, step, verdict = [line for line in lines if "FAILED" in line]
+    layer, step, grouped, verdict = [line for line in lines if "FAILED" in line]
     assert layer.startswith("layers: dilated against literal")
     assert "upsample_and_convolve 3x3" in layer
     assert step.startswith("step: dilated against literal")
-    assert "8 passed, 2 failed, 1 skipped" in verdict
+    assert grouped.startswith("step: R3GAN in float32 against literal")
+    assert "8 passed, 3 failed, 1 skipped" in verdict
     timed = [line.split()[0] for line in lines if line.startswith(layers.FORMS)]
     assert timed == ["literal", "phases", "products"]
 

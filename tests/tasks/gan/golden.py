@@ -1,5 +1,6 @@
-"""TF-GAN's small SAGAN, and what it computed."""
+"""TF-GAN's small SAGAN and what it computed, and measures that all the parity tests share."""
 
+import jax
 import numpy as np
 
 from jaxgan.exports import tfgan
@@ -40,3 +41,22 @@ def errors(ours, theirs):
             wanted = theirs[key].T if "embedding_map" in key else theirs[key]
             found[key] = np.asarray(array) - wanted.reshape(array.shape)
     return found
+
+
+def gradient_error(ours, theirs):
+    """The worst array's error, over its norm plus a thousandth of the whole gradient's."""
+    norm = np.linalg.norm
+    floor = 1e-3 * norm([norm(each) for each in jax.tree.leaves(theirs)])
+    return max(
+        jax.tree.leaves(jax.tree.map(lambda a, b: norm(a - b) / (norm(b) + floor), ours, theirs))
+    )
+
+
+def parameter_counts(name, overrides, classes=0):
+    """The generator's and the critic's, for colour images."""
+    facts = {"class_names": list(map(str, range(classes))), "channels": 3}
+    state = GanTask(loading.load_config(name, overrides), facts, runs.first_devices(1)).state_shapes
+    return tuple(
+        sum(each.size for each in jax.tree.leaves(state[player].params))
+        for player in ("generator", "critic")
+    )
