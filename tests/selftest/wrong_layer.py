@@ -1,9 +1,12 @@
-"""The `jaxgan` command, with the taps of the dilated form's upsampling convolution mirrored."""
+"""The `jaxgan` command, with the taps of an upsampling and of a grouped convolution mirrored."""
 
 from jaxgan.cli import commands
-from jaxgan.models.conv import folding
+from jaxgan.models.conv import convolutions, folding
+from jaxgan.selftest import trials
 
 if __name__ == "__main__":
-    spread = folding._spread
+    spread, by_groups = folding._spread, convolutions.by_groups
     folding._spread = lambda x, k, form: spread(x, k[::-1] if form == "dilated" else k, form)
+    convolutions.by_groups = lambda x, k: by_groups(x, k[::-1])
+    del trials.RECIPES["StyleGAN2"]  # It has neither layer, and takes long to compile.
     commands.main()

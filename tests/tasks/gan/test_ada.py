@@ -92,7 +92,7 @@ def test_its_second_derivative_agrees_with_differences():
 
     with_slope = jax.jit(jax.value_and_grad(r1))
     (low, _), (_, slope), (high, _) = map(with_slope, (0.49, 0.5, 0.51))
-    assert slope == pytest.approx((high - low) / 0.02, rel=1e-2)
+    np.testing.assert_allclose(slope, (high - low) / 0.02, rtol=1e-2)
 
 
 @pytest.mark.parametrize(
