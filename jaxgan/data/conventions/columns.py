@@ -101,14 +101,18 @@ def find_splits(columns: sheets.Columns) -> str:
     return ""
 
 
-def find_labels(columns: sheets.Columns, data: ConfigDict, path: str) -> list[str]:
+def is_label_name(column: str) -> bool:
+    return bool(sheets.LABEL_COLUMN.fullmatch(sheets.plain(column)))
+
+
+def find_labels(columns: sheets.Columns, wanted: Sequence[str], path: str) -> list[str]:
     """One column of classes, several of 0 and 1, or none. `columns` lacks those of other uses."""
-    if data.label_features:
+    if wanted:
         by_plain = {sheets.plain(name): name for name in columns}
-        wanted = [sheets.plain(name) for name in data.label_features.split(",")]
-        return [by_plain[name] for name in wanted] if by_plain.keys() >= {*wanted} else []
+        found = [by_plain.get(sheets.plain(name), "") for name in wanted]
+        return found if all(found) else []
     values = {name: set(cells) - _NO_LABEL for name, cells in columns.items()}
-    known = [name for name in columns if sheets.LABEL_COLUMN.fullmatch(sheets.plain(name))]
+    known = list(filter(is_label_name, columns))
     likely = [name for name in known if values[name]]
     if not known:
         likely = [name for name in columns if _could_be_classes(name, values[name], columns[name])]
@@ -118,14 +122,14 @@ def find_labels(columns: sheets.Columns, data: ConfigDict, path: str) -> list[st
     if len(likely) > 1:
         raise UserError(
             f"Several columns of {path} could hold the labels: {listed(likely)}. Choose one with "
-            "--config.data.label_features=NAME, or none with --config.data.use_labels=False."
+            "--config.data.label_features=NAME."
         )
     return likely
 
 
 def _could_be_classes(name: str, values: set[str], cells: Sequence[str]) -> bool:
     other_use = _NOT_A_CLASS.fullmatch(sheets.plain(name)) or any(map(_FRACTION.fullmatch, values))
-    return not other_use and 1 < len(values) < len(cells)
+    return not other_use and 1 < len(values) <= len(cells) / 2
 
 
 def read_labels(columns: sheets.Columns, data: ConfigDict, path: str) -> list[Label | None]:
@@ -133,14 +137,16 @@ def read_labels(columns: sheets.Columns, data: ConfigDict, path: str) -> list[La
     cleaned = {}
     for name, cells in columns.items():
         whole = {cell: re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in set(cells)}
+        if set(whole.values()) == {"-1", "1"}:  # As CelebA writes no and yes.
+            whole = {cell: "1" if value == "1" else "0" for cell, value in whole.items()}
         cleaned[name] = [whole[cell] for cell in cells]
     if len(cleaned) > 1:
         for name, cells in cleaned.items():
-            if wrong := set(cells) - {"0", "1", ""}:
+            if wrong := set(cells) - {"0", "1"} - _NO_LABEL:
                 raise UserError(f"The column {name!r} of {path} has {min(wrong)!r}, not 0 or 1.")
         return [
             tuple(name for name, flag in zip(cleaned, flags, strict=True) if flag == "1")
-            if any(flags)
+            if not _NO_LABEL.issuperset(flags)
             else None
             for flags in zip(*cleaned.values(), strict=True)
         ]

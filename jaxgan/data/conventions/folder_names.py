@@ -66,7 +66,7 @@ def _copy_among(root: str, rows: Sequence[Row]) -> str:
     for folder in filter(None, folders):
         inside = _unwrapped(folders[folder])
         pairs = [(file, paths[p]) for p, file in inside.items() if paths.get(p, file) != file]
-        if 2 * len(pairs) > min(len(inside), len(rows) - len(inside)):
+        if 2 * len(pairs) > len(inside):
             sample = (pairs[index] for index in spread(len(pairs), _FILES_COMPARED))
             if all(storage.read(f"{root}/{a}") == storage.read(f"{root}/{b}") for a, b in sample):
                 return folder
@@ -91,13 +91,22 @@ def _divide(table: Table, rows: list[Row]) -> None:
     if not split_folders.are_splits(folders):
         return
     table.leave_out([row.file for row in loose], "beside the split folders")
+    _set_splits(table, folders)
+
+
+def _set_splits(table: Table, folders: dict[str, list[Row]]) -> None:
     flat = {name for name, inside in folders.items() if all(len(r.parts) == 2 for r in inside)}
     assigned = split_folders.assign(folders, flat)
     names = {folder: name for folder in folders if (name := split_folders.parse(folder))}
     table.split_rule = f"the folders {listed(list(names))}"
-    has_training = any(name.purpose == "train" for name in names.values())
-    if not has_training and len(names) < len(folders):
-        assigned |= {folder: ("train", folder) for folder in folders if folder not in names}
+    unnamed = [folder for folder in folders if folder not in names]
+    if unnamed and any(name.purpose == "train" for name in names.values()):
+        table.warnings.append(
+            f"The {sum(len(folders[folder]) for folder in unnamed):,} images in {listed(unnamed)} "
+            "lie beside the split folders, and are read only if config.data.split names them."
+        )
+    elif unnamed:
+        assigned |= {folder: ("train", folder) for folder in unnamed}
         table.warnings.append(
             f"Taking {listed(list(names))} for held-out images, not for a class, and the other "
             "folders for the training split. If it is a class, rename it."
@@ -145,9 +154,11 @@ def _label(table: Table, rows: list[Row], classes: Collection[str]) -> str:
 def _warn_of_deeper_classes(table: Table, folders: dict[str, list[Row]]) -> None:
     inner = {name: {r.parts[1] for r in rows if r.parts[2:]} for name, rows in folders.items()}
     counts = collections.Counter(each for names in inner.values() for each in names)
-    shared = {name for name, count in counts.items() if count > 1}
+    shared = {name for name, count in counts.items() if count > 1} | {*folders}
     for folder, names in inner.items():
-        is_a_set = folder.lower() == "train" or names <= shared or split_folders.are_splits(names)
+        is_a_set = (
+            splits.purpose_of(folder.lower()) or names <= shared or split_folders.are_splits(names)
+        )
         if len(names) > 1 and is_a_set:
             table.warnings.append(
                 f"Taking {folder}/ for one class, though it holds the folders "

@@ -31,16 +31,18 @@ class Listing:
     labels: dict[Row, Label | None]
     splits: dict[Row, str]
     warnings: list[str]
+    guessed: bool = False  # Whether the labels' column has a name that does not say so.
 
 
 def candidates(files: Mapping[str, str]) -> list[str]:
-    """Those of a source's other files that may hold labels."""
+    """Those of a source's other files that may hold labels, with held-out ones last."""
     names = {file: posixpath.basename(file).lower() for file in sorted(files)}
     tables = {file for file, name in names.items() if _TABLE.fullmatch(name)}
     tables = tables if len(tables) <= _MOST_TABLES else set()
-    return [
+    found = (
         f for f, name in names.items() if f in tables or is_standard(f) or _LIST.fullmatch(name)
-    ]
+    )
+    return sorted(found, key=is_held_out)
 
 
 def is_standard(file: str) -> bool:
@@ -54,15 +56,22 @@ def split_of(file: str) -> str:
     return name.word if name and name.purpose else ""
 
 
+def is_held_out(file: str) -> bool:
+    """Whether the file, or a folder above it, is named as a validation or test split."""
+    return any(splits.purpose_of(split_of(part)) not in ("", "train") for part in file.split("/"))
+
+
 class Lister:
+    """Matches files of labels to a table's images. It must be given the training files first."""
+
     def __init__(self, table: Table, data: ConfigDict) -> None:
         self._rows = sorted(table.rows, key=lambda row: row.file)
         self._purposes = {row.split: splits.purpose_of(row.split) for row in table.rows}
         self._data = data
+        self._training_columns: list[str] = []
 
-    def read(self, name: str, path: str) -> Listing:
+    def match(self, sheet: sheets.Columns, name: str, path: str) -> Listing:
         """`name` is the file's path below the source, or any other name if it lies outside."""
-        sheet = sheets.read(path)
         folder = name[: name.rfind("/") + 1]
         rows = self._below(folder) or self._rows
         if sheet == {"file": [], "label": []}:
@@ -106,21 +115,28 @@ class Lister:
     def _add_labels(
         self, listing: Listing, sheet: sheets.Columns, rows: Sequence[Row | None], path: str
     ) -> None:
-        chosen = columns.find_labels(sheet, self._data, path)
+        wanted = self._data.label_features.split(",") if self._data.label_features else []
+        held_out = is_held_out(listing.name)
+        if held_out and not wanted and not any(map(columns.is_label_name, sheet)):
+            wanted = self._training_columns  # A test list has every column but the labels.
+        chosen = columns.find_labels(sheet, wanted, path)
         if not chosen:
-            if sheet and splits.purpose_of(split_of(listing.name)) in ("", "train"):
+            if not held_out and (sheet or not any(row.label for row in listing.labels)):
                 listing.warnings.append(
-                    f"No labels were found in the columns of {listing.name}: {listed([*sheet])}. "
-                    "If one holds them, name it with --config.data.label_features=NAME."
+                    f"No labels were found in {listing.name}. Its other columns are: "
+                    f"{listed([*sheet]) or 'none'}. Name one in config.data.label_features."
                 )
             return
+        if not held_out:
+            self._training_columns = chosen
+        listing.guessed = not wanted and not columns.is_label_name(chosen[0])
         labels = columns.read_labels({name: sheet[name] for name in chosen}, self._data, path)
         for row, label in zip(rows, labels, strict=True):
             if row and label is not None:
                 if listing.labels[row] not in (None, label):
                     raise UserError(
                         f"{path} labels {row.file} both {listing.labels[row]!r} and {label!r}. "
-                        "Keep one row for each image, or use --config.data.use_labels=False."
+                        "Keep one row for each image."
                     )
                 listing.labels[row] = label
         which = f"column{'s' * (len(chosen) > 1)} {listed(list(map(repr, chosen)))}"

@@ -1,12 +1,14 @@
 """The one step from a folder's files to its table: names first, then files of labels."""
 
+import collections
 import posixpath
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from ml_collections import ConfigDict
 
 from jaxgan.data import splits
-from jaxgan.data.conventions import folder_names, label_files
+from jaxgan.data.conventions import folder_names, label_files, sheets
 from jaxgan.data.conventions.label_files import Listing
 from jaxgan.data.conventions.table import Label, Row, Table, grouped
 from jaxgan.data.labels import listed
@@ -14,6 +16,8 @@ from jaxgan.errors import Unavailable, UserError
 from jaxgan.io import storage
 
 NO_FILE = "none"
+
+_SAYS_LABELS = re.compile(r".*(train|label).*\.(csv|tsv|jsonl)", re.I)
 
 
 def read(
@@ -28,14 +32,13 @@ def read(
     listings: list[Listing] = []
     if data.labels_file != NO_FILE and (data.use_labels or (split and not table.split_rule)):
         listings = _named(table, others, data) if data.labels_file else _found(table, others, data)
-    listings.sort(key=lambda each: splits.purpose_of(label_files.split_of(each.name)) != "train")
     for listing in listings:
         table.warnings += listing.warnings
     _set_splits(table, listings)
     _set_labels(table, [each for each in listings if each.rule], trusted=bool(data.labels_file))
     used = {listing.name for listing in listings}
     unused = [f for f in others if f not in used and f"*{posixpath.splitext(f)[1]}" not in used]
-    table.leave_out(unused, "with neither an image nor labels in use")
+    table.leave_out(unused, "not read as images or labels")
     return table
 
 
@@ -50,13 +53,14 @@ def _named(table: Table, others: Mapping[str, str], data: ConfigDict) -> list[Li
     lister, listings = label_files.Lister(table, data), []
     names = {path: name for name, path in others.items()}
     for given in named_files(data):
-        path = others.get(given) or storage.absolute(given)
+        path = storage.absolute(given)
+        path = path if storage.exists(path) else others.get(given, path)
         if not storage.exists(path):
             there = listed(label_files.candidates(others)) or "none"
             raise UserError(
                 f"config.data.labels_file: {path} does not exist. The source has: {there}."
             )
-        listing = lister.read(names.get(path, posixpath.basename(path)), path)
+        listing = lister.match(sheets.read(path), names.get(path, posixpath.basename(path)), path)
         if not listing.labels:
             raise UserError(_names_no_image(path, table))
         listings.append(listing)
@@ -69,23 +73,32 @@ def _found(table: Table, others: Mapping[str, str], data: ConfigDict) -> list[Li
     lister = label_files.Lister(table, data)
     listings = list(lister.sidecars(others))
     has_classes = len({row.label for row in table.rows} - {None}) > 1
+    sizes = collections.Counter(row.split for row in table.rows)
     for name in label_files.candidates(others):
-        purpose = splits.purpose_of(label_files.split_of(name))
-        standard = label_files.is_standard(name)
-        expected = standard or purpose == "train" or "label" in posixpath.basename(name).lower()
+        standard, split = label_files.is_standard(name), label_files.split_of(name)
+        expected = standard or _SAYS_LABELS.fullmatch(posixpath.basename(name))
+        sheet = None
         try:
-            listing = lister.read(name, others[name])
+            sheet = sheets.read(others[name])
+            listing = lister.match(sheet, name, others[name])
         except Unavailable:
             raise
         except UserError as error:
-            if standard or not has_classes:
-                raise
-            table.warnings.append(f"The classes are the folders, and {name} is not used. {error}")
+            if standard or (not has_classes and (expected or sheet)):
+                cure = f"To do without such files, set --config.data.labels_file={NO_FILE}."
+                raise UserError(f"{error}\n{cure}") from error
+            table.warnings.append(f"{name} is not used. {error}")
             continue
         # A table of something else may name a few images, or have numbers that match their names.
-        if listing.labels and (expected or purpose or 4 * len(listing.labels) > len(table.rows)):
+        images = sum(sizes[each] for each in {row.split for row in listing.labels})
+        if listing.labels and (standard or split or 4 * len(listing.labels) > images):
             listings.append(listing)
-        elif expected and not has_classes and not name.lower().endswith(".txt"):
+        elif listing.rule:
+            table.warnings.append(
+                f"{name} is not used, since it names only {len(listing.labels):,} of {images:,} "
+                f"images. To train on those, set --config.data.labels_file={name}."
+            )
+        elif expected and not has_classes and not listing.labels:
             table.warnings.append(_names_no_image(name, table))
     if data.label_features and data.use_labels and not any(each.rule for each in listings):
         found = " ".join(warning for each in listings for warning in each.warnings)
@@ -104,7 +117,7 @@ def _names_no_image(file: str, table: Table) -> str:
 def _set_splits(table: Table, listings: Sequence[Listing]) -> None:
     """Lists such as train.csv and val.csv divide the images that no folder holds out."""
     named: dict[Row, str] = {}
-    for listing in reversed(listings):
+    for listing in sorted(listings, key=lambda each: not label_files.is_held_out(each.name)):
         named |= listing.splits
     purposes = {splits.purpose_of(split) for split in set(named.values())}
     in_folders = {splits.purpose_of(split) for split in {row.split for row in table.rows}}
@@ -137,6 +150,13 @@ def _set_labels(table: Table, listings: Sequence[Listing], trusted: bool) -> Non
         if len(folders) > 1 and None not in folders and not trusted and not stylegan:
             if len(pairs) == len(dict(pairs)) == len({folder for _, folder in pairs}):
                 renamed |= dict(pairs)  # The file only repeats the folders, which name the classes.
+                continue
+            numbered = len({re.sub(r"\d+", "", str(folder)) for folder in folders}) == 1
+            if used[0].guessed and not numbered:  # Such as each photographer's name.
+                table.warnings.append(
+                    f"The classes are the folders, though the images are also {used[0].rule}. "
+                    f"For those labels, set --config.data.labels_file={used[0].name}."
+                )
                 continue
             table.warnings.append(
                 f"The labels come from {files}, which disagrees with the folders. For the folders' "

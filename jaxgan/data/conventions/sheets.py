@@ -92,20 +92,22 @@ def _from_json(text: str, path: str) -> Columns:
             records += [json.loads(line)] if line.strip() else []
         except json.JSONDecodeError as error:
             place = number + 1 if by_line else error.lineno
+            near = line[max(error.pos - 20, 0) : error.pos + 20].strip()
             raise UserError(
-                f"Line {place} of {path} is not valid JSON ({error.msg}): "
-                f"{text.splitlines()[place - 1 : place]!s:.80}. Correct it."
+                f"Line {place} of {path} is not valid JSON near {near!r} ({error.msg}). Correct it."
             ) from error
     if not by_line and records:
         whole = records[0]
         if isinstance(whole, dict) and "labels" in whole:
-            return _from_stylegan(whole["labels"], path)
+            return _from_pairs(whole["labels"], path)
+        if isinstance(whole, dict) and all(isinstance(v, str | int) for v in whole.values()):
+            return _from_pairs(whole, path) if whole else {}
         records = whole if isinstance(whole, list) else []
     return from_records([record for record in records if isinstance(record, dict)])
 
 
-def _from_stylegan(pairs: Any, path: str) -> Columns:
-    """Empty columns stand for `"labels": null`, which says that the set has no classes."""
+def _from_pairs(pairs: Any, path: str) -> Columns:
+    """Empty columns stand for StyleGAN's `"labels": null`, which says that there are no classes."""
     try:
         labels = dict(pairs or {})
     except (TypeError, ValueError) as error:
@@ -113,10 +115,7 @@ def _from_stylegan(pairs: Any, path: str) -> Columns:
     for file, label in labels.items():
         if isinstance(label, list):
             if label.count(1) != 1 or label.count(0) != len(label) - 1:
-                raise UserError(
-                    f"{path} gives {file} a vector in place of a class. "
-                    "Ignore the labels with --config.data.use_labels=False."
-                )
+                raise UserError(f"{path} gives {file} a vector in place of a class's number.")
             labels[file] = label.index(1)
     return {"file": list(map(_cell, labels)), "label": list(map(_cell, labels.values()))}
 

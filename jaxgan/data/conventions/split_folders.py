@@ -7,6 +7,7 @@ from typing import NamedTuple
 from jaxgan.data import splits
 
 _UNSCORED = ("pred", "predict", "prediction", "predictions", "holdout", "unlabeled", "unlabelled")
+_ALSO_CLASSES = ("train", "training", "dev", "eval")
 _WORD = re.compile(
     f"({'|'.join((*splits.WORDS, *_UNSCORED))})(?:uation|sets?|data(?:set)?|images?|imgs?)?"
 )
@@ -50,7 +51,7 @@ def are_splits(folders: Collection[str]) -> bool:
     others = {name.rest.lower() for name in names.values() if name.purpose != "train"}
     rests = training | others
     unmistakable = any(
-        name.purpose and not name.rest and folder.lower() not in ("train", "dev", "eval")
+        name.purpose and not name.rest and folder.lower() not in _ALSO_CLASSES
         for folder, name in names.items()
     )
     return bool(

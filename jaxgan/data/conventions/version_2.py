@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ml_collections import ConfigDict
 
 from jaxgan.data import splits
-from jaxgan.data.conventions import reading
+from jaxgan.data.conventions import folder_names, reading
 from jaxgan.data.conventions.table import Table
 from jaxgan.data.records import file_kinds
 from jaxgan.errors import UserError
@@ -25,7 +25,7 @@ def read(root: str, images: Iterable[str]) -> Table:
     for row in table.rows:
         row.label = row.folder or None
         if row.label:
-            table.label_rules[row.split] = "in a folder for each class"
+            table.label_rules[row.split] = folder_names.CLASS_FOLDERS
     return table
 
 

@@ -3,6 +3,7 @@
 import collections
 import functools
 import hashlib
+import logging
 import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,12 +12,14 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import labels, order, parallel, splits
-from jaxgan.data.conventions import reading, version_2
+from jaxgan.data.conventions import folder_names, reading, version_2
 from jaxgan.data.conventions.table import Label, Row, Table, printable
 from jaxgan.data.images.image_source import BatchRequest, ImageSource, Result, spread
 from jaxgan.errors import UserError
 from jaxgan.io import files, storage
 from jaxgan.io.files import is_remote
+
+_log = logging.getLogger(__name__)
 
 _FILES_IN_DIGEST = 32
 _MOST_FILES_HASHED = 5000
@@ -112,6 +115,8 @@ def open_files(
     for content in reader.read(spread(len(rows), _FILES_IN_DIGEST)):
         digest.update(content)
     rule = table.label_rules.get(chosen[0], "") if data.use_labels else ""
+    if rule and rule != folder_names.CLASS_FOLDERS and request.purpose == "training":
+        _log.info("%s has images %s.", name, rule)
     return ImageSource(
         name=name,
         layout=f"image files {rule}".strip(),

@@ -270,3 +270,33 @@ def test_several_labels_for_each_image(tmp_path, name, content):
         ("rust", "scab"),
         [[1, 0], [0, 1], [1, 1]],
     )
+
+
+def test_a_test_list_takes_no_other_column_for_its_labels(tmp_path):
+    train = table("id,breed,width", "{i},{c},8")
+    write_files(
+        tmp_path, KAGGLE | {"train.csv": train, "test.csv": table("id,site", "{i},{k}", HELD_OUT)}
+    )
+    assert labels_by_picture(find(tmp_path)) == right()
+    assert labels_by_picture(find(tmp_path, "test")) == dict.fromkeys(HELD_OUT)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"labels.json": b'{"0": "cat", "1": "dog"}'},
+        {"log.csv": b""},
+        {"sizes.csv": table("file,bytes", "{n}.jpg,10{n}")},
+    ],
+)
+def test_a_table_of_something_else_changes_nothing(tmp_path, other):
+    source = find(write_files(tmp_path, pictures("{n}.jpg") | other))
+    assert labels_by_picture(source) == dict.fromkeys(TRAIN)
+    assert next(iter(other)) in source.warnings[0]
+
+
+def test_a_list_of_credits_does_not_replace_class_folders(tmp_path):
+    credits = "file,author\n" + "".join(f"p{n}.jpg,{'AB'[n % 2]}\n" for n in TRAIN)
+    source = find(write_files(tmp_path, pictures("{c}/p{n}.jpg") | {"by.csv": credits.encode()}))
+    assert labels_by_picture(source) == right()
+    assert "labels_file=by.csv" in source.warnings[0]
