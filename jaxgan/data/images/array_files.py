@@ -34,7 +34,7 @@ def single_images(root: str, files: Sequence[str], data: ConfigDict) -> list[str
     found = [file for file in found if not re.fullmatch(r"(labels?|y)\.npy", file, re.IGNORECASE)]
     if not found or data.image_shape:
         return []
-    shapes = [each.shape for each in _load(posixpath.join(root, found[0]), mapped=True).values()]
+    shapes = [each.shape for each in load(posixpath.join(root, found[0]), mapped=True).values()]
     return found if shapes and _is_one_image(shapes[0]) else []
 
 
@@ -91,7 +91,7 @@ def _named_arrays(root: str, files: Sequence[str]) -> dict[str, list[np.ndarray]
     found = collections.defaultdict(list)
     for file in files:
         stem = re.sub(r"[-_ ]?\d+", "", file[:-4]).strip("/") if len(files) > 1 else ""
-        for key, array in _load(posixpath.join(root, file)).items():
+        for key, array in load(posixpath.join(root, file)).items():
             found["/".join(filter(None, [stem, key])) or "images"].append(array)
     return found
 
@@ -149,7 +149,7 @@ def _unclear(name: str, what: str, found: Mapping[str, list[np.ndarray]], key: s
     )
 
 
-def _load(path: str, mapped: bool = False) -> dict[str, np.ndarray]:
+def load(path: str, mapped: bool = False) -> dict[str, np.ndarray]:
     """The arrays by name. That of an .npy file has none."""
     head = storage.read(path, 64)
     if not head.startswith((b"PK", np.lib.format.MAGIC_PREFIX)):

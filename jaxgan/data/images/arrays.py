@@ -135,7 +135,7 @@ def open_arrays(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> I
         layout="NumPy arrays",
         reader=ArrayReader(name, images),
         positions=np.arange(len(images)),
-        classes=_classes(arrays, data, name) if data.use_labels else labels.Classes(),
+        classes=classes(arrays, len(images), data, name) if data.use_labels else labels.Classes(),
         digest=digest.hexdigest(),
     )
 
@@ -168,16 +168,21 @@ def to_bytes(pixels: np.ndarray, data: ConfigDict, source: str) -> np.ndarray:
     )
 
 
-def _classes(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> labels.Classes:
+def classes(
+    arrays: dict[str, np.ndarray], count: int, data: ConfigDict, name: str
+) -> labels.Classes:
     if "labels" not in arrays:
         return labels.Classes()
-    stored, count = arrays["labels"], len(arrays["images"])
+    stored = arrays["labels"]
     if stored.shape[:1] != (count,) or stored.ndim > 2:
         raise UserError(f"{name} has {count} images, but `labels` has the shape {stored.shape}.")
     if stored.dtype.kind in "US":
         return labels.from_names(stored.astype(str).reshape(count).tolist(), data, name)
     if not np.isfinite(stored).all() or (stored != stored.astype(np.int64)).any():
-        raise UserError(f"`labels` in {name} must be whole numbers or class names.")
+        raise UserError(
+            f"`labels` in {name} must be whole numbers or class names. To do without them, set "
+            "--config.data.use_labels=False."
+        )
     stored = stored.astype(np.int64)
     names = tuple(arrays["class_names"].astype(str).tolist()) if "class_names" in arrays else ()
     if stored.size > count:

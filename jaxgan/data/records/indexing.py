@@ -99,7 +99,9 @@ class Indexer:
         return file, index
 
     def _name(self, version: int, path: str, stamp: storage.Stamp) -> str:
-        key = repr((version, path, tuple(stamp), dataclasses.astuple(self._layout)))
+        layout = self._layout
+        scanned = layout.image, layout.shape, layout.labels, layout.id, layout.text
+        key = repr((version, path, tuple(stamp), scanned))
         return hashlib.sha256(key.encode()).hexdigest()[:32] + ".npz"
 
     def _share(self, path: str, index: Index) -> None:

@@ -1,7 +1,10 @@
 """Working out, from a few records, which features hold the image, the label and the id."""
 
+import base64
+import binascii
 import dataclasses
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +14,7 @@ from google.protobuf.message import DecodeError
 from ml_collections import ConfigDict
 
 from jaxgan.data import labels
+from jaxgan.data.images import bare_pixels
 from jaxgan.data.records import file_kinds
 from jaxgan.errors import UserError
 from jaxgan.settings import images as settings
@@ -21,20 +25,25 @@ _IMAGES = ("image", "image/encoded")
 _LABELS = ("label", "class", "image/class/label", "image_class", "target", "labels")
 _IDS = ("id", "image/filename", "file_name", "filename", "image_name", "StudyInstanceUID")
 _TEXTS = ("image/class/synset", "image/class/text")
-_NOT_LABELS = ("height", "width", "channels", "depth", "rows", "cols", "format", "colorspace")
+_SIDES = (("height", "rows"), ("width", "cols"), ("channels", "depth"))
+_NOT_LABELS = (*(name for names in _SIDES for name in names), "shape", "format", "colorspace")
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
     image: str
-    shape: tuple[int, ...]  # Of bare pixels; empty for an encoded image.
+    shape: tuple[int, ...]  # Of bare pixels, as they are stored; empty for an encoded image.
     labels: tuple[str, ...]
     id: str
     text: str  # The feature that names each record's class.
+    channels_first: bool = False
+    base64: bool = False
+    by_stylegan: bool = False
 
     def __str__(self) -> str:
         roles = {"image": [self.image], "label": self.labels, "id": [self.id]}
-        return "; ".join(
+        forms = {"StyleGAN's layout; ": self.by_stylegan, "base64; ": self.base64}
+        return "".join(filter(forms.get, forms)) + "; ".join(
             f"{role} in {labels.listed([repr(key) for key in keys], 3)}"
             for role, keys in roles.items()
             if any(keys)
@@ -74,6 +83,9 @@ def detect(
                 f"{path} has no feature {absent[0]!r}, which config.data.{setting} names. "
                 f"It has: {_described(first)}."
             )
+    is_older = data.input_version in (1, 2)  # Such a run keeps the pixels that it was trained on.
+    if not is_older and (shape := stylegan_shape(first)):
+        return Layout("data", shape, (), "", "", channels_first=True, by_stylegan=True)
     image = data.image_feature or image or _image_feature(first, path)
     identifier = data.id_feature or _first_present(_IDS, first)
     if not data.use_labels:
@@ -82,13 +94,40 @@ def detect(
         label_keys = named_labels or ((label,) if label else ())
     else:
         label_keys = _label_features(sample, {image, identifier}, path)
+    stored = [values(record, image) for record in sample]
+    if is_base64 := not is_older and _is_base64(stored):
+        stored = [[from_base64(each[0])] for each in stored if each]
+    shape = _bare_shape(stored, sample, image, data, path)
     return Layout(
         image=image,
-        shape=_bare_shape(first, image, data, path),
+        shape=shape,
+        channels_first=bool(shape) and bare_pixels.is_channels_first(shape),
+        base64=is_base64,
         labels=label_keys,
         id=identifier,
         text=_first_present(_TEXTS, first) if label_keys == ("image/class/label",) else "",
     )
+
+
+def stylegan_shape(features: Features) -> tuple[int, ...]:
+    """Channels, height and width, if StyleGAN's dataset_tool.py wrote this record."""
+    shape = tuple(values(features, "shape")) if set(features) == {"shape", "data"} else ()
+    fits = len(shape) == 3 and shape[0] <= 4 and math.prod(shape) == _size(features, "data")
+    return shape if fits else ()
+
+
+def from_base64(text: bytes) -> bytes:
+    """Either alphabet. Damaged text gives no bytes, which are then reported as a bad image."""
+    try:
+        return base64.urlsafe_b64decode(text + b"==")
+    except binascii.Error:
+        return b""
+
+
+def _is_base64(stored: Sequence[Sequence[Any]]) -> bool:
+    """The pixels of a flat picture may all be letters too, but not so many different ones."""
+    text = b"".join(each[0][:4096] for each in stored if each and isinstance(each[0], bytes))
+    return bool(re.fullmatch(rb"[\w+/=\r\n-]+", text)) and len(set(text)) > 32
 
 
 def _first_present(keys: Sequence[str], features: Features) -> str:
@@ -121,28 +160,50 @@ def _image_feature(features: Features, path: str) -> str:
     return candidates[0]
 
 
-def _bare_shape(features: Features, key: str, data: ConfigDict, path: str) -> tuple[int, ...]:
-    stored = features[key].bytes_list.value
-    if stored and file_kinds.IMAGE_MAGIC.match(stored[0]):
+def _bare_shape(
+    stored: Sequence[Sequence[Any]],
+    sample: Sequence[Features],
+    key: str,
+    data: ConfigDict,
+    path: str,
+) -> tuple[int, ...]:
+    """`stored` has the values of the image's feature in each record of a sample."""
+    in_bytes = bool(stored[0]) and isinstance(stored[0][0], bytes)
+    if in_bytes and file_kinds.IMAGE_MAGIC.match(stored[0][0]):
         return ()
-    size, shape = _size(features, key), settings.image_shape(data)
+    flat = [np.frombuffer(x[0], np.uint8) if in_bytes and x else np.array(x) for x in stored]
+    size, shape = len(flat[0]), settings.image_shape(data)
     if shape and math.prod(shape) == size:
         return shape
-    squares = [(math.isqrt(size // depth), depth) for depth in (3, 1)]
-    fitting = [f"{side}x{side}x{depth}" for side, depth in squares if side**2 * depth == size]
-    if stored and not shape and not fitting and key in _IMAGES:
+    rows = np.stack([each for each in flat if len(each) == size])
+    shapes = {_stated_shape(record, size) for record in sample}
+    stated = shapes.pop() if len(shapes) == 1 else ()
+    likeliest = bare_pixels.likeliest_shape(rows, stated)
+    if stated and not shape and (likeliest == stated or stated[2] == 1):
+        return stated  # Records never state whether their channels come first or last.
+    alike = len(rows) > max(len(flat) / 2, 1)  # Encoded images differ in length.
+    if in_bytes and not (shape or likeliest or alike) and key in _IMAGES:
         return ()  # More likely a bad image than bare pixels, and it will be reported as one.
-    cure = f"--config.data.image_shape={fitting[0] if fitting else 'HEIGHTxWIDTHxCHANNELS'}"
-    if not stored and not data.pixel_range:
-        pixels = np.array(values(features, key) or [0])
-        cure += (
-            ", and the values of black and white, as in "
-            f"--config.data.pixel_range={pixels.min():.2g}:{pixels.max():.3g}"
-        )
+    advice = bare_pixels.shape_advice(rows, stated)
+    if size and not in_bytes and not data.pixel_range:
+        flag = bare_pixels.range_advice(rows.min(), rows.max())
+        advice += f" Give the values of black and white too, as in {flag}."
     raise UserError(
-        f"The feature {key!r} of {path} holds {size:,} bare values, not an encoded image. "
-        f"Give their shape, as in {cure}."
+        f"The feature {key!r} of {path} holds {size:,} bare values, not an encoded image. {advice}"
     )
+
+
+def _stated_shape(features: Features, size: int) -> tuple[int, ...]:
+    """The height, width and channels in a record's own features, if they make up `size` values."""
+    numbers = {_last_word(key): features[key].int64_list.value[:1] for key in features}
+    sides = [next((numbers[x][0] for x in names if numbers.get(x)), 0) for names in _SIDES]
+    area = sides[0] * sides[1]
+    channels = sides[2] or (3 if size == 3 * area else 1)
+    return (*sides[:2], channels) if 0 < size == area * channels and channels <= 4 else ()
+
+
+def _last_word(key: str) -> str:
+    return key.rpartition("/")[2].removeprefix("image_")
 
 
 def _label_features(sample: Sequence[Features], taken: set[str], path: str) -> tuple[str, ...]:
@@ -153,7 +214,7 @@ def _label_features(sample: Sequence[Features], taken: set[str], path: str) -> t
         key
         for key in sorted(first)
         if key not in taken
-        and key.rpartition("/")[2].removeprefix("image_") not in _NOT_LABELS
+        and _last_word(key) not in _NOT_LABELS
         and (first[key].HasField("int64_list") or "label" in key.lower() or "class" in key.lower())
     )
     flags = all(list(values(record, key)) in ([0], [1]) for record in sample for key in others)

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import labels, pack_metadata, parallel, splits
 from jaxgan.data.images.image_source import ImageSource, spread
-from jaxgan.data.records import containers, layouts, shuffling, tfds_folders
+from jaxgan.data.records import containers, layouts, shuffling, stylegan, tfds_folders
 from jaxgan.data.records.indexing import Indexer
 from jaxgan.data.records.layouts import Layout
 from jaxgan.data.records.reader import RecordReader
@@ -52,7 +52,8 @@ def open_files(
             f"{name} seems to hold the same images at several sizes. "
             f"Name one folder: {labels.listed(folders, 4)}."
         )
-    all_paths, paths = paths, _sampled(paths, request)
+    all_paths = stylegan.largest(paths)
+    paths = _sampled(all_paths, request)
     layout, shards = _index(name, paths, data)
     known = _names_beside(folders[0]) if layout.labels else labels.Names()
     source = _source(name, layout, shards, known, data)
@@ -171,6 +172,8 @@ def _source(
 def _classes(
     name: str, layout: Layout, shards: Shards, known: labels.Names, data: ConfigDict
 ) -> labels.Classes:
+    if layout.by_stylegan and data.use_labels:
+        return stylegan.classes(list(shards.counts), shards.count, data)
     filled = [index.labels for index in shards.indexes if index.labels.size]
     if not filled:
         return labels.Classes()

@@ -156,6 +156,8 @@ class RecordReader:
         features = layouts.parse(self._verified(position, record), "The file")
         values = layouts.values(features, key)
         encoded = len(values) == 1 and isinstance(values[0], bytes)
+        if encoded and self._layout.base64:
+            values = [layouts.from_base64(values[0])]
         if not shape:
             return values[0] if encoded else b""  # The decoder reports b"" as an empty image.
         pixels = np.frombuffer(values[0], np.uint8) if encoded else np.array(values)
@@ -164,4 +166,6 @@ class RecordReader:
                 f"{self.describe(position)} has {pixels.size:,} values in {key!r}, which do not "
                 "make up config.data.image_shape. Write all the images at one size."
             )
-        return arrays.to_bytes(pixels.reshape(shape), self._data, self.describe(position))
+        pixels = pixels.reshape(shape)
+        pixels = pixels.transpose(1, 2, 0) if self._layout.channels_first else pixels
+        return arrays.to_bytes(pixels, self._data, self.describe(position))

@@ -1,17 +1,15 @@
-"""Finding text files, and decoding them a piece at a time however they were saved."""
+"""Finding text files, and reading them a piece at a time as normalised text."""
 
-import codecs
 import dataclasses
 import glob
+import itertools
 import logging
 import os
-import re
 import unicodedata
 from collections.abc import Iterator
 
-import charset_normalizer
-
 from jaxgan.data.labels import listed
+from jaxgan.data.text import encodings, tables
 from jaxgan.errors import UserError
 from jaxgan.io import files, storage
 from jaxgan.io.download import cached_download
@@ -19,28 +17,30 @@ from jaxgan.io.download import cached_download
 logger = logging.getLogger(__name__)
 
 SHAKESPEARE_URL = "https://www.gutenberg.org/files/100/100-0.txt"
-CHUNK_BYTES = 1 << 20
-_HEAD_BYTES = 1 << 14
-_SAMPLE_BYTES = 1 << 20
-_CONTAINERS = (b"\x1f\x8b", b"PK\x03\x04", b"%PDF-", b"{\\rtf")
-_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding, as in --config.data.encoding=cp1251."
-
-
-class _BinaryFileError(UserError):
-    def __init__(self, path: str, sign: str) -> None:
-        super().__init__(f"{path} is not plain text: {sign}. Save it as plain UTF-8 text.")
+_ROWS_AT_ONCE = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class TextFile:
     path: str
     encoding: str
+    unpack: bool  # Whether a compressed file is unpacked.
+    column: str = ""  # Of a table; empty for plain text.
 
     def pieces(self) -> Iterator[str]:
         """The normalised text. Unless it is empty, it ends with a line break."""
+        if not self.column:
+            yield from self._as_written()
+            return
+        cells = map(
+            normalize, filter(None, tables.cells(self.path, self._as_written(), self.column))
+        )
+        while some := list(itertools.islice(cells, _ROWS_AT_ONCE)):
+            yield "".join(cell.removesuffix("\n") + "\n" for cell in some)
+
+    def _as_written(self) -> Iterator[str]:
         unfinished, last = "", "\n"
-        for decoded in _decode(self.path, self.encoding):
+        for decoded in encodings.decode(self.path, self.encoding, self.unpack):
             text = unfinished + decoded
             cut = _last_safe_cut(text)
             unfinished = text[cut:]
@@ -84,18 +84,32 @@ def _parts(source: str) -> list[str]:
     return [part.strip() for part in source.split(",") if part.strip()]
 
 
-def identify(paths: dict[str, bool], encoding: str) -> list[TextFile]:
+def identify(
+    paths: dict[str, bool], encoding: str, column: str, input_version: int
+) -> list[TextFile]:
     """Finds each file's encoding. Binary files that were not named outright are passed over."""
     found, binary = [], []
+    is_older = input_version in (1, 2)  # Such a run knew neither tables nor compression.
     for path, named in paths.items():
+        is_table = column != tables.NO_COLUMN and tables.is_table(path)
+        if is_table and is_older:
+            logger.warning("This run goes on reading %s as plain text, not as a table.", path)
         try:
-            found.append(TextFile(path, _encoding_of(path, encoding)))
-        except _BinaryFileError:
+            own_column = (column.strip() or "text") if is_table and not is_older else ""
+            own_encoding = encodings.identify(path, encoding, unpack=not is_older)
+            found.append(TextFile(path, own_encoding, not is_older, own_column))
+        except encodings.BinaryFileError:
             if named:
                 raise
             binary.append(path)
     if binary:
         logger.warning("Passing over what is not plain text: %s", listed(binary, 3))
+    if column not in ("", tables.NO_COLUMN) and not any(file.column for file in found):
+        logger.warning(
+            "config.data.text_column is set, but %s is read as plain text. A table's name must end "
+            "in .csv, .tsv, .json or .jsonl.",
+            listed(list(paths), 3),
+        )
     western = [file.path for file in found if file.encoding == "cp1252"]
     if western and encoding == "auto":
         logger.warning(
@@ -129,58 +143,3 @@ def _expand(name: str) -> dict[str, bool]:
 def _is_file(path: str) -> bool:
     """Reading a pipe would wait for ever, or use it up. A broken link fails later, by name."""
     return files.is_remote(path) or os.path.isfile(path) or not os.path.exists(path)
-
-
-def _encoding_of(path: str, requested: str) -> str:
-    head = storage.read(path, _HEAD_BYTES)
-    if head.startswith(_CONTAINERS):
-        raise _BinaryFileError(path, "it is an archive or a formatted document")
-    if storage.is_lfs_pointer(head):
-        raise UserError(f"{path} {storage.placeholder_problem(head)}.")
-    marked, _ = charset_normalizer.utils.identify_sig_or_bom(head)
-    encoding = codecs.lookup(marked or (_detect(path) if requested == "auto" else requested)).name
-    start = head.decode(encoding, errors="replace")
-    if len(_CONTROL_CHARACTERS.findall(start)) > max(len(start) / 50, 1):
-        raise _BinaryFileError(path, "it is full of control characters")
-    return encoding
-
-
-def _detect(path: str) -> str:
-    """The encoding of the first part that is not ASCII, or UTF-8 if none fits."""
-    parts = storage.chunks(path, _SAMPLE_BYTES)
-    sample = next((part for part in parts if b"\0" in part or not part.isascii()), b"")
-    # Given all code pages to choose from, charset-normalizer misreads French.
-    candidates = ["utf_16_le", "utf_16_be"] if b"\0" in sample else ["cp1252"]
-    if b"\0" not in sample and _is_mostly_utf8(sample):
-        return "utf-8"
-    match = charset_normalizer.from_bytes(sample, cp_isolation=candidates).best()
-    if not match and b"\0" in sample:
-        raise _BinaryFileError(path, "it has NUL characters")
-    return match.encoding if match else "utf-8"
-
-
-def _is_mostly_utf8(sample: bytes) -> bool:
-    """charset-normalizer takes UTF-8 with one bad byte for Windows-1252, which garbles the rest."""
-    text, _ = codecs.utf_8_decode(sample, "surrogateescape", len(sample) < _SAMPLE_BYTES)
-    return len(re.findall("[^\0-\x7f]", text)) >= 1.1 * len(re.findall("[\udc80-\udcff]", text))
-
-
-def _decode(path: str, encoding: str) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    line = 1
-    try:
-        for chunk in storage.chunks(path, CHUNK_BYTES):
-            text, nul, _ = decoder.decode(chunk).partition("\0")
-            line += text.count("\n")
-            if nul:
-                raise _BinaryFileError(path, f"line {line:,} has a NUL character")
-            yield text
-        yield decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        line += error.object[: error.start].decode(encoding, errors="ignore").count("\n")
-        raise UserError(
-            f"{path} is not valid {encoding}: line {line:,} has the byte "
-            f"0x{error.object[error.start]:02X}. {_NAME_THE_ENCODING}"
-        ) from error
-    except UnicodeError as error:
-        raise UserError(f"{path} is not {encoding}: {error}. {_NAME_THE_ENCODING}") from error

@@ -31,14 +31,20 @@ class Text:
 _in_use: weakref.WeakValueDictionary[tuple, Text] = weakref.WeakValueDictionary()
 
 
-def read_text(source: str, encoding: str = "auto") -> Text:
-    """Reads files, folders, globs or URLs. With no source, Project Gutenberg's Shakespeare."""
+def read_text(
+    source: str, encoding: str = "auto", column: str = "", input_version: int = 0
+) -> Text:
+    """Reads files, folders, globs or URLs. With no source, Project Gutenberg's Shakespeare.
+
+    Of a table it reads `column`, or else the one named "text".
+    """
     paths = text_files.find(source)
-    key = (source, encoding, *paths, *map(storage.stamp, paths))
+    key = (source, encoding, column, input_version, *paths, *map(storage.stamp, paths))
     text = _in_use.get(key)
     if text is None:
         name = source or text_files.SHAKESPEARE_URL
-        text = _in_use[key] = _read(name, text_files.identify(paths, encoding))
+        files = text_files.identify(paths, encoding, column, input_version)
+        text = _in_use[key] = _read(name, files)
     return text
 
 

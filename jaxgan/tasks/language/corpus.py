@@ -21,7 +21,7 @@ class TrainingText:
 
     def __init__(self, config: ConfigDict) -> None:
         self.config = config
-        self.text = read_text(config.data.source, config.data.encoding)
+        self.text = _read(config.data.source, config.data)
         self.ids = self.text.ids[: _training_length(self.text, config.data)]
         if len(self.ids) <= config.data.window:
             raise UserError(
@@ -61,17 +61,21 @@ def evaluation_ids(config: ConfigDict, facts: Facts) -> np.ndarray | None:
     """`data.eval_source`, or else the held-out end of `data.source`, in the model's ids."""
     data, most = config.data, config.eval.max_characters
     if data.eval_source:
-        text = read_text(data.eval_source, data.encoding)
+        text = _read(data.eval_source, data)
         return _in_vocabulary(_first(most, text.ids), text, facts["vocabulary"])
     if not data.held_out:
         return None
-    text = read_text(data.source, data.encoding)
+    text = _read(data.source, data)
     if text.fingerprint != facts["fingerprint"]:
         raise UserError(
             f"{text.name} is no longer the text that this model was trained on, so its held-out "
             "part is unknown. Name a text to score, with --source or data.eval_source."
         )
     return _first(most, text.ids[_training_length(text, data) :])
+
+
+def _read(source: str, data: ConfigDict) -> Text:
+    return read_text(source, data.encoding, data.text_column, data.input_version)
 
 
 def _first(most: int, ids: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from jaxgan.data.text import text_files
+from jaxgan.data.text import encodings, text_files
 from jaxgan.data.text.tokens import read_text
 from jaxgan.errors import UserError
 
@@ -53,7 +53,7 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_every_way_of_saving_gives_the_clean_text(save, monkeypatch, caplog, form, chunk_bytes):
     clean = read_text(save(WORLD, "clean.txt"))
-    monkeypatch.setattr(text_files, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(encodings, "CHUNK_BYTES", chunk_bytes)
     path = save(SAVED[form])
     assert characters(path) == WORLD
     assert read_text(path).fingerprint == clean.fingerprint
@@ -105,7 +105,7 @@ def test_damaged_utf8_does_not_pass_for_windows_1252(save):
     [
         (b"", "holds no text"),
         (codecs.BOM_UTF8 + b" \r\n\r\n", "holds no text"),
-        (gzip.compress(WORLD.encode(), mtime=0), "not plain text"),
+        (gzip.compress(WORLD.encode(), mtime=0)[:-9], "cut off"),
         (b"%PDF-1.7\n", "not plain text"),
         (np.random.default_rng(0).bytes(5000), "not plain text"),
         (b"line\n" * 5000 + bytes(100), "NUL character"),
