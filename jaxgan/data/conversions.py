@@ -41,7 +41,7 @@ for part, file in enumerate(files):
         folder = out / split / re.sub(r"^-1$|^\\.+|[/\\\\]", "", str(names.get(label, label)))
         folder.mkdir(parents=True, exist_ok=True)
         content = image["bytes"] if isinstance(image, dict) else image
-        (folder / f"{part}-{number}.png").write_bytes(content)  # The content tells the format.
+        (folder / f"{part}-{number:06}.png").write_bytes(content)  # The content tells the format.
 """
 _CIFAR_BINARY = """
 for file in files:

@@ -10,6 +10,7 @@ from PIL import Image
 from jaxgan.data import batches, sources
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.records import shuffling
+from jaxgan.data.text.tokens import read_text
 from jaxgan.settings import images as settings
 
 SIDE = 8
@@ -109,3 +110,8 @@ def training_numbers(source, count, **options):
     """Which pictures are in each of `count` batches."""
     stream = batches.training_batches(source, AS_STORED, **{"seed": 0} | options)
     return [numbers_in(batch["image"]) for batch in itertools.islice(stream, count)]
+
+
+def characters(source, encoding="auto", column=""):
+    text = read_text(str(source), encoding, column)
+    return "".join(text.vocabulary[each] for each in text.ids)

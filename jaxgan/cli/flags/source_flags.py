@@ -1,6 +1,7 @@
 """The flags that say how to read a source, for commands that have no config."""
 
 import argparse
+import re
 from typing import Any
 
 from jaxgan.cli.flags.config_flags import boolean
@@ -17,10 +18,10 @@ _HELP = {
     "first_label": "0 or 1: the label of the first class",
     "class_names_file": "a file with a class name on each line",
     "labels_file": "the file that lists the images with their labels, or `none`",
-    "image_feature": "the feature of a record that holds the image",
+    "image_feature": "the feature of a record, or the array, that holds the image",
     "label_features": "the feature or column with the label, or several of 0/1, with commas",
     "id_feature": "the feature or column that holds the id",
-    "image_shape": "HEIGHTxWIDTHxCHANNELS of records that hold bare pixels",
+    "image_shape": "HEIGHTxWIDTHxCHANNELS of bare pixels, or with the channels first",
     "pixel_range": "BLACK:WHITE of pixels that are not bytes",
     "index_dir": "a folder in which hosts share the index of the records",
 }
@@ -38,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser, fitting: bool = False) -> Non
         help="a folder or archive of images, TFRecords, an .npz file, a TFDS folder or tfds:NAME",
     )
     defaults = images.defaults(source="", image_size=1)
+    # Before Python 3.14, argparse takes the value in `--pixel_range -1:1` for a flag.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
     group = parser.add_argument_group(
         "reading the source", "Each can also be spelt as in training: --config.data.KEY=VALUE."
     )

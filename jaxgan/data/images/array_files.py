@@ -7,7 +7,7 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -19,20 +19,24 @@ from jaxgan.errors import UserError
 from jaxgan.io import storage
 from jaxgan.io.files import is_remote
 
+Found = dict[str, list[np.ndarray]]  # Each array by name, in its parts.
+
 _IMAGE_WORDS = {"images", "image", "imgs", "img", "x", "data"}
 _LABEL_WORDS = {"labels", "label", "y", "targets", "target"}
 _FLAT_WIDTHS = (28 * 28, 32 * 32 * 3)  # Rows of these lengths are images, not lines of one.
 
 
 def among(files: Sequence[str]) -> list[str]:
-    return sorted(file for file in files if file.lower().endswith((".npy", ".npz")))
+    """The NumPy files, with part2 before part10."""
+    found = [file for file in files if file.lower().endswith((".npy", ".npz"))]
+    return sorted(found, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file))
 
 
 def single_images(root: str, files: Sequence[str], data: ConfigDict) -> list[str]:
     """The .npy files of a folder that has one for each image. They are read as image files are."""
     found = [file for file in among(files) if file.lower().endswith(".npy")]
-    found = [file for file in found if not re.fullmatch(r"(labels?|y)\.npy", file, re.IGNORECASE)]
-    if not found or data.image_shape:
+    with_labels = {bool(_LABEL_WORDS & {*_words(file)}) for file in found}
+    if len(with_labels) != 1 or data.image_shape:
         return []
     shapes = [each.shape for each in load(posixpath.join(root, found[0]), mapped=True).values()]
     return found if shapes and _is_one_image(shapes[0]) else []
@@ -45,48 +49,52 @@ def open_files(
     found = _named_arrays(root, files)
     if data.input_version in (1, 2) and "images" in found:  # Such a run knew no other names.
         found = {key: found[key] for key in arrays.KEYS if key in found}
-    roles = {key: _role(key, parts[0], data) for key, parts in found.items()}
+    roles = _roles(found, data)
     split_of = {key: splits.named_in(" ".join(_words(key))) for key in found}
-    with_images = {split_of[key] for key in found if roles[key] in ("images", "stack")}
-    if len(with_images) > 1:
-        split_of = {key: split or "train" for key, split in split_of.items()}
-    present = tuple(sorted({each or "train" for each in with_images})) if any(with_images) else ()
+    named = {split_of[key] for key in found if roles[key] == "images"}
+    present = tuple(sorted({each or "train" for each in named})) if any(named) else ()
     split = request.choose(present, name)
-
-    def having(role: str) -> list[str]:
-        return [key for key in found if roles[key] == role and split_of[key] in (split, "")]
-
-    image_keys, label_keys = having("images") or having("stack"), having("labels") * data.use_labels
-    # As in Quick, Draw!, where each file is a class.
-    by_file = len(files) > 1 and len(image_keys) > 1 and not (having("images") or label_keys)
-    if len(image_keys) != 1 and not by_file:
-        raise _unclear(name, "the images", found, "image_feature")
+    own = [key for key in found if (split_of[key] or "train") == split or not present]
+    image_keys, label_keys, unread = (
+        [key for key in own if roles[key] == role] for role in ("images", "labels", "")
+    )
+    label_keys *= data.use_labels
     if len(label_keys) > 1:
         raise _unclear(name, "the labels", found, "label_features")
-    stacks = {key: [_as_stack(part, len(files)) for part in found[key]] for key in image_keys}
-    chosen = {"images": _joined([part for each in stacks.values() for part in each], name)}
-    if by_file:
-        counts = [sum(map(len, each)) for each in stacks.values()]
-        chosen["labels"] = np.repeat([key.split("/")[0] for key in stacks], counts)
-    elif label_keys:
-        chosen["labels"] = _joined([np.atleast_1d(part) for part in found[label_keys[0]]], name)
+    if not image_keys or (len(image_keys) > 1 and (label_keys or len(files) == 1)):
+        raise _unclear(name, "the images", found, "image_feature")
+
+    stacks = [_as_stacks(found[key]) for key in image_keys]
+    chosen = {"images": _joined([part for each in stacks for part in each], name)}
     if lists := [key for key in found if roles[key] == "class_names"]:
         chosen["class_names"] = found[lists[0]][0]
-    unread = [key for key in having("") + having("stack") if key not in image_keys]
-    notice = (
-        f"{name} also holds {labels.listed(unread)}, which config.data.label_features can name."
-    )
+    notice = ""
+    if label_keys:
+        chosen["labels"] = _joined([np.atleast_1d(part) for part in found[label_keys[0]]], name)
+    elif len(image_keys) > 1:  # As in Quick, Draw!
+        columns = zip(*(key.split("/") for key in image_keys), strict=False)
+        classes = next((list(each) for each in columns if len(set(each)) > 1), image_keys)
+        chosen["labels"] = np.repeat(classes, [sum(map(len, each)) for each in stacks])
+        notice = (
+            f"Each of {labels.listed(classes)} in {name} is taken for a class. To read only one, "
+            "name it with --config.data.image_feature."
+        )
+    elif unread and data.use_labels:
+        notice = (
+            f"{name} is read without labels. If one of {labels.listed(unread)} holds them, name it "
+            "with --config.data.label_features."
+        )
     layout = f"NumPy arrays; images in {labels.listed(image_keys, 3)}"
     return dataclasses.replace(
         arrays.open_arrays(chosen, data, name),
         layout=layout + "".join(f"; labels in {key}" for key in label_keys),
         split=split,
         splits=present,
-        warnings=(notice,) if unread and data.use_labels and "labels" not in chosen else (),
+        warnings=(notice,) if notice else (),
     )
 
 
-def _named_arrays(root: str, files: Sequence[str]) -> dict[str, list[np.ndarray]]:
+def _named_arrays(root: str, files: Sequence[str]) -> Found:
     """Files whose names differ only in a number, such as part1 and part2, make up one array."""
     found = collections.defaultdict(list)
     for file in files:
@@ -102,24 +110,34 @@ def _words(key: str) -> list[str]:
     return re.findall("[a-z]+", apart)
 
 
-def _role(key: str, array: np.ndarray, data: ConfigDict) -> str:
-    """A "stack" has the shape of images, but no name that says so."""
-    words, own_name = set(_words(posixpath.basename(key))), posixpath.basename(key)
-    if data.image_feature and data.image_feature in key:
-        return "images"
-    if data.label_features and data.label_features in key:
-        return "labels"
+def _roles(found: Found, data: ConfigDict) -> dict[str, str]:
+    """What each array holds: as the config says, or else its name, or else its shape."""
+    roles = {key: _role(key, parts[0]) for key, parts in found.items()}
+    for role, setting in {"images": data.image_feature, "labels": data.label_features}.items():
+        within = f"(.*[^a-z])?{re.escape(setting)}([^a-z].*)?"  # So "x" is x_train and x_test.
+        keys = (
+            [setting] if setting in found else [key for key in found if re.fullmatch(within, key)]
+        )
+        if setting and keys:
+            roles = {key: "" if each == role else each for key, each in roles.items()}
+            roles |= dict.fromkeys(keys, role)
+    if "images" not in roles.values():
+        for key, (array, *_) in found.items():
+            is_flat = array.ndim == 2 and (data.image_shape or array.shape[1] in _FLAT_WIDTHS)
+            if not roles[key] and (is_flat or array.ndim > 2):
+                roles[key] = "images"
+    return roles
+
+
+def _role(key: str, array: np.ndarray) -> str:
+    own_name = posixpath.basename(key)
+    # numpy.savez(path, images, labels) gives no names, but the file may have one.
+    words = {"y"} if own_name == "arr_1" else set(_words(key if own_name == "arr_0" else own_name))
     if "names" in words and words & {"class", *_LABEL_WORDS}:
         return "class_names"
-    if own_name.startswith("arr_"):  # numpy.savez(path, images, labels) gives no names.
-        words = set(_words(key)) & _LABEL_WORDS or ({"y"} if own_name == "arr_1" else set())
     if words & _LABEL_WORDS and array.ndim < 3:
-        return "" if data.label_features else "labels"
-    if data.image_feature or (array.ndim < 2 and key != "images"):
-        return ""
-    if words & _IMAGE_WORDS:
-        return "images"
-    return "stack" if array.ndim > 2 or data.image_shape or array.shape[1] in _FLAT_WIDTHS else ""
+        return "labels"
+    return "images" if key == "images" or (words & _IMAGE_WORDS and array.ndim > 1) else ""
 
 
 def _is_one_image(shape: tuple[int, ...]) -> bool:
@@ -128,8 +146,9 @@ def _is_one_image(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and min(shape[0], shape[2]) <= 4
 
 
-def _as_stack(part: np.ndarray, files: int) -> np.ndarray:
-    return part[None] if files > 1 and _is_one_image(part.shape) and part.shape[-1] <= 4 else part
+def _as_stacks(parts: list[np.ndarray]) -> list[np.ndarray]:
+    are_single = len(parts) > 1 and all(_is_one_image(part.shape) for part in parts)
+    return [part[None] for part in parts] if are_single else parts
 
 
 def _joined(parts: Sequence[np.ndarray], name: str) -> np.ndarray:
@@ -141,7 +160,7 @@ def _joined(parts: Sequence[np.ndarray], name: str) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _unclear(name: str, what: str, found: Mapping[str, list[np.ndarray]], key: str) -> UserError:
+def _unclear(name: str, what: str, found: Found, key: str) -> UserError:
     held = [f"{each} {list(parts[0].shape)}" for each, parts in found.items()]
     return UserError(
         f"Cannot tell which array of {name} holds {what}: it has "

@@ -47,7 +47,8 @@ def shape_advice(rows: np.ndarray, stated: Shape = ()) -> str:
 def likeliest_shape(rows: np.ndarray, stated: Shape = ()) -> Shape:
     """The stated shape or a square one, channels last or first; empty if none makes pictures."""
     size = rows.shape[1]
-    squares = [(math.isqrt(size // depth),) * 2 + (depth,) for depth in (3, 1, 4)]
+    # A square of four channels is not tried, since floats of four bytes would pass for one.
+    squares = [(math.isqrt(size // depth),) * 2 + (depth,) for depth in (3, 1)]
     shapes: Sequence[Shape] = [stated] if stated else squares
     shapes = [each for each in shapes if math.prod(each) == size and min(each[:2]) > 4]
     shapes += [(each[2], *each[:2]) for each in shapes if each[2] > 1]

@@ -61,6 +61,8 @@ def deep_values(stored: StoredImage) -> np.ndarray | None:
     """The HWC values of an .npy file, or of a file whose pixels are not bytes; otherwise None."""
     try:
         return deep_pixels.values(stored) if isinstance(stored, bytes) else None
+    except deep_pixels.Unsupported as error:
+        raise BadImage(error) from error
     except Image.DecompressionBombError as error:
         raise BadImage(_TOO_LARGE) from error
     except Exception as error:
@@ -130,7 +132,7 @@ def is_upright_srgb(jpeg: bytes) -> bool:
 
 
 def _damaged(error: Exception) -> BadImage:
-    return BadImage(f"is damaged or cut off ({error}). Replace it")
+    return BadImage(f"is damaged or cut off ({str(error).strip()}). Replace it")
 
 
 def _is_turned(image: Image.Image) -> bool:

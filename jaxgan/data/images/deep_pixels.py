@@ -22,7 +22,13 @@ _log = logging.getLogger(__name__)
 Range = tuple[float, float]
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0")
-_JPEG2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+_CODESTREAM = b"\xff\x4f\xff\x51"  # Of JPEG 2000. Its byte 42 is the bit depth, less one.
+_JPEG2000 = (b"\0\0\0\x0cjP  ", _CODESTREAM)
+_SAVE_AGAIN = "Save it as grey or interleaved RGB, or as an .npy file"
+
+
+class Unsupported(Exception):
+    """Why a sound file cannot be read, worded to follow its name."""
 
 
 class Extent(NamedTuple):
@@ -41,6 +47,8 @@ def values(content: bytes) -> np.ndarray | None:
         return _from_tiff(content)
     if content.startswith((*_JPEG2000, b"P5")) and _opened(content).mode.startswith("I"):
         return _grey(content)
+    if content.startswith(_JPEG2000) and content[content.index(_CODESTREAM) + 42] == 15:
+        return _with_opencv(content, _opened(content).size)
     return None
 
 
@@ -92,7 +100,9 @@ def _from_npy(content: bytes) -> np.ndarray:
         stored = np.load(io.BytesIO(content))
     pixels = bare_pixels.channels_last(np.atleast_3d(stored))
     if stored.ndim not in (2, 3) or pixels.shape[-1] > 4 or stored.dtype.kind not in "biuf":
-        raise ValueError(f"its {stored.dtype} array of the shape {stored.shape} is not one image")
+        raise Unsupported(
+            f"holds {stored.dtype} of the shape {stored.shape}, not one image. Move it"
+        )
     _check_size(pixels.shape[:2])
     return pixels
 
@@ -104,13 +114,20 @@ def _from_tiff(content: bytes) -> np.ndarray | None:
     file.seek(tags.next)
     tags.load(file)
     named = {TiffTags.lookup(tag).name: value for tag, value in tags.items()}
-    if max(named.get("BitsPerSample", [1])) <= 8 and max(named.get("SampleFormat", [1])) == 1:
+    is_signed = max(named.get("SampleFormat", [1])) > 1
+    if max(named.get("BitsPerSample", [1])) <= 8 and not is_signed:
         return None
+    if named.get("PhotometricInterpretation") not in (0, 1, 2):  # Such as CMYK.
+        return None
+    # Pillow and OpenCV would both garble these, with no error.
+    in_colour = named["PhotometricInterpretation"] == 2 and named.get("PlanarConfiguration") != 2
+    if (bands := named.get("SamplesPerPixel", 1)) > 1 and not in_colour:
+        raise Unsupported(f"has {bands} separate bands of over 8 bits. {_SAVE_AGAIN}")
+    if content[:2] == b"MM" and named.get("Compression", 1) != 1 and is_signed and bands == 1:
+        raise Unsupported("has compressed, big-endian, signed pixels. Save it uncompressed")
     with contextlib.suppress(UnidentifiedImageError):
         if _opened(content).mode.startswith(("I", "F")):
             return _grey(content)
-    if named.get("PhotometricInterpretation") not in (0, 1, 2):  # Such as CMYK.
-        return None
     pixels = _with_opencv(content, (named["ImageWidth"], named["ImageLength"]))
     has_alpha = named.get("ExtraSamples", (0,))[0] != 0  # A fourth band may be infrared.
     return pixels if has_alpha else _colours(pixels)
@@ -128,7 +145,7 @@ def _with_opencv(content: bytes, size: tuple[int, ...]) -> np.ndarray:
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # It remarks on every tag.
     found = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if found is None:
-        raise ValueError("or its bands are neither grey nor RGB")
+        raise Unsupported(f"is damaged, or has pixels that OpenCV cannot decode. {_SAVE_AGAIN}")
     return found[..., [2, 1, 0, 3][: found.shape[2]]] if found.ndim == 3 else found[..., None]
 
 

@@ -43,7 +43,14 @@ def examine(source: ImageSource, indices: np.ndarray) -> list[ImageInfo | str]:
     with progress_bar("Checking images", len(indices), "image", iterable=results) as checked:
         found = list(checked)
     extents = [each.extent for each in found if isinstance(each, ImageInfo) and each.extent]
-    deep_pixels.check_range(extents, source.pixel_range, source.name)
+    try:
+        deep_pixels.check_range(extents, source.pixel_range, source.name)
+    except UserError as error:
+        if source.input_version not in (1, 2):
+            raise
+        _log.warning(
+            "%s This run ignores that key, and keeps the pixels that it began with.", error
+        )
     return found
 
 
@@ -113,7 +120,8 @@ def _describe(stored: decoding.StoredImage, is_older: bool) -> ImageInfo:
     image = decoding.open_image(stored)
     if is_older and isinstance(stored, bytes) and image.format not in decoding.FIRST_FORMATS:
         raise decoding.BadImage("is in a format that only config.data.input_version=3 reads")
-    values = None if is_older else decoding.deep_values(stored)
+    is_checked = not is_older or image.mode.startswith(("I", "F"))
+    values = decoding.deep_values(stored) if is_checked else None
     extent = None if values is None else deep_pixels.extent(values)
     kind, (width, height), grey = image.format or "pixels", image.size, decoding.is_grey(image)
     shown = decoding.load(image, smallest_side=1, keep_alpha=True)

@@ -42,16 +42,19 @@ def _lines(pieces: Iterable[str]) -> Iterator[str]:
 def _from_csv(path: str, lines: Iterator[str], column: str) -> Iterator[str]:
     csv.field_size_limit(2**31 - 1)  # A cell may hold a book.
     header_line, delimiter, header = _header(path, lines, column)
+    spaced = any(name.startswith(" ") for name in header)  # As in "id, text".
     place, single = _plain(header).index(column.lower()), len(header) == 1
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=not single)
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     line = header_line + 1
     try:
         for row in reader:
             if single:  # No delimiter shows in the header, and commas may have gone unquoted.
                 row = [delimiter.join(row)]
-            if any(row[len(header) :]) or (any(_plain(row)) and len(row) <= place):
+            if any(row[len(header) :]) or ("".join(row).strip() and len(row) <= place):
                 raise csv.Error(f"it has {len(row)} cells, and the header {len(header)}")
-            if any(_plain(row)) and row != header:  # Joined files repeat their header.
+            if "".join(row).strip() and _plain(row) != _plain(
+                header
+            ):  # Joined files repeat their header.
                 yield row[place]
             line = header_line + reader.line_num + 1
     except csv.Error as error:
@@ -66,7 +69,7 @@ def _header(path: str, lines: Iterator[str], column: str) -> tuple[int, str, lis
     widest: list[str] = []
     for number, line in enumerate(itertools.islice(lines, _MOST_TITLE_LINES), 1):
         for delimiter in _DELIMITERS:
-            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            names = next(csv.reader([line], delimiter=delimiter))
             if column.lower() in _plain(names):
                 return number, delimiter, names
             if len(widest) < 2 and len(names) > len(widest):
@@ -75,7 +78,7 @@ def _header(path: str, lines: Iterator[str], column: str) -> tuple[int, str, lis
 
 
 def _plain(names: Iterable[str]) -> list[str]:
-    return [name.strip().lower() for name in names]
+    return [name.strip().strip('"').lower() for name in names]
 
 
 def _from_json(path: str, lines: Iterator[str], column: str) -> Iterator[str]:

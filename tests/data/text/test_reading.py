@@ -11,25 +11,10 @@ from hypothesis import strategies as st
 from jaxgan.data.text import encodings, text_files
 from jaxgan.data.text.tokens import read_text
 from jaxgan.errors import UserError
+from tests.data.samples import characters
 
 WESTERN = "“Café?” said Zoë — and the naïve waiter nodded.\n\n\tIt cost 5 €.\n" * 3
 WORLD = WESTERN + "Привет, мир. 你好，世界。 مرحبا 🙂\n"
-
-
-def characters(source, encoding="auto"):
-    text = read_text(str(source), encoding)
-    return "".join(text.vocabulary[each] for each in text.ids)
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="text.txt"):
-        path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return str(path)
-
-    return save
 
 
 SAVED = {
@@ -88,7 +73,7 @@ def test_windows_1252_is_read_with_a_notice_unless_it_was_named(save, caplog):
 )
 def test_other_code_pages_must_be_named(save, line, encoding):
     path = save((line * 5).encode(encoding))
-    with pytest.raises(UserError, match=r"line 1 .*data\.encoding"):
+    with pytest.raises(UserError, match=r"(?s)line 1 .*data\.encoding"):
         read_text(path)
     assert characters(path, encoding) == line * 5
 

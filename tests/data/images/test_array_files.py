@@ -1,0 +1,109 @@
+"""NumPy files give the same images and labels, whatever their arrays are called."""
+
+import re
+
+import numpy as np
+import pytest
+
+from jaxgan.errors import UserError
+from tests.data.pictures import GREY, LABELS, PHOTOS, PLANES, assert_holds, in_training
+from tests.data.samples import open_source
+
+FLAT = PLANES.reshape(len(PLANES), -1)
+HELD_OUT = PHOTOS[:6] // 2
+
+
+def save(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        if name.endswith(".npz"):
+            np.savez(folder / name, **content)
+        else:
+            np.save(folder / name, content)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"set.npz": {"arr_0": PHOTOS, "arr_1": LABELS}},
+        {"set.npz": {"images": PLANES, "label": LABELS}},
+        {"set.npz": {"faces": PHOTOS, "target": LABELS[:, None], "ids": np.arange(12)}},
+        {"set.npz": {"X": PHOTOS, "Y": np.eye(3)[LABELS], "notes": np.array({"by": "me"})}},
+        {"set.npz": {"imgs": PHOTOS, "masks": GREY, "labels": LABELS}},
+        {"images.npy": PHOTOS, "labels.npy": LABELS},
+        {"k3-imgs.npz": {"arr_0": PHOTOS}, "k3-labels.npz": {"arr_0": LABELS}},
+        {f"part{n}.npy": PHOTOS[n : n + 1] for n in range(12)} | {"y.npy": LABELS},
+        {f"{n}.npy": PLANES[n] for n in range(12)} | {"labels.npy": LABELS},
+        {f"{n}.npz": {"image": PHOTOS[n], "label": LABELS[n]} for n in range(12)},
+    ],
+)
+def test_usual_names(tmp_path, files):
+    assert_holds(open_source(save(tmp_path, files)))
+
+
+@pytest.mark.parametrize("names", ["x_{} y_{}", "{}X {}Y", "{}_images {}_labels", "{} {}_labels"])
+@pytest.mark.parametrize("in_one_file", [True, False])
+def test_splits(tmp_path, names, in_one_file):
+    keys = [name.format(split) for split in ("train", "test") for name in names.split()]
+    arrays = dict(zip(keys, [PHOTOS, LABELS, HELD_OUT, LABELS[:6]], strict=True))
+    apart = {f"{key}.npy": array for key, array in arrays.items()}
+    save(tmp_path, {"set.npz": arrays} if in_one_file else apart)
+    assert_holds(open_source(tmp_path))
+    assert_holds(open_source(tmp_path, "test"), HELD_OUT, LABELS[:6])
+
+
+@pytest.mark.parametrize("stack", [PHOTOS, PLANES, GREY[..., 0]])
+def test_one_npy_has_no_labels(tmp_path, stack):
+    source = open_source(save(tmp_path, {"set.npy": stack}) / "set.npy")
+    assert_holds(source, GREY if stack.ndim == 3 else PHOTOS, None)
+
+
+@pytest.mark.parametrize("stack", [PHOTOS, PLANES, PHOTOS / 255, GREY[..., 0]])
+def test_an_npy_for_each_image_is_an_image_file(tmp_path, stack):
+    source = open_source(
+        save(tmp_path, {f"{'ab'[n // 6]}/{n:02}.npy": stack[n] for n in range(12)})
+    )
+    np.testing.assert_array_equal(in_training(source), GREY if stack.ndim == 3 else PHOTOS)
+    assert source.class_names == ("a", "b")
+
+
+def test_a_file_for_each_class_of_flat_rows(tmp_path, caplog):
+    save(tmp_path, {"all/cat.npy": FLAT[:5], "all/dog.npy": FLAT[5:]})
+    with pytest.raises(UserError, match="image_shape=3x32x32"):
+        open_source(tmp_path)
+    source = open_source(tmp_path, image_shape="3x32x32")
+    assert_holds(source, labels=[0] * 5 + [1] * 7)
+    assert source.class_names == ("cat", "dog")
+    assert "is taken for a class" in caplog.text
+
+
+def test_what_names_do_not_tell_is_asked(tmp_path, caplog):
+    save(tmp_path, {"set.npz": {"left": PHOTOS // 2, "right": PHOTOS, "kind": LABELS}})
+    with pytest.raises(UserError, match=r"left \[12, 32, 32, 3\], right.*image_feature"):
+        open_source(tmp_path)
+    assert open_source(tmp_path, image_feature="right").labels is None
+    assert re.search("kind.*label_features", caplog.text)
+    assert_holds(open_source(tmp_path, image_feature="right", label_features="kind"))
+
+
+@pytest.mark.parametrize(
+    "scaled", [PHOTOS / 255, PHOTOS / 127.5 - 1, PHOTOS * 1.0, PHOTOS * 3.0 + 500]
+)
+def test_the_suggested_range_gives_the_pictures(tmp_path, scaled):
+    save(tmp_path, {"set.npy": scaled})
+    with pytest.raises(UserError) as refusal:
+        open_source(tmp_path)
+    suggested = re.search(r"pixel_range=(\S+)\.$", str(refusal.value))[1]
+    assert_holds(open_source(tmp_path, pixel_range=suggested), labels=None)
+
+
+def test_python_objects_are_never_loaded(tmp_path):
+    save(tmp_path, {"set.npz": {"images": PHOTOS, "labels": LABELS.astype(object)}})
+    with pytest.raises(UserError, match="Python objects"):
+        open_source(tmp_path)
+
+
+def test_an_older_run_finds_no_new_labels(tmp_path):
+    save(tmp_path, {"set.npz": {"images": PHOTOS, "label": LABELS}})
+    assert_holds(open_source(tmp_path / "set.npz", input_version=2), labels=None)

@@ -1,0 +1,126 @@
+"""Tables and compressed files give the text that a plain file gives."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import re
+
+import hypothesis
+import pytest
+from etils import epath
+from hypothesis import strategies as st
+
+from jaxgan.data.text import encodings
+from jaxgan.errors import UserError
+from jaxgan.tasks.language.corpus import TrainingText
+from jaxgan.training.workdir.manifest import Manifest, with_input_version
+from tests import runs
+from tests.data.samples import characters
+
+CELLS = [f'Day {n}: "Café’s open," said Zoë; twice.\n  The roses were red.' for n in range(9)]
+TEXT = "".join(f"{cell}\n" for cell in CELLS)
+OBJECTS = [{"id": number, "text": cell} for number, cell in enumerate(CELLS)]
+JSONL = "".join(f"{json.dumps(each)}\n" for each in OBJECTS)
+
+
+def table(cells=CELLS, header=("id", "text", "date"), **dialect):
+    rows = [[number, cell, "2020-01-02"] for number, cell in enumerate(cells)]
+    csv.writer(buffer := io.StringIO(), **dialect).writerows([header, *rows])
+    return buffer.getvalue()
+
+
+SAVED = {
+    "a.txt.gz": gzip.compress(TEXT.encode()),
+    "a.txt.bz2": bz2.compress(TEXT.encode("utf-16")),
+    "a.xz": lzma.compress(TEXT.encode()),
+    "a.jsonl": JSONL,
+    "a.jsonl.gz": gzip.compress(JSONL.encode()),
+    "gaps.jsonl": f'\n{{"text": null}}\n{JSONL}{{"text": ""}}',
+    "strings.ndjson": "\n".join(map(json.dumps, CELLS)),
+    "lines.json": JSONL,
+    "list.json": json.dumps(OBJECTS, indent=2, ensure_ascii=False),
+    "a.csv": table(),
+    "a.tsv": table(delimiter="\t").encode("utf-16"),
+    "excel.CSV": f"My diary;;\n\n{table(header=['ID', 'Text ', ''], delimiter=';')};;\n".encode(
+        "utf-8-sig"
+    ),
+    "joined.csv": table(CELLS[:4]) + table(CELLS[4:]),
+}
+
+
+@pytest.mark.parametrize("chunk_bytes", [7, 1 << 20])
+@pytest.mark.parametrize("name", SAVED)
+def test_every_form_gives_the_plain_text(save, monkeypatch, name, chunk_bytes):
+    monkeypatch.setattr(encodings, "CHUNK_BYTES", chunk_bytes)
+    assert characters(save(SAVED[name], name)) == TEXT
+
+
+@hypothesis.given(
+    st.lists(st.text(' ,;\t|"\\\nab').map("{}.".format), min_size=1), st.sampled_from(",;\t|")
+)
+def test_any_cell_that_csv_writes_is_read_back(tmp_path_factory, cells, delimiter):
+    path = tmp_path_factory.mktemp("table") / "a.csv"
+    path.write_text(table(cells, delimiter=delimiter), newline="")
+    assert characters(path) == "".join(f"{cell}\n" for cell in cells)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_another_column_is_asked_for(save, name):
+    content = SAVED[name].replace("text", "entry").replace("\r", "")
+    path = save(content, name)
+    with pytest.raises(UserError, match=r"It has: 'id', 'entry'.*data\.text_column"):
+        characters(path)
+    assert characters(path, column="entry") == TEXT
+    assert characters(path, column="none") == content
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "id,text\n1,fine\n2,one, two\n", "Line 3 .* 3 cells"),
+        ("a.csv", "id,text\n1,one\ntwo\n", "Line 3 .* 1 cells"),
+        ("a.csv", 'id,text\n1,"never closed\n2,b\n', "Line 2 "),
+        ("a.jsonl", '{"text": "a"}\n{"text": "cut', "line 2 "),
+        ("a.jsonl", '{"text": ["a"]}\n', r"Line 1 .*\['a'\] in place of text"),
+    ],
+)
+def test_a_broken_row_is_named(save, name, content, message):
+    with pytest.raises(UserError, match=message):
+        characters(save(content, name))
+
+
+def test_half_an_emoji_is_replaced(save):
+    assert characters(save('{"text": "a\\ud83d"}', "a.jsonl")) == "a\ufffd\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"),
+    [
+        ("今天天气很好，我们去公园看花。", "gbk"),
+        ("今天天氣很好，我們去公園看花。", "big5"),
+        ("吾輩は猫である。名前はまだ無い。", "shift_jis"),
+        ("오늘은 날씨가 좋아서 공원에 갔습니다.", "euc_kr"),
+        ("Сегодня хорошая погода, и мы идём в парк.", "koi8_r"),
+        ("Сегодня хорошая погода, и мы идём в парк.", "cp1251"),
+    ],
+)
+def test_a_suggested_encoding_reads_the_file(save, line, encoding):
+    path = save((f"{line}\n" * 20).encode(encoding))
+    with pytest.raises(UserError) as refusal:
+        characters(path)
+    (right,) = re.findall(rf"encoding=(\w+)  '{line[:8]}", str(refusal.value))
+    assert characters(path, right) == f"{line}\n" * 20
+
+
+def test_a_stored_run_goes_on_with_its_table_as_plain_text(save, tmp_path, caplog):
+    config, workdir = runs.tiny_lstm(save(JSONL, "a.jsonl")), epath.Path(tmp_path)
+    assert "{" not in TrainingText(with_input_version(config, workdir)).text.vocabulary
+    Manifest(config, {}).write(workdir)
+    stored = json.loads((workdir / "config.json").read_text())
+    del stored["config"]["data"]["input_version"], stored["config"]["data"]["text_column"]
+    (workdir / "config.json").write_text(json.dumps(stored))
+    assert len(TrainingText(with_input_version(config, workdir)).text.ids) == len(JSONL)
+    assert "as plain text, not as a table" in caplog.text
