@@ -28,6 +28,7 @@ _COMMANDS = (
     "predict",
     "export",
     "import-tfgan",
+    "import-stylegan",
     "plan",
     "selftest",
 )

@@ -9,17 +9,16 @@ from etils import epath
 
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.io import files, outputs
+from jaxgan.exports import importing
+from jaxgan.io import files
 from jaxgan.settings import gan, loading
 from jaxgan.tasks.base import Facts, Task
 from jaxgan.tasks.gan.history import initial_history
-from jaxgan.training.workdir import arrays, guard
-from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.manifest import Manifest
 
 Variables = Mapping[str, np.ndarray]
 
-_FILES = r"config\.json|checkpoints/.*"
 _G, _D = "Generator/generator/", "Discriminator/discriminator/"
 _LAYERS = {
     _G: {"dense": "g_snh0/dense", "norm": "g_bn", "to_image": "g_snconv_last/g_snconv_last"},
@@ -33,9 +32,7 @@ _SPECTRAL = "/spectral_normalize/spectral_norm/spectral_norm_u"
 
 def import_checkpoint(checkpoint: str, out: epath.PathLike) -> tuple[int, dict[str, int]]:
     """Returns the step, and the config's sizes where they are not the default."""
-    folder = files.absolute(out)
-    outputs.check_folder(out, _FILES)
-    guard.check_name(folder)
+    importing.check_folder(out)
     variables = read_variables(checkpoint)
     config = gan.defaults()
     try:
@@ -51,10 +48,7 @@ def import_checkpoint(checkpoint: str, out: epath.PathLike) -> tuple[int, dict[s
             f"{', '.join(sorted(variables)[:3])}."
         ) from error
     step = int(variables["global_step"])
-    with outputs.filling(out, _FILES), Checkpoints(folder, keep=1) as checkpoints:
-        checkpoints.save(step, state)
-        checkpoints.wait()
-        manifest.write(folder)
+    importing.write_workdir(out, manifest, step, state)
     return step, sizes
 
 
