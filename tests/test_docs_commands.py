@@ -21,7 +21,7 @@ from tests.tasks.gan import golden
 pytestmark = pytest.mark.lengthy
 
 PAGES = ["README", "training", "data", "gan", "text", "classifier", "sampling", "metrics"]
-PAGES += ["shapes", "exporting", "migration", "api", "extending"]
+PAGES += ["folders", "shapes", "exporting", "migration", "api", "extending"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE|STYLEGAN")
 STAND_INS = {
     "gs://BUCKET/model_dir": str(golden.FOLDER / "sagan_small_ckpt"),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from unittest import mock
 
 import numpy as np
@@ -162,6 +163,16 @@ def test_a_folder_of_images_is_listed_page_by_page(gcs, call, url, tmp_path):
     assert call(describe, url) == describe(tmp_path)
     assert gcs.pages_continued > before
     assert call(read, url) == read(tmp_path)
+
+
+def test_an_archive_and_the_labels_beside_it_are_read(gcs, call, url, tmp_path):
+    photos = samples.write_files(tmp_path / "a", {f"{n}.png": samples.png(n) for n in range(20)})
+    shutil.make_archive(tmp_path / "set/train", "zip", photos)
+    rows = "".join(f"{n},{'ab'[n % 2]}\n" for n in range(20))
+    (tmp_path / "set/train.csv").write_text(f"id,label\n{rows}")
+    gcs.upload_folder(tmp_path / "set", url)
+    assert call(describe, url) == describe(tmp_path / "set")
+    assert call(read, url) == read(tmp_path / "set")
 
 
 def test_compressed_records_and_arrays_are_read(gcs, call, url, tmp_path):
