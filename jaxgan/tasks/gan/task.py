@@ -54,11 +54,6 @@ class GanTask(ImageTask):
         """Built on first use, so that a model loads without the code of its loss."""
         config, penalty, devices = self.config, self.config.penalty, self.devices
         loss = losses.checked(config.loss, config.batch_size)
-        if penalty.path and not hasattr(self.generator, "synthesize"):
-            raise UserError(
-                f"The path penalty needs a generator with styles, which {config.model.blocks!r} "
-                "is not. Add --config.penalty.path=0."
-            )
         interval = penalty.every * config.critic_steps
         return GanUpdates(
             self.generator,
@@ -125,7 +120,7 @@ class GanTask(ImageTask):
             fitted = players.keys() & {"generator", "average"}
             players = players | {n: carry_over(players[n], self.config.model.z_dim) for n in fitted}
         old, new = facts["class_names"], self.facts["class_names"]
-        return warm_start.for_new_classes(players, old, new, shapes_for)
+        return warm_start.for_new_classes(players, old, new, shapes_for, live=bool(carry_over))
 
     def grow(self, players: dict[str, Weights], earlier: Task) -> dict[str, Weights]:
         assert isinstance(earlier, GanTask)
@@ -147,6 +142,11 @@ class GanTask(ImageTask):
     def schedule(self) -> list[Update]:
         """The critic schedule: `critic_steps` updates of the critic, and one of the generator."""
         config, penalty, update = self.config, self.config.penalty, self._update
+        if penalty.path and not hasattr(self.generator, "synthesize"):
+            raise UserError(
+                f"The path penalty needs a generator with styles, which {config.model.blocks!r} "
+                "is not. Add --config.penalty.path=0."
+            )
         critic = [update("critic", GanUpdates.critic_update)] * config.critic_steps
         reads_batch = config.fresh_batch or config.generator_first
         generator = [update("generator", GanUpdates.generator_update, reads_batch)]

@@ -208,6 +208,8 @@ class GanUpdates:
             clipped = jax.tree.map(lambda p: p.clip(-limit, limit), critic.params)
             critic = critic.replace(params=clipped)
         metrics = aux.metrics | progress
+        if self.config.burn_in.images:
+            metrics["penalty/scale"] = self._scheduled.penalty_factor
         if augment.kinds:
             metrics["augment/strength"] = past["augment_strength"]
         return critic, metrics

@@ -18,12 +18,15 @@ def for_new_classes(
     old_names: Sequence[str],
     new_names: Sequence[str],
     shapes_for: Callable[[int], dict[str, Weights]],
+    live: bool = False,
 ) -> dict[str, Weights]:
-    """Both generators start from the old EMA, and the critic, if there is one, from itself.
+    """The EMA and any critic start from themselves. So does the generator if `live` is set and the
+    old one is at hand; otherwise it starts from the EMA.
 
     `shapes_for` gives the shapes of each player's variables for a number of classes.
     """
-    inherited = {"generator": players["average"], "average": players["average"]}
+    generator = players["generator" if live and "generator" in players else "average"]
+    inherited = {"generator": generator, "average": players["average"]}
     if "critic" in players:
         inherited["critic"] = {k: v for k, v in players["critic"].items() if k != "history"}
     if list(old_names) == list(new_names):

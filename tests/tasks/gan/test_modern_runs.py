@@ -5,14 +5,13 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from tests.training.test_hosts import assert_same_changes
 
 import jaxgan
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.program import Program
-from jaxgan.training.workdir import arrays
 from tests import runs
 from tests.training.processes import two_hosts
-from tests.training.test_hosts import assert_same_changes
 
 pytestmark = pytest.mark.lengthy
 
@@ -118,7 +117,12 @@ def test_fine_tuning_takes_its_sizes_from_the_warm_start_and_resumes_without_it(
     np.savez(tmp_path / "grey.npz", images=np.full((8, 20, 20, 1), 99, np.uint8))
     settings = {"warm_start": start, "data.source": tmp_path / "grey.npz", "batch_size": 8}
     settings |= {"folding": "literal", "eval.features": "none", "augment.kinds": ()}
-    settings |= {"penalty.path": 0.0, "penalty.r1": 0.0, "reuse_fakes": True, "generator_first": False}
+    settings |= {
+        "penalty.path": 0.0,
+        "penalty.r1": 0.0,
+        "reuse_fakes": True,
+        "generator_first": False,
+    }
     for steps in (1, 2):
         config = jaxgan.load_config("stylegan2.py:finetune", settings | {"steps": steps})
         result = jaxgan.train(config, tmp_path / "run", devices=runs.first_devices(1))
@@ -159,7 +163,9 @@ def test_the_four_largest_stages_use_bfloat16_and_no_kernel_depends_on_the_batch
             if x.shape == each.outvars[0].aval.shape:
                 by_side.setdefault(x.shape[1], set()).add(x.dtype.name)
     assert by_side == {4 << n: {"bfloat16" if n > 1 else "float32"} for n in range(6)}
-    assert {x.dtype.name for x in [*traced.out_avals, *jax.tree.leaves(task.state_shapes["average"])]} == {"float32"}
+    assert {
+        x.dtype.name for x in [*traced.out_avals, *jax.tree.leaves(task.state_shapes["average"])]
+    } == {"float32"}
 
 
 def test_devices_share_the_work_of_every_update_and_exchange_no_images():

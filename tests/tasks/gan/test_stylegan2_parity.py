@@ -70,7 +70,9 @@ def test_images_logits_losses_and_gradients(golden):
     found = compute(golden.state["generator"].params, critic.params)
     np.testing.assert_allclose(found["fake"], golden.theirs["fake"], atol=2e-5, rtol=0)
     for name in ("logits/real", "logits/fake", "loss/critic", "loss/generator"):
-        np.testing.assert_allclose(found[name], golden.theirs[name], atol=1e-5, rtol=0, err_msg=name)
+        np.testing.assert_allclose(
+            found[name], golden.theirs[name], atol=1e-5, rtol=0, err_msg=name
+        )
     for player in ("generator", "critic"):
         assert gradient_error(found[player], golden.gradient(player)) < 1e-4, player
 
@@ -150,6 +152,9 @@ def test_a_warm_start_that_gains_or_loses_classes_keeps_the_styles(name, classes
     ones = arrays.flatten(jax.tree.map(lambda x: np.ones(x.shape, x.dtype), shapes))
     before, after = (
         task.generator.apply(variables, golden.z, np.zeros(4, int), method="styles")
-        for task, variables in ((old, players["generator"]), (new, arrays.unflatten(shapes, ones | given)))
+        for task, variables in (
+            (old, players["generator"]),
+            (new, arrays.unflatten(shapes, ones | given)),
+        )
     )
     np.testing.assert_allclose(after, before, atol=1e-5)
