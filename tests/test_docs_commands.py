@@ -21,11 +21,12 @@ from tests.tasks.gan import golden
 pytestmark = pytest.mark.lengthy
 
 PAGES = ["README", "training", "data", "gan", "text", "classifier", "sampling", "metrics"]
-PAGES += ["folders", "shapes", "exporting", "migration", "api", "extending"]
+PAGES += ["folders", "shapes", "exporting", "snapshots", "migration", "api", "extending"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE|STYLEGAN")
 STAND_INS = {
     "gs://BUCKET/model_dir": str(golden.FOLDER / "sagan_small_ckpt"),
     "gs://BUCKET": "bucket",
+    "ffhq.pkl": str(golden.FOLDER / "stylegan2_plain.pkl"),
     "examples/own": f"{runs.ROOT}/examples/own",
     "MODEL": "runs/first",
     "photo.jpg --classes": "photo.jpg --steps 5 --features pixels --classes",

@@ -50,6 +50,11 @@ def test_an_import_draws_the_originals_images(name, tmp_path, capsys):
     assert "nothing is overwritten" in capsys.readouterr().err
 
 
+def test_a_snapshot_given_as_a_model_points_to_the_import():
+    with pytest.raises(UserError, match=r"jaxgan import-stylegan .*plain\.pkl'? --out"):
+        jaxgan.load(GOLDEN / "stylegan2_plain.pkl")
+
+
 def test_a_cut_file_leaves_no_folder(tmp_path, capsys):
     (tmp_path / "cut.pkl").write_bytes((GOLDEN / "stylegan2_plain.pkl").read_bytes()[:200_000])
     assert runs.run_command("import-stylegan", tmp_path / "cut.pkl", "--out", tmp_path / "out") == 2

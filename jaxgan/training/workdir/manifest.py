@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import json
+import shlex
 
 from etils import epath
 from ml_collections import ConfigDict
@@ -98,6 +99,11 @@ def with_inherited_sizes(config: ConfigDict, workdir: epath.Path | None = None) 
 def read_model_manifest(path: epath.PathLike) -> Manifest:
     folder = files.absolute(path)
     is_folder = storage.is_folder(str(folder))
+    if not is_folder and folder.suffix == ".pkl":
+        raise UserError(
+            f"{path} is not a jaxgan workdir or export. If it is a StyleGAN2 snapshot, run "
+            f"`jaxgan import-stylegan {shlex.quote(str(path))} --out DIR`, and name DIR here."
+        )
     manifest = Manifest.read(folder) if is_folder else None
     if not manifest:
         raise UserError(
