@@ -21,15 +21,25 @@ _WORTH_A_NOTICE = 0.02  # The share of the average image that a crop removes.
 
 def announce(source: ImageSource, preprocess: Preprocess, can_keep_alpha: bool = True) -> None:
     """Logs both notices, from a sample of the images."""
+    infos = _sampled(source)
+    _say(logging.INFO, source, crop_notice(infos, preprocess))
+    _say(logging.WARNING, source, transparency_notice(infos, preprocess, can_keep_alpha))
+
+
+def announce_to_trained(source: ImageSource, preprocess: Preprocess) -> None:
+    """For the input of a trained model, whose size and channels can no longer change."""
+    notice = transparency_notice(_sampled(source), preprocess, can_keep_alpha=False)
+    _say(logging.WARNING, source, notice)
+
+
+def _sampled(source: ImageSource) -> list[ImageInfo]:
     results = validation.examine(source, validation.sample(source))
-    infos = [result for result in results if isinstance(result, ImageInfo)]
-    notices = {
-        logging.INFO: crop_notice(infos, preprocess),
-        logging.WARNING: transparency_notice(infos, preprocess, can_keep_alpha),
-    }
-    for level, notice in notices.items():
-        if notice:
-            _log.log(level, "%s: %s", printable.name(source.name), notice)
+    return [result for result in results if isinstance(result, ImageInfo)]
+
+
+def _say(level: int, source: ImageSource, notice: str) -> None:
+    if notice:
+        _log.log(level, "%s: %s", printable.name(source.name), notice)
 
 
 def cropped_shares(infos: Sequence[ImageInfo], size: Size) -> np.ndarray:

@@ -126,6 +126,6 @@ def _describe(stored: decoding.StoredImage, is_older: bool) -> ImageInfo:
     kind, (width, height), grey = image.format or "pixels", image.size, decoding.is_grey(image)
     shown = decoding.load(image, smallest_side=1, keep_alpha=True)
     turned = (shown.width > shown.height) != (width > height)
-    transparent = shown.mode == "RGBA" and np.min(shown.getchannel("A")) < 255
+    transparent = shown.mode == "RGBA" and np.asarray(shown.getchannel("A")).min() < 255
     aspect = height / width if turned else width / height
     return ImageInfo(kind, width, height, grey, aspect, bool(transparent), extent)

@@ -15,7 +15,7 @@ import jaxgan
 from jaxgan.data import sources
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.metrics.generative.neighbours import nearest
-from jaxgan.metrics.generative.scorer import Scorer
+from jaxgan.metrics.generative.scorer import Scorer, _on_white
 from jaxgan.models.gan.sizes import Pyramid
 from jaxgan.settings import gan_sizes, scoring
 from jaxgan.tasks.gan.task import GanTask
@@ -100,6 +100,7 @@ def test_scores_see_alpha_but_not_the_colours_that_it_hides(tmp_path):
     assert scorer.score_source(source("repainted", repainted)).scalars["eval/swd"] == 0
     assert scorer.score_source(source("flat", on_white)).scalars["eval/swd"] > 0.1
     assert not nearest(repainted, real, preprocess, 1)[1].any()
+    np.testing.assert_allclose(_on_white(repainted), on_white[..., :3], atol=1)
 
 
 def test_the_classifier_takes_a_portrait_but_no_alpha(tmp_path):
