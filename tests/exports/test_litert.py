@@ -1,6 +1,7 @@
 """A LiteRT export computes what its model does, with LiteRT's own operations."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -41,6 +42,15 @@ def test_a_generator_agrees_with_generate(litert_export, record_property, name):
     found = run_rows(folder, z=z, labels=labels)
     record_property("largest_difference", np.abs(found - wanted).max())
     np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-3, strict=True)
+
+
+def test_stored_noise_is_not_repeated_for_each_channel(litert_export):
+    folder, model = litert_export("stylegan2")
+    runtime = tf.lite.Interpreter(model_path=str(folder / "model.tflite"))
+    computed = {index for each in runtime._get_ops_details() for index in each["outputs"]}
+    constants = [each for each in runtime.get_tensor_details() if each["index"] not in computed]
+    largest = max(np.prod(each["shape"]) for each in constants)
+    assert largest == max(array.size for array in jax.tree.leaves(model.weights))
 
 
 def test_an_export_opens_as_a_model_and_keeps_its_program(litert_export, capsys):

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxgan.models.conv import folding, resampling
 from jaxgan.models.gan.stages import Stages, normal
-from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, activate, clamped
+from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, clamped
 
 _W_AVG_DECAY = 0.995
 
@@ -38,7 +38,10 @@ class StyledConv(nn.Module):
         else:
             x = folding.convolve(x, kernel, self.form)
         x = x * _per_channel(gain, x) + self._noise(*x.shape[:3]).astype(x.dtype)
-        return clamped(activate(x + bias.astype(x.dtype)), self.clamp)
+        # This is activate(x + bias). With the factor between the two sums, LiteRT's converter
+        # cannot merge the noise and the bias into a constant as large as the map.
+        x = math.sqrt(2) * x + (math.sqrt(2) * bias).astype(x.dtype)
+        return clamped(nn.leaky_relu(x, 0.2), self.clamp)
 
     def _noise(self, rows: int, *sides: int) -> jax.Array:
         """Fresh for each example if there is a "noise" key, and otherwise the stored map."""
