@@ -14,6 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from jaxgan.display import pictures
 from jaxgan.exports.web.page import LITERT_JS_VERSION
+from jaxgan.tasks.gan.morphing import between
+from tests import runs
 from tests.exports.conftest import NAMES
 
 CDN = "https://cdn.jsdelivr.net/npm/"
@@ -117,18 +119,20 @@ def assert_shows(picture, wanted):
     assert difference.max() <= 1 and difference.mean() < 0.01
 
 
-def sampled(model, seed, label):
-    z = np.random.RandomState(seed).randn(1, model.z_dim)
-    return pictures.to_uint8(model.generate(z, [label]))[0]
+def sampled(model, seed, *label):
+    latents = model.latents(seed, label)
+    return pictures.to_uint8(model.generate(latents.values, latents.labels))[0]
 
 
-def test_the_controls_give_the_pictures_of_the_command(page, publish):
+def test_the_controls_give_the_pictures_of_the_command(page, publish, litert_export, tmp_path):
     address, model = publish("residual")
+    folder, _ = litert_export("residual")
+    assert runs.run_command("sample", folder, "--seeds=7", "--out", tmp_path / "seed7.png") == 0
     page.goto(address)
     page.fill("[name=seed]", "7")
     name, picture = saved(page)
     assert name == "seed0007.png" and picture.text == {"seed": "7", "class": NAMES[1]}
-    assert_shows(picture, sampled(model, 7, 1))
+    assert_shows(picture, np.asarray(Image.open(tmp_path / "seed7.png")))
 
     page.select_option("[name=class]", label=NAMES[2])
     page.fill("[name=seed]", str(2**32 - 1))
@@ -153,13 +157,34 @@ def test_the_controls_give_the_pictures_of_the_command(page, publish):
     expect(page.locator("#caption")).to_have_text(f"Seed 3 ({NAMES[0]})")
 
 
+def test_the_morph_follows_the_films(page, publish):
+    address, model = publish("residual")
+    page.goto(f"{address}#seed=5&class=2&to_seed=9&morph=0.3")
+    z = between(*(model.latents(seed).values for seed in (5, 9)), np.float32([0.3]))
+    name, picture = saved(page)
+    assert name == "seed0005-seed0009-30.png"
+    assert_shows(picture, pictures.to_uint8(model.generate(z, [2]))[0])
+
+    page.select_option("[name=to_class]", label=NAMES[0])
+    assert_shows(saved(page)[1], sampled(model, 9, 0))
+    page.fill("[name=morph]", "0.3")
+    faded = 0.7 * model.generate(z, [2]) + 0.3 * model.generate(z, [0])
+    assert_shows(saved(page)[1], pictures.to_uint8(faded)[0])
+
+    page.click("#play")
+    expect(page.locator("#caption")).not_to_contain_text("30%")
+    page.get_by_text("Pause").click()
+    settle(page)
+    assert f"morph={page.input_value('[name=morph]')}" in page.url
+
+
 @pytest.mark.parametrize("name", ["plain", "biggan", "stylegan2", "r3gan"])
 def test_other_generators_keep_their_pixels(page, publish, name):
     address, model = publish(name, "cdn" if name == "plain" else "beside")
     page.goto(f"{address}#seed=12&class=99")
-    assert_shows(saved(page)[1], sampled(model, 12, 0))
+    assert_shows(saved(page)[1], sampled(model, 12))
     if name == "stylegan2":  # So that the page has had something to clip.
-        assert np.abs(model.generate(np.random.RandomState(12).randn(1, 8), [0])).max() > 1.1
+        assert np.abs(model.generate(model.latents(12).values, [0])).max() > 1.1
     height, width, _ = model.task.image_shape
     box = page.locator("#picture img").bounding_box()
     assert box["width"] / box["height"] == pytest.approx(width / height, rel=0.01)
