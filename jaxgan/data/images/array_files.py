@@ -51,8 +51,12 @@ def open_files(
         found = {key: found[key] for key in arrays.KEYS if key in found}
     roles = _roles(found, data)
     split_of = {key: splits.named_in(" ".join(_words(key))) for key in found}
-    named = {split_of[key] for key in found if roles[key] == "images"}
-    present = tuple(sorted({each or "train" for each in named})) if any(named) else ()
+    stacks = {key: _as_stacks(found[key]) for key in found if roles[key] == "images"}
+    counts = {key: sum(len(np.atleast_1d(part)) for part in stacks[key]) for key in stacks}
+    sizes = collections.Counter[str]()
+    for key in stacks if any(map(split_of.get, stacks)) else ():
+        sizes[split_of[key] or "train"] += counts[key]
+    present = tuple(sorted(sizes))
     split = request.choose(present, name)
     own = [key for key in found if (split_of[key] or "train") == split or not present]
     image_keys, label_keys, unread = (
@@ -64,8 +68,7 @@ def open_files(
     if not image_keys or (len(image_keys) > 1 and (label_keys or len(files) == 1)):
         raise _unclear(name, "the images", found, "image_feature")
 
-    stacks = [_as_stacks(found[key]) for key in image_keys]
-    chosen = {"images": _joined([part for each in stacks for part in each], name)}
+    chosen = {"images": _joined([part for key in image_keys for part in stacks[key]], name)}
     if lists := [key for key in found if roles[key] == "class_names"]:
         chosen["class_names"] = found[lists[0]][0]
     notice = ""
@@ -74,7 +77,7 @@ def open_files(
     elif len(image_keys) > 1:  # As in Quick, Draw!
         columns = zip(*(key.split("/") for key in image_keys), strict=False)
         classes = next((list(each) for each in columns if len(set(each)) > 1), image_keys)
-        chosen["labels"] = np.repeat(classes, [sum(map(len, each)) for each in stacks])
+        chosen["labels"] = np.repeat(classes, [counts[key] for key in image_keys])
         notice = (
             f"Each of {labels.listed(classes)} in {name} is taken for a class. To read only one, "
             "name it with --config.data.image_feature."
@@ -90,6 +93,7 @@ def open_files(
         layout=layout + "".join(f"; labels in {key}" for key in label_keys),
         split=split,
         splits=present,
+        split_sizes=dict(sizes),
         warnings=(notice,) if notice else (),
     )
 

@@ -90,7 +90,7 @@ def _from_json(path: str, lines: Iterator[str], column: str) -> Iterator[str]:
         if not isinstance(row, str | None):
             raise UserError(f"{place} of {path} has {row!r:.40} in place of text. {_AS_PLAIN}")
         # Half of an emoji is what remains where a text was cut to length.
-        yield re.sub("[\ud800-\udfff]", "\ufffd", row or "")
+        yield re.sub("[\ud800-\udfff]", "\ufffd", row or "").replace("\0", "")
 
 
 def _json_rows(path: str, lines: Iterator[str]) -> Iterator[tuple[str, Any]]:

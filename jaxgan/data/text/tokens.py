@@ -57,7 +57,10 @@ def _read(name: str, files: list[text_files.TextFile]) -> Text:
         length += len(codes)
     vocabulary = "".join(map(chr, np.flatnonzero(seen)))
     if not vocabulary.strip():
-        raise UserError(f"{name} holds no text. Give a text file, or a folder that has some.")
+        where = next((f" in the column {file.column!r}" for file in files if file.column), "")
+        raise UserError(
+            f"{name} holds no text{where}. Give a text file, or a folder that has some."
+        )
     if len(vocabulary) > MAX_VOCABULARY:
         raise UserError(
             f"{name} has {len(vocabulary):,} distinct characters, and the limit is "

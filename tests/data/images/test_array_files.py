@@ -49,7 +49,8 @@ def test_splits(tmp_path, names, in_one_file):
     arrays = dict(zip(keys, [PHOTOS, LABELS, HELD_OUT, LABELS[:6]], strict=True))
     apart = {f"{key}.npy": array for key, array in arrays.items()}
     save(tmp_path, {"set.npz": arrays} if in_one_file else apart)
-    assert_holds(open_source(tmp_path))
+    assert_holds(source := open_source(tmp_path))
+    assert source.split_sizes == {"train": 12, "test": 6}
     assert_holds(open_source(tmp_path, "test"), HELD_OUT, LABELS[:6])
 
 
