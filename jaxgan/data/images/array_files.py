@@ -39,7 +39,9 @@ def single_images(root: str, files: Sequence[str], data: ConfigDict) -> list[str
     if len(with_labels) != 1 or data.image_shape:
         return []
     shapes = [each.shape for each in load(posixpath.join(root, found[0]), mapped=True).values()]
-    return found if shapes and _is_one_image(shapes[0]) else []
+    if not shapes or (len(found) == 1 and len(shapes[0]) == 2):  # Alone, a table is flat rows.
+        return []
+    return found if _is_one_image(shapes[0]) else []
 
 
 def open_files(
@@ -50,15 +52,14 @@ def open_files(
     if data.input_version in (1, 2) and "images" in found:  # Such a run knew no other names.
         found = {key: found[key] for key in arrays.KEYS if key in found}
     roles = _roles(found, data)
-    split_of = {key: splits.named_in(" ".join(_words(key))) for key in found}
     stacks = {key: _as_stacks(found[key]) for key in found if roles[key] == "images"}
     counts = {key: sum(len(np.atleast_1d(part)) for part in stacks[key]) for key in stacks}
     sizes = collections.Counter[str]()
-    for key in stacks if any(map(split_of.get, stacks)) else ():
-        sizes[split_of[key] or "train"] += counts[key]
+    for key in stacks if any(map(_split_of, stacks)) else ():
+        sizes[_split_of(key) or "train"] += counts[key]
     present = tuple(sorted(sizes))
     split = request.choose(present, name)
-    own = [key for key in found if (split_of[key] or "train") == split or not present]
+    own = [key for key in found if (_split_of(key) or "train") == split or not present]
     image_keys, label_keys, unread = (
         [key for key in own if roles[key] == role] for role in ("images", "labels", "")
     )
@@ -114,6 +115,10 @@ def _words(key: str) -> list[str]:
     return re.findall("[a-z]+", apart)
 
 
+def _split_of(key: str) -> str:
+    return splits.named_in(" ".join(_words(key)))
+
+
 def _roles(found: Found, data: ConfigDict) -> dict[str, str]:
     """What each array holds: as the config says, or else its name, or else its shape."""
     roles = {key: _role(key, parts[0]) for key, parts in found.items()}
@@ -125,6 +130,9 @@ def _roles(found: Found, data: ConfigDict) -> dict[str, str]:
         if setting and keys:
             roles = {key: "" if each == role else each for key, each in roles.items()}
             roles |= dict.fromkeys(keys, role)
+        elif role in found:  # Its very name outranks a name such as coarse_labels.
+            for key in found.keys() - {role}:
+                roles[key] = "" if roles[key] == role and not _split_of(key) else roles[key]
     if "images" not in roles.values():
         for key, (array, *_) in found.items():
             is_flat = array.ndim == 2 and (data.image_shape or array.shape[1] in _FLAT_WIDTHS)
@@ -186,7 +194,7 @@ def load(path: str, mapped: bool = False) -> dict[str, np.ndarray]:
         if isinstance(loaded, np.ndarray):
             return {"": loaded}
         with loaded:
-            return {key: loaded[key] for key in loaded if _is_wanted(loaded, key)}
+            return {key: loaded[key] for key in loaded if _is_wanted(loaded.zip, key)}
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise UserError(
             f"{path} is cut off, damaged or holds Python objects. Copy it again, or save it as "
@@ -194,10 +202,10 @@ def load(path: str, mapped: bool = False) -> dict[str, np.ndarray]:
         ) from error
 
 
-def _is_wanted(archive: np.lib.npyio.NpzFile, key: str) -> bool:
+def _is_wanted(archive: zipfile.ZipFile, key: str) -> bool:
     """Python objects, which cannot be loaded safely, may lie beside the images and labels."""
-    if f"{key}.npy" not in archive.zip.namelist():
+    if f"{key}.npy" not in archive.namelist():
         return False
-    with archive.zip.open(f"{key}.npy") as member:
+    with archive.open(f"{key}.npy") as member:
         is_plain = b"'|O'" not in member.readline()
     return is_plain or bool(set(_words(key)) & {"arr", "names", "images", "x", *_LABEL_WORDS})

@@ -54,7 +54,9 @@ def likeliest_shape(rows: np.ndarray, stated: Shape = ()) -> Shape:
     shapes += [(each[2], *each[:2]) for each in shapes if each[2] > 1]
     roughness = {each: _roughness(channels_last(rows.reshape(-1, *each))) for each in shapes}
     return min(
-        filter(lambda each: roughness[each] < math.inf, shapes), key=roughness.get, default=()
+        filter(lambda each: roughness[each] < math.inf, shapes),
+        key=roughness.__getitem__,
+        default=(),
     )
 
 

@@ -134,7 +134,7 @@ def _from_tiff(content: bytes) -> np.ndarray | None:
 
 
 def _grey(content: bytes) -> np.ndarray:
-    return np.atleast_3d(ImageOps.exif_transpose(_opened(content)))
+    return np.atleast_3d(np.asarray(ImageOps.exif_transpose(_opened(content))))
 
 
 def _with_opencv(content: bytes, size: tuple[int, ...]) -> np.ndarray:

@@ -31,6 +31,7 @@ def save(folder, files):
         {"set.npz": {"faces": PHOTOS, "target": LABELS[:, None], "ids": np.arange(12)}},
         {"set.npz": {"X": PHOTOS, "Y": np.eye(3)[LABELS], "notes": np.array({"by": "me"})}},
         {"set.npz": {"imgs": PHOTOS, "masks": GREY, "labels": LABELS}},
+        {"set.npz": {"images": PHOTOS, "data": FLAT, "labels": LABELS, "old_labels": LABELS * 0}},
         {"images.npy": PHOTOS, "labels.npy": LABELS},
         {"k3-imgs.npz": {"arr_0": PHOTOS}, "k3-labels.npz": {"arr_0": LABELS}},
         {f"part{n}.npy": PHOTOS[n : n + 1] for n in range(12)} | {"y.npy": LABELS},

@@ -54,7 +54,7 @@ def test_the_full_range_needs_no_setting(tmp_path, images, kind):
 
 
 def test_training_has_the_range_and_leaves_8_bit_files_alone(tmp_path):
-    files = deep_files(GREY, *KINDS[0]) | {"00.png": encode(GREY[0, ..., 0])}
+    files = deep_files(GREY, *KINDS[0]) | {"00.png": encode(GREY[0, ..., 0], "TIFF")}
     write_files(tmp_path / "files", files)
     write_records(tmp_path / "a.tfrecord", [{"image": content} for content in files.values()])
     for name in ("files", "a.tfrecord"):
