@@ -14,12 +14,12 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "quick":
         gan.use_laptop_sizes(config)
         config.fresh_batch = False
-        config.steps = 5000
+        config.steps = 4000
         config.model.width = 8
         config.model.options = {"blocks": 1, "channel_base": 256, "group_width": 128}
         config.optimizer.update(generator_lr=5e-4, critic_lr=5e-4)
         config.penalty.update(r1=0.05, every=4)
-        config.augment.update(kinds=(), strength=0.2)
+        config.augment.kinds = ()  # In so short a run, it would only slow learning down.
         config.average.half_life = 4000
-        config.burn_in.images = 80_000
+        config.burn_in.images = 64_000
     return config

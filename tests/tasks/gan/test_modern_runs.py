@@ -5,7 +5,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from tests.training.test_hosts import assert_same_changes
+from tests.training.cluster.test_hosts import assert_same_changes
 
 import jaxgan
 from jaxgan.tasks.gan.task import GanTask

@@ -48,7 +48,9 @@ def augment(
     factors += _geometry(draws, strength, width, height) if "geometry" in kinds else []
     if factors:
         product = functools.partial(jnp.matmul, precision="highest")
-        images = warp(images, functools.reduce(product, factors))
+        matrices = functools.reduce(product, factors)
+        # The warp is the costly part, and many runs spend long at a strength of zero.
+        images = jax.lax.cond(strength > 0, warp, lambda images, _: images, images, matrices)
     if "colour" in kinds:
         images = recoloured(images, functools.partial(_colour, draws, strength * colour_share))
     return _cutout(draws, strength, images) if "cutout" in kinds else images
