@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import re
 
 import numpy as np
 import pytest
@@ -69,7 +70,11 @@ def test_deep_pixels_without_a_range_are_asked_about(name):
 
 @pytest.mark.parametrize("name", cases("text"))
 def test_texts(name):
-    case = CASES[name]
-    text = tokens.read_text(str(FOLDER / case["source"]))
+    case, encoding = CASES[name], "auto"
+    if name == "text_gbk":  # Its second best: the refusal suggests the encoding that fits.
+        with pytest.raises(UserError) as refusal:
+            tokens.read_text(str(FOLDER / case["source"]))
+        encoding = re.search(r"data\.encoding=(\S+)", str(refusal.value))[1]
+    text = tokens.read_text(str(FOLDER / case["source"]), encoding)
     assert (len(text.ids), len(text.vocabulary)) == (case["characters"], case["distinct"])
     assert "".join(text.vocabulary[each] for each in text.ids).startswith(case["starts"])

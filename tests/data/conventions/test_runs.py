@@ -15,7 +15,7 @@ from tests.data.conventions.downloads import (
     right,
     table,
 )
-from tests.data.samples import write_files
+from tests.data.samples import write_files, write_folder
 
 KAGGLE = pictures("train_images/p{n:02}.jpg") | pictures("test_images/p{n:02}.jpg", HELD_OUT)
 KAGGLE |= {"train.csv": table("image_id,label", "p{n:02}.jpg,{c}"), "notes.docx": b"PK"}
@@ -55,14 +55,15 @@ def test_a_plain_folder_is_the_same_in_every_version(tmp_path):
     assert (old.fingerprint, old.warnings, labels_by_picture(old)) == (new.fingerprint, (), right())
 
 
-def test_a_stored_run_resumes_with_a_warning(kaggle, tmp_path, capsys):
+def test_a_stored_run_resumes_with_a_warning(tmp_path, capsys):
+    kaggle = write_folder(tmp_path / "kaggle", 40, ("test_images", "train_images"))
     settings = {
         "steps": 1,
         "model.attention": False,
         "eval.features": "none",
         "data.eval_source": "",
     }
-    settings |= {"data.source": str(kaggle), "batch_size": 8}
+    settings |= {"data.source": str(kaggle)}
     old = runs.tiny_gan(settings | {"data.input_version": 2})
     jaxgan.train(old, tmp_path / "run", devices=runs.first_devices(1))
     capsys.readouterr()
