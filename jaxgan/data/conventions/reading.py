@@ -86,7 +86,7 @@ def _found(table: Table, others: Mapping[str, str], data: ConfigDict) -> list[Li
         except UserError as error:
             if standard or (not has_classes and (expected or sheet)):
                 cure = f"To do without such files, set --config.data.labels_file={NO_FILE}."
-                raise UserError(f"{error}\n{cure}") from error
+                raise UserError(f"{error} {cure}") from error
             table.warnings.append(f"{name} is not used. {error}")
             continue
         # A table of something else may name a few images, or have numbers that match their names.

@@ -88,7 +88,8 @@ def _labels_of(source: ImageSource, key: str) -> np.ndarray:
     if source.labels is None:
         raise UserError(
             f"{source.name} has no labels, which config.{key} needs. Give records with a class, "
-            "or a folder with a sub-folder for each class. Unlabelled images suit `jaxgan predict`."
+            "a folder with a sub-folder for each class, or a table in config.data.labels_file. "
+            "Unlabelled images suit `jaxgan predict`."
         )
     return source.labels
 
