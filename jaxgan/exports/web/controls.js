@@ -9,11 +9,18 @@ const facts = JSON.parse(byId("facts").textContent);
 const form = byId("controls");
 const fields = form.elements;
 const main = document.querySelector("main");
-let generate;
+let generator;
 let fastestMs = Infinity;
 let playing = null;
 let stale = false;
 let drawing = false;
+
+async function generate(z, label) {
+  const started = performance.now();
+  const image = await generator(z, label);
+  fastestMs = Math.min(fastestMs, performance.now() - started);
+  return image;
+}
 
 /** A seed and its label. With no class chosen, that is the seed's remainder by their count. */
 function withClass(seed, chosen) {
@@ -48,12 +55,11 @@ async function drawPicture(from, to, t) {
   let image, caption, name, notes;
   if (t === 0 || t === 1) {
     const end = t ? to : from;
-    const started = performance.now();
     image = await generate(seedToZ(end.seed, facts.zDim), end.label);
-    fastestMs = Math.min(fastestMs, performance.now() - started);
     caption = `Seed ${describe(end)}`;
     name = `seed${padded(end)}.png`;
-    notes = { seed: end.seed, ...(facts.classNames.length && { class: facts.classNames[end.label] }) };
+    notes = { seed: end.seed };
+    if (facts.classNames.length) notes.class = facts.classNames[end.label];
   } else {
     const percent = Math.round(100 * t);
     image = await morph(from, to, t);
@@ -90,9 +96,13 @@ async function redraw() {
   while (stale) {
     stale = false;
     try {
-      if (!form.checkValidity()) throw new Error(`A seed is a whole number from 0 to ${fields.seed.max}.`);
+      if (!form.checkValidity())
+        throw new Error(`A seed is a whole number from 0 to ${fields.seed.max}.`);
       const from = withClass(fields.seed.valueAsNumber, fields.class.value);
-      const to = withClass(fields.to_seed.valueAsNumber, fields.to_class.value || fields.class.value);
+      const to = withClass(
+        fields.to_seed.valueAsNumber,
+        fields.to_class.value || fields.class.value,
+      );
       await drawPicture(from, to, fields.morph.valueAsNumber);
       await drawGallery(from.seed, fields.class.value);
       byId("problem").hidden = true;
@@ -157,13 +167,16 @@ function layOut() {
   const { title, width, height, classNames } = facts;
   const classes = classNames.length ? `, of ${classNames.length.toLocaleString("en")} classes` : "";
   document.title = byId("title").textContent = title;
-  byId("summary").textContent = `Pictures ${width} wide and ${height} high${classes}, drawn on your device by a jaxgan model.`;
+  byId("summary").textContent =
+    `Pictures ${width} wide and ${height} high${classes}, drawn on your device by a jaxgan model.`;
   main.style.setProperty("--aspect", width / height);
   for (const select of [fields.class, fields.to_class]) {
     classNames.forEach((name, number) => select.add(new Option(name, number)));
     select.disabled = select.parentElement.hidden = !classNames.length;
   }
-  byId("gallery").innerHTML = '<button><span class="frame"></span><span></span></button>'.repeat(GALLERY_SIZE);
+  byId("gallery").innerHTML = '<button><span class="frame"></span><span></span></button>'.repeat(
+    GALLERY_SIZE,
+  );
 }
 
 function listen() {
@@ -171,9 +184,11 @@ function listen() {
   form.onchange = writeAddress;
   form.onsubmit = (event) => event.preventDefault();
   window.onhashchange = readAddress;
-  byId("play").onclick = () => (playing === null ? play() : choose(fields.morph, fields.morph.value));
+  byId("play").onclick = () =>
+    playing === null ? play() : choose(fields.morph, fields.morph.value);
   for (const button of form.querySelectorAll("[data-randomizes]")) {
-    button.onclick = () => choose(fields[button.dataset.randomizes], Math.floor(Math.random() * 1e5));
+    button.onclick = () =>
+      choose(fields[button.dataset.randomizes], Math.floor(Math.random() * 1e5));
   }
   for (const button of byId("gallery").children) {
     button.onclick = () => button.value && choose(fields.seed, button.value);
@@ -184,7 +199,7 @@ async function start() {
   layOut();
   byId("loading").hidden = false;
   try {
-    generate = await loadGenerator(facts.runtimeVersion);
+    generator = await loadGenerator(facts.runtimeVersion);
   } finally {
     byId("loading").hidden = true;
   }

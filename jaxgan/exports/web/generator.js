@@ -26,7 +26,11 @@ async function loadGenerator(runtimeVersion) {
   // On the CPU, since a GPU's arithmetic differs from one device to the next.
   const model = await liteRt
     .loadAndCompile(bytes, { accelerator: "wasm" })
-    .catch(explain("model.tflite is damaged, or too large for this device. Copy it again, or use a computer."));
+    .catch(
+      explain(
+        "model.tflite is damaged, or too large for this device. Copy it again, or use a computer.",
+      ),
+    );
 
   return async (z, label) => {
     const inputs = {
@@ -49,7 +53,10 @@ async function loadRuntime(version) {
   const folder = (name) =>
     local?.name === "@litertjs/core" ? `./node_modules/${name}` : `${CDN}${name}@${version}`;
   const imports = Object.fromEntries(
-    ["@litertjs/core", "@litertjs/wasm-utils"].map((name) => [name, `${folder(name)}/dist/index.js`]),
+    ["@litertjs/core", "@litertjs/wasm-utils"].map((name) => [
+      name,
+      `${folder(name)}/dist/index.js`,
+    ]),
   );
   const map = document.createElement("script");
   map.type = "importmap";
