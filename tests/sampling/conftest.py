@@ -1,60 +1,40 @@
-"""Small generators with seeded weights, exported so that the commands can load them."""
+"""Small generators with seeded weights, and the commands' way of loading them."""
 
-import math
+import functools
 
-import numpy as np
 import pytest
-from etils import epath
 
-from jaxgan.api.models import load as load_model
-from jaxgan.tasks.gan.task import GanTask
-from jaxgan.training.workdir import arrays, stored
-from jaxgan.training.workdir.manifest import Manifest
+from jaxgan.api import models
 from tests import runs
+from tests.exports.seeded import write_seeded_run
 
 PLAIN = {"model.blocks": "plain", "model.attention": False, "model.spectral_norm": "none"}
-_loaded = {}
-
-
-def export_seeded(folder, overrides, class_names, channels):
-    facts = {"class_names": class_names, "channels": channels, "fingerprint": ""}
-    task = GanTask(runs.tiny_gan(PLAIN | overrides), facts, runs.first_devices(1))
-    shapes, rng = task.state_shapes["average"].variables, np.random.default_rng(0)
-
-    def values(name, shape):
-        if name.endswith("kernel"):
-            return rng.normal(size=shape) * (2 / math.prod(shape[:-1])) ** 0.5
-        return name.endswith(("gamma", "variance")) + rng.uniform(-0.5, 0.5, shape)
-
-    table = {name: np.float32(values(name, x.shape)) for name, x in arrays.flatten(shapes).items()}
-    weights = stored.encode_weights(task, arrays.unflatten(shapes, table))
-    (folder / stored.WEIGHTS_FILE).write_bytes(weights)
-    Manifest(task.config, facts, "safetensors", 0).write(epath.Path(folder))
-    return folder
 
 
 @pytest.fixture(scope="session")
 def icons(tmp_path_factory):
     """RGBA, taller than wide, and with class names in three scripts."""
     size = {"data.image_height": 24, "data.image_width": 16, "data.channels": 4}
-    return export_seeded(tmp_path_factory.mktemp("icons"), size, ["cat", "пёс", "鳥"], 4)
+    folder = tmp_path_factory.mktemp("icons")
+    return write_seeded_run(folder, runs.tiny_gan(PLAIN | size), class_names=["cat", "пёс", "鳥"])
 
 
 @pytest.fixture(scope="session")
 def grey(tmp_path_factory):
-    """Without classes."""
-    return export_seeded(tmp_path_factory.mktemp("grey"), {}, [], 1)
+    folder = tmp_path_factory.mktemp("grey")
+    return write_seeded_run(folder, runs.tiny_gan(PLAIN), class_names=[], channels=1)
+
+
+@pytest.fixture(scope="session")
+def load_once():
+    """Keeps each model, and so its compiled programs."""
+    on_two_devices = functools.cache(functools.partial(models.load, devices=runs.first_devices(2)))
+    return lambda path, step=None: on_two_devices(str(path))
 
 
 @pytest.fixture
-def load(monkeypatch, tmp_path):
-    """Loads each model once, on two devices, for the commands too: they then compile once."""
+def load(load_once, monkeypatch, tmp_path):
+    """Also what the commands load with, in an empty working directory."""
     monkeypatch.chdir(tmp_path)
-
-    def load(path, step=None):
-        if str(path) not in _loaded:
-            _loaded[str(path)] = load_model(path, step, runs.first_devices(2))
-        return _loaded[str(path)]
-
-    monkeypatch.setattr("jaxgan.api.models.load", load)
-    return load
+    monkeypatch.setattr(models, "load", load_once)
+    return load_once
