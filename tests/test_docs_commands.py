@@ -22,13 +22,14 @@ pytestmark = pytest.mark.lengthy
 
 PAGES = ["README", "training", "data", "gan", "text", "classifier", "sampling", "metrics"]
 PAGES += ["folders", "shapes", "exporting", "snapshots", "migration", "api", "extending"]
-SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE|STYLEGAN")
+SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
 STAND_INS = {
     "gs://BUCKET/model_dir": str(golden.FOLDER / "sagan_small_ckpt"),
     "gs://BUCKET": "bucket",
     "ffhq.pkl": str(golden.FOLDER / "stylegan2_plain.pkl"),
     "examples/own": f"{runs.ROOT}/examples/own",
     "MODEL": "runs/first",
+    "STYLEGAN": "stylegan",
     "photo.jpg --classes": "photo.jpg --steps 5 --features pixels --classes",
     "facebook/dinov2-small --config.eval.dinov2_size=112": "dinov2.safetensors --image_size 32 "
     "--config.eval.dinov2_size=28 --config.eval.batch_size=8",
@@ -79,6 +80,8 @@ def desk(tmp_path_factory):
         write_records(folder / f"tfrecords-jpeg-224x224/{split}/00-224x224-12.tfrec", rows)
     safetensors.numpy.save_file(timm_tensors("resnet18"), folder / "resnet.safetensors")
     safetensors.numpy.save_file(test_dinov2.TENSORS, folder / "dinov2.safetensors")
+    snapshot = golden.FOLDER / "stylegan2_plain.pkl"
+    assert runs.run_command("import-stylegan", snapshot, "--out", folder / "stylegan") == 0
     yield folder
     shutil.rmtree(folder)
 

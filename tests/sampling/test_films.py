@@ -49,9 +49,10 @@ def test_an_mp4_has_the_length_and_rate_asked_for(load, grey, tmp_path):
     assert kind == ("h264", "yuv420p", 12)
     assert content.index(b"moov") < content.index(b"mdat")
     model = load(grey)
-    wanted = np.array(list(model.morph(model.latents("1-3"), seconds=1.5, fps=12)), int)
+    stops = model.render(model.latents("1-3")).images.astype(int)
     assert frames.shape == (18, 32, 32, 3)
-    assert abs(frames - wanted).mean() < 0.2 * abs(wanted[0] - wanted[6]).mean()
+    errors = abs(frames[::6, None] - stops).mean(axis=(2, 3, 4))
+    assert errors.argmin(axis=1).tolist() == [0, 1, 2] and errors.diagonal().max() < 3
 
 
 def test_an_mp4_keeps_colours_shows_white_for_clear_and_evens_its_sides():

@@ -1,5 +1,6 @@
 """A trained generator."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -13,7 +14,7 @@ from etils import epath
 from numpy.typing import ArrayLike
 from scipy import special
 
-from jaxgan.display import pictures
+from jaxgan.display import pictures, progress
 from jaxgan.errors import UserError
 from jaxgan.metrics import perceptual
 from jaxgan.models.gan.sagan import Generator
@@ -187,10 +188,12 @@ class GanModel(ImageModel):
         steps: int = projection.STEPS,
         features: str = perceptual.NETWORK,
         weights: epath.PathLike | None = None,
+        quiet: bool = False,
     ) -> projection.Projection:
         """Finds the latent of a file or of uint8 pixels, among `classes` (by default, all)."""
         numbers = self.class_numbers(classes)
-        return projection.project(self, image, numbers, steps, features, weights)
+        with contextlib.nullcontext() if quiet else progress.shown():
+            return projection.project(self, image, numbers, steps, features, weights)
 
     def attention(self, z: ArrayLike, labels: ArrayLike | None = None) -> np.ndarray:
         """[N, height, width, height / 2, width / 2]: how much each position attends to others."""
