@@ -7,6 +7,7 @@ from --config.warm_start, such as an imported snapshot, and takes its sizes from
 from ml_collections import ConfigDict
 
 from jaxgan.settings import checks, gan, stylegan2
+from jaxgan.settings.values import Derived
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -32,7 +33,9 @@ def get_config(variant: str = "") -> ConfigDict:
         config.steps = 4000
         config.model.update(width=8, z_dim=64)
         config.model.options = {"w_dim": 64, "channel_base": 512, "critic_mapping_layers": 0}
-        config.penalty.update(r1=0.05, path=0.0)
+        # R1 has a weight of 0.05 at 32 px.
+        config.penalty.r1 = Derived(lambda pixels: pixels / 20_480, gan.pixels(config))
+        config.penalty.path = 0.0
         config.augment.ramp_images = 50_000
         config.optimizer.update(generator_lr=0.008, critic_lr=0.008)
     return config

@@ -20,16 +20,21 @@ from tests.tasks.gan import golden
 
 pytestmark = pytest.mark.lengthy
 
-PAGES = ["README", "training", "data", "gan", "text", "classifier", "sampling", "metrics"]
-PAGES += ["folders", "shapes", "exporting", "snapshots", "migration", "api", "extending"]
+PAGES = ["README", "training", "data", "gan", "text", "classifier", "snapshots", "sampling"]
+PAGES += ["metrics", "folders", "shapes", "exporting", "stylegan", "designer", "migration", "api"]
+PAGES += ["extending"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
 STAND_INS = {
     "gs://BUCKET/model_dir": str(golden.FOLDER / "sagan_small_ckpt"),
     "gs://BUCKET": "bucket",
     "ffhq.pkl": str(golden.FOLDER / "stylegan2_plain.pkl"),
     "examples/own": f"{runs.ROOT}/examples/own",
+    "STYLEGAN": "runs/ffhq",
+    "image_height=64 --config.data.image_width=48": "image_height=16 --config.data.image_width=12",
+    "--classes pants": "--classes green",
+    "shoes,t-shirt": "red,blue",
     "MODEL": "runs/first",
-    "STYLEGAN": "stylegan",
+    "trousers.jpg": "photo.jpg",
     "photo.jpg --classes": "photo.jpg --steps 5 --features pixels --classes",
     "facebook/dinov2-small --config.eval.dinov2_size=112": "dinov2.safetensors --image_size 32 "
     "--config.eval.dinov2_size=28 --config.eval.batch_size=8",
@@ -40,6 +45,9 @@ SMALL = {
     "gan": runs.TINY_GAN
     | {"steps": 2, "data.image_size": 32, "eval.features": "swd", "reuse_fakes": True}
     | {"model.spectral_norm": "none", "model.critic_spectral_norm": "none"},
+    "stylegan2": {"steps": 2, "batch_size": 8, "data.image_size": 8, "model.width": 1}
+    | {"eval.features": "none", "augment.kinds": (), "penalty.r1": 0.0, "penalty.path": 0.0}
+    | {"folding": "literal", "reuse_fakes": True, "generator_first": False},
     "flow": {"steps": 2, "batch_size": 8, "model.width": 2},
     "language": runs.TINY_LSTM | {"steps": 2},
     "classifier": {"steps": 2, "batch_size": 8, "data.image_size": 32}
@@ -91,7 +99,8 @@ def small_configs(monkeypatch):
     load = jaxgan.load_config
 
     def load_small(name, overrides=None):
-        return load(name, dict(overrides or {}) | SMALL[load(name, overrides).task])
+        kind = "stylegan2" if "stylegan2" in str(name) else load(name, overrides).task
+        return load(name, dict(overrides or {}) | SMALL[kind])
 
     monkeypatch.setattr("jaxgan.settings.loading.load_config", load_small)
     monkeypatch.setattr(jaxgan, "load_config", load_small)
@@ -108,3 +117,4 @@ def test_every_example_runs(desk, monkeypatch, capsys):
                 assert runs.run_command(*words) == 0, (page, words, capsys.readouterr().err)
     made = {path.name for path in pathlib.Path().iterdir()}
     assert made >= {"grid.png", "walk.gif", "submission.csv", "for_tensorflow", "preview.png"}
+    assert made >= {"portraits.png", "trousers.png", "garments.mp4", "match", "site"}

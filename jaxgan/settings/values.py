@@ -43,7 +43,7 @@ class Derived(FieldReference):
         return self._computed() if given is None else given
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)  # The base class would leave the inputs out of a copy.
+        self.__dict__.update(state)  # The base class would leave the inputs out of a copy.
 
     def _computed(self) -> Any:
         return self._compute(*(each.get() for each in self._inputs))

@@ -39,6 +39,22 @@ def gan():
     return runs.tiny_gan({"steps": STEPS})
 
 
+def _staged(name, options):
+    settings = {"steps": STEPS, "batch_size": 8, "model.width": 1, "model.z_dim": 8}
+    settings |= {"data.source": "builtin:fashion_mnist", "data.image_size": 8, "folding": "literal"}
+    return jaxgan.load_config(
+        name, settings | {"model.options": options, "augment.kinds": "colour"}
+    )
+
+
+def stylegan2():
+    return _staged("stylegan2.py", {"w_dim": 8, "critic_mapping_layers": 1})
+
+
+def r3gan():
+    return _staged("r3gan.py", {"blocks": 1, "group_width": 8})
+
+
 def language():
     return runs.tiny_lstm(runs.write_text(pathlib.Path("text.txt")), {"steps": STEPS})
 
@@ -70,7 +86,7 @@ def pack(archive):
 
 
 def main():
-    for task in (gan, language, classifier):
+    for task in (gan, stylegan2, r3gan, language, classifier):
         archive = FOLDER / f"{task.__name__}-{FORMAT_VERSION}.tar.xz"
         if archive.exists():
             continue

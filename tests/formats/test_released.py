@@ -16,6 +16,7 @@ from tests import runs
 from tests.formats.make import FOLDER, STEPS, outputs
 
 RELEASED = [f"{task}-{version}" for task in TASKS for version in range(1, FORMAT_VERSION + 1)]
+RELEASED += [f"{net}-{n}" for net in ("stylegan2", "r3gan") for n in range(3, FORMAT_VERSION + 1)]
 
 
 @pytest.fixture(params=RELEASED)
@@ -40,7 +41,7 @@ def test_a_workdir_resumes_with_every_array_that_it_saved(released):
     config.steps += 1
     jaxgan.train(config, workdir, "train", devices=runs.first_devices(1))
     counts = {int(x) for name, x in runs.saved_state(workdir).items() if name.endswith(".count")}
-    assert counts == {STEPS + 1}
+    assert counts == {STEPS + 1 + config.get("penalty", {}).get("separate", 0)}  # A lazy update.
     assert list(runs.logged(workdir, "steps_per_second"))[-2:] == [STEPS, STEPS + 1]
 
 

@@ -41,4 +41,4 @@ def normal(deviation: float = 1.0) -> nn.initializers.Initializer:
         # Drawn flat: random bits of higher rank take several times as long to compile.
         return deviation * jax.random.normal(key, (math.prod(shape),)).reshape(shape)
 
-    return draw  # type: ignore[return-value]
+    return draw

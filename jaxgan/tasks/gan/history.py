@@ -72,11 +72,12 @@ def count_signs(history: History, mean_sign: jax.Array) -> History:
     return history | {"real_signs": signs, "sign_batches": batches}
 
 
-def steer(history: History, step: jax.Array, augment: ConfigDict, batch_size: int) -> History:
+def steer(history: History, step: jax.Array | int, augment: ConfigDict, batch_size: int) -> History:
     """ADA's controller: every fourth step, the strength moves to bring the signs to the target."""
     excess = history["real_signs"] / history["sign_batches"] - augment.target
     change = jnp.sign(excess) * (_ADA_INTERVAL * batch_size / augment.ramp_images)
     strength = jnp.maximum(history["augment_strength"] + change, 0)
-    steered = {"augment_strength": strength, "real_signs": 0.0, "sign_batches": 0.0}
+    zero = jnp.float32(0)
+    steered = {"augment_strength": strength, "real_signs": zero, "sign_batches": zero}
     due = step % _ADA_INTERVAL == 0
     return history | {name: jnp.where(due, steered[name], history[name]) for name in steered}

@@ -18,7 +18,7 @@ def lengths(
     """For each example, how quickly its image moves along `noise` as its styles change."""
 
     def along_noise(styles: jax.Array) -> jax.Array:
-        images = generator.apply(variables, styles, rngs=rngs, method="synthesize")
+        images: Tree = generator.apply(variables, styles, rngs=rngs, method="synthesize")
         return jnp.sum(images * noise) / math.sqrt(math.prod(noise.shape[1:3]))
 
     return jnp.sqrt(jnp.square(jax.grad(along_noise)(styles)).sum(axis=2).mean(axis=1))

@@ -109,7 +109,7 @@ def _stages(
 
 def _require(kind: type, low: float, high: float, **options: Any) -> None:
     for name, value in options.items():
-        if not (isinstance(value, int | kind) and low <= value <= high):
+        if type(value) not in (int, kind) or not low <= value <= high:
             what = "a whole number" if kind is int else "a number"
             raise UserError(
                 f"config.model.options.{name} is {value!r}, but must be {what} from {low:,} to "

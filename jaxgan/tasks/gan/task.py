@@ -215,7 +215,8 @@ class GanTask(ImageTask):
         @functools.partial(jax.jit, out_shardings=self.devices.batch_sharding)
         def generate(weights: Weights, first: int, *inputs: jax.Array) -> jax.Array:
             rngs = modules.streams(jax.random.key(first))
-            return self.generator.apply(weights, *inputs, False, rngs=rngs).astype(jnp.float32)
+            images: Any = self.generator.apply(weights, *inputs, False, rngs=rngs)
+            return images.astype(jnp.float32)
 
         def samples(model: GanModel) -> Iterator[jax.Array]:
             for start in range(0, config.eval.samples, scorer.batch_size):

@@ -16,7 +16,7 @@ from jaxgan.settings import images, loading
 from jaxgan.tasks.base import Facts, Task
 from jaxgan.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _NAME = "config.json"
 
 

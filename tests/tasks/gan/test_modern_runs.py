@@ -5,12 +5,12 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from tests.training.cluster.test_hosts import assert_same_changes
 
 import jaxgan
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.program import Program
 from tests import runs
+from tests.training.cluster.test_hosts import assert_same_changes
 from tests.training.processes import two_hosts
 
 pytestmark = pytest.mark.lengthy

@@ -117,7 +117,7 @@ class StyleMapping(Mapping):
         mean = jax.lax.stop_gradient(w.mean(axis=0))
         self.w_avg.value = mean + _W_AVG_DECAY * (self.w_avg.value - mean)
 
-    def truncate(self, w: jax.Array, psi: jax.Array) -> jax.Array:
+    def truncate(self, w: jax.Array, psi: float) -> jax.Array:
         return self.w_avg.value + psi * (w - self.w_avg.value)
 
 
