@@ -55,7 +55,7 @@ def checked(name: str, rows: int) -> Loss:
 
 
 def squared_gradient_norms(critic: CriticFn, images: jax.Array) -> jax.Array:
-    """For each image, the squared norm of its logit's gradient."""
+    """For each image, the squared norm of its logit's gradient. R1 and R2 are half its mean."""
     gradients = jax.grad(lambda images: critic(images).sum())(images)
     return jnp.square(gradients).sum(axis=(1, 2, 3))
 
@@ -64,11 +64,6 @@ def gradient_penalty(critic: CriticFn, images: jax.Array) -> jax.Array:
     """WGAN-GP: pulls the norm of the critic's gradient towards one."""
     # The root has no finite derivative at zero, where a dead critic would put it.
     return jnp.square(jnp.sqrt(squared_gradient_norms(critic, images) + 1e-12) - 1).mean()
-
-
-def zero_centered_penalty(critic: CriticFn, images: jax.Array) -> jax.Array:
-    """R1 on real images, R2 on fakes: pulls the norm of the critic's gradient towards zero."""
-    return squared_gradient_norms(critic, images).mean() / 2
 
 
 def logits_and_slopes(critic: Callable, *batches: jax.Array) -> tuple[Any, list[jax.Array], Any]:

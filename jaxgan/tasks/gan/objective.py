@@ -54,9 +54,10 @@ class Objective:
             return tuple(logits), (seen_real, seen_fake, stats)
 
         # Under ADA, R1 and R2 are on the images as they were before augmentation.
-        slopes: list[jax.Array] = []
+        slopes: dict[str, jax.Array] = {}
         if regularize and self.augment.pipeline == "ada":
-            logits, slopes, seen = losses.logits_and_slopes(judge, real.images, fake.images)
+            logits, (r1, r2), seen = losses.logits_and_slopes(judge, real.images, fake.images)
+            slopes = {"r1": r1, "r2": r2}
         else:
             logits, seen = judge(real.images, fake.images)
         (real_logits, fake_logits), (real, fake, stats) = logits, seen
@@ -86,17 +87,13 @@ class Objective:
             penalty = losses.lecam_penalty(real_logits, fake_logits, *anchors)
             loss += add("lecam", weights.lecam, penalty)
         metrics["loss/critic"] = loss
-        for side, (name, rows, side_key) in enumerate(
-            [("r1", real, real_key), ("r2", fake, fake_key)]
-        ):
+        for name, (images, labels), side_key in (("r1", real, real_key), ("r2", fake, fake_key)):
             if regularize and weights[name]:
-                if slopes:
-                    penalty = slopes[side].mean() / 2
-                else:
-                    penalty = losses.zero_centered_penalty(
-                        critic_for(rows.labels, side_key), rows.images
+                if name not in slopes:
+                    slopes[name] = losses.squared_gradient_norms(
+                        critic_for(labels, side_key), images
                     )
-                loss += add(name, weights[name] * self.penalty_scale, penalty)
+                loss += add(name, weights[name] * self.penalty_scale, slopes[name].mean() / 2)
         return loss, LossAux(stats, metrics)
 
     def penalty_loss(
@@ -109,9 +106,8 @@ class Objective:
             return self._apply_critic(critic, seen, key)
 
         loss, metrics = jnp.float32(0), {}
-        for name, rows, side_key in zip(
-            ("r1", "r2"), (real, fake), jax.random.split(key), strict=True
-        ):
+        real_key, fake_key = jax.random.split(key)
+        for name, rows, side_key in (("r1", real, real_key), ("r2", fake, fake_key)):
             if self.penalty[name]:
                 side = functools.partial(judge, rows.labels, side_key)
                 logits, (slopes,), _ = losses.logits_and_slopes(side, rows.images)

@@ -16,11 +16,10 @@ from jaxgan.data import sources
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.generative.scorer import Scorer
-from jaxgan.settings import loading
-from jaxgan.settings.values import plain
 from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Evaluator, Facts, Metrics, Rates, Report, State, Task, Update, Weights
 from jaxgan.tasks.gan import grids, growing, health, losses, warm_start
+from jaxgan.tasks.gan.critic_schedule import critic_schedule
 from jaxgan.tasks.gan.ema import with_standing_statistics
 from jaxgan.tasks.gan.history import initial_history
 from jaxgan.tasks.gan.model import GanModel
@@ -68,21 +67,8 @@ class GanTask(ImageTask):
 
     @staticmethod
     def inherit_sizes(config: ConfigDict, earlier: ConfigDict, facts: Facts) -> None:
-        if config.model.z_dim or earlier.task != config.task:
-            return
-        model, data = config.model, config.data
-        options = plain(earlier.model.options) | plain(model.options)
-        if earlier.model.blocks != model.blocks:
-            raise UserError(
-                f"config.warm_start has {earlier.model.blocks!r} networks, but this config trains "
-                f"{model.blocks!r} ones. Use the config that it was trained with."
-            )
-        model.update({key: earlier.model[key] for key in ("z_dim", "width", "critic_width")})
-        loading.override(config, loading.OPTIONS, options)
-        data.channels = data.channels or facts["channels"]
-        if not data.image_size:
-            for key in ("image_size", "image_height", "image_width"):
-                data[key] = data[key] or earlier.data[key]
+        if not config.model.z_dim:
+            warm_start.take_sizes(config, earlier, facts)
 
     @staticmethod
     def open_data(config: ConfigDict) -> RealImages:
@@ -140,30 +126,12 @@ class GanTask(ImageTask):
         return {"generator": settings.generator_lr, "critic": settings.critic_lr}
 
     def schedule(self) -> list[Update]:
-        """The critic schedule: `critic_steps` updates of the critic, and one of the generator."""
-        config, penalty, update = self.config, self.config.penalty, self._update
-        if penalty.path and not hasattr(self.generator, "synthesize"):
+        if self.config.penalty.path and not hasattr(self.generator, "synthesize"):
             raise UserError(
-                f"The path penalty needs a generator with styles, which {config.model.blocks!r} "
-                "is not. Add --config.penalty.path=0."
+                "The path penalty needs a generator with styles, which "
+                f"{self.config.model.blocks!r} is not. Add --config.penalty.path=0."
             )
-        critic = [update("critic", GanUpdates.critic_update)] * config.critic_steps
-        reads_batch = config.fresh_batch or config.generator_first
-        generator = [update("generator", GanUpdates.generator_update, reads_batch)]
-        if config.generator_first:  # Then the critic gets the batch that the generator has read.
-            critic[0] = update("critic", GanUpdates.critic_update, config.fresh_batch)
-        if config.reuse_fakes:
-            critic[-1], generator = update("critic and generator", GanUpdates.joint_update), []
-        if (penalty.r1 or penalty.r2) and penalty.separate:
-            critic.append(update("penalty", GanUpdates.penalty_update, False, penalty.every))
-        elif penalty.r1 or penalty.r2:
-            critic[0] = _penalised(critic[0], penalty.every)
-        if penalty.path:
-            generator.append(update("path", GanUpdates.path_update, False, penalty.path_every))
-        schedule = generator + critic if config.generator_first else critic + generator
-        if penalty.path:
-            schedule.append(update("average", GanUpdates.average_update, False))
-        return schedule
+        return critic_schedule(self.config, self._update)
 
     def _update(
         self, name: str, method: Callable, reads_batch: bool = True, every: int = 1
@@ -245,10 +213,3 @@ class GanTask(ImageTask):
 
     def model(self, weights: Weights) -> GanModel:
         return GanModel(self, weights)
-
-
-def _penalised(update: Update, every: int) -> Update:
-    """`update`, with R1 and R2 added to its loss at one step in `every`."""
-    apply = functools.partial(update.apply, regularize=True)
-    penalised = dataclasses.replace(update, name=f"penalised {update.name}", apply=apply)
-    return dataclasses.replace(update, lazy=penalised, lazy_every=every) if every > 1 else penalised

@@ -7,7 +7,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from jax.experimental.layout import Layout, with_layout_constraint
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
@@ -15,6 +14,7 @@ from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Batch, Metrics, Rates, State
 from jaxgan.tasks.gan import burn_in, ema, history, path_length
 from jaxgan.tasks.gan.augment.diffaugment import mirror
+from jaxgan.tasks.gan.gradients import accumulate, gradients_of, in_stored_layout
 from jaxgan.tasks.gan.networks import build_optimizer
 from jaxgan.tasks.gan.objective import Labelled, LossAux, Objective
 from jaxgan.tasks.player import Player
@@ -47,7 +47,9 @@ class GanUpdates:
             fake = Labelled(images, labels)
             return *self._critic_gradients(critic, real, fake, key, regularize), stats
 
-        gradients, aux, generator_stats = self._accumulate(on_microbatch, batch, key)
+        gradients, aux, generator_stats = accumulate(
+            on_microbatch, batch, key, self.config.accumulate
+        )
         critic, metrics = self._train_critic(critic, gradients, aux)
         generator = _with_stats(state["generator"], generator_stats)
         return state | {"critic": critic, "generator": generator}, metrics
@@ -58,7 +60,9 @@ class GanUpdates:
             fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
             return *self._generator_gradients(state["critic"], real, fake, key, pull_back), stats
 
-        return self._train_generator(state, *self._accumulate(on_microbatch, batch, key))
+        return self._train_generator(
+            state, *accumulate(on_microbatch, batch, key, self.config.accumulate)
+        )
 
     def joint_update(
         self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
@@ -83,9 +87,9 @@ class GanUpdates:
             # Without R2, nothing reads the fakes, and the compiler drops them.
             fake = Labelled(self._generate(state["generator"], z, labels, key)[0], labels)
             loss = self._scaled_objective.penalty_loss
-            return _gradients(lambda critic: loss(critic, real, fake, key), critic)
+            return gradients_of(lambda critic: loss(critic, real, fake, key), critic)
 
-        gradients, aux = self._accumulate(on_microbatch, batch, key)
+        gradients, aux = accumulate(on_microbatch, batch, key, self.config.accumulate)
         if (sign := aux.metrics.pop("critic/real_sign", None)) is not None:
             critic = _with_history(critic, history.count_signs(critic.stats["history"], sign))
         critic, _ = self._optimize("critic", critic, gradients)
@@ -108,9 +112,11 @@ class GanUpdates:
                 )
                 return weight * found[0], found
 
-            return _gradients(loss, generator)
+            return gradients_of(loss, generator)
 
-        gradients, (penalty, usual, stats) = self._accumulate(on_microbatch, batch, key)
+        gradients, (penalty, usual, stats) = accumulate(
+            on_microbatch, batch, key, self.config.accumulate
+        )
         generator, _ = self._optimize("generator", _with_stats(generator, stats), gradients)
         critic = _with_history(state["critic"], past | {"path_length": usual})
         metrics = {"penalty/path": penalty, "generator/path_length": usual}
@@ -183,7 +189,7 @@ class GanUpdates:
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, regularize: bool
     ) -> tuple[Tree, LossAux]:
         loss = self._scaled_objective.critic_loss
-        return _gradients(lambda critic: loss(critic, real, fake, key, regularize), critic)
+        return gradients_of(lambda critic: loss(critic, real, fake, key, regularize), critic)
 
     def _generator_gradients(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, pull_back: Callable
@@ -234,49 +240,13 @@ class GanUpdates:
         schedule = schedules.rate_schedule(config.optimizer, config.steps, self.rates[name])
         rate = jnp.asarray(schedule(self.step - 1)) * (share * scheduled.rate_factor)
         optimizer = build_optimizer(config.optimizer, rate, scheduled.beta2, share)
-        gradients = jax.tree.map(_in_stored_layout, self.devices.constrain_replicated(gradients))
+        gradients = jax.tree.map(in_stored_layout, self.devices.constrain_replicated(gradients))
         player = player.apply_gradients(gradients, optimizer)
         return player, {
             f"updates/{name}": player.update_count,
             f"gradient_norm/{name}": optax.tree.norm(gradients),
             f"learning_rate/{name}": rate,
         }
-
-    def _accumulate(
-        self, function: Callable[[Batch, jax.Array], Tree], batch: Batch, key: jax.Array
-    ) -> Tree:
-        """Gradient accumulation: the mean of `function` over equal parts of the batch."""
-        count = self.config.accumulate
-        if count == 1:
-            return function(batch, key)
-        # Each part takes every count-th row, so that no row changes device.
-        parts = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
-        keys = jax.random.split(key, count)
-
-        def add_share(total: jax.Array, part: jax.Array) -> jax.Array:
-            # A module's own counters are whole numbers, and the same in every part.
-            return total + (1 / count) * part if jnp.issubdtype(part.dtype, jnp.floating) else part
-
-        def add(total: Tree, inputs: tuple[Batch, jax.Array]) -> tuple[Tree, None]:
-            return jax.tree.map(add_share, total, function(*inputs)), None
-
-        shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], parts), key)
-        return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), (parts, keys))[0]
-
-
-def _gradients(loss: Callable[[Player], tuple[jax.Array, Tree]], player: Player) -> Tree:
-    """The gradients of a loss for the player's parameters, and what came with the loss."""
-    return jax.grad(lambda params: loss(player.replace(params=params)), has_aux=True)(player.params)
-
-
-def _in_stored_layout(gradient: jax.Array) -> jax.Array:
-    """Keeps the TPU compiler from transposing the optimiser's state to suit a gradient, and back.
-
-    Thinner kernels are stored in another order, and are slow to compute in this one.
-    """
-    if gradient.ndim == 4 and gradient.shape[2] % 128 == gradient.shape[3] % 128 == 0:
-        return with_layout_constraint(gradient, Layout((0, 1, 2, 3)))
-    return gradient
 
 
 def _with_stats(player: Player, changed: Stats) -> Player:

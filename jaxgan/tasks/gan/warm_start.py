@@ -1,16 +1,37 @@
-"""Carrying another run's networks over to new classes."""
+"""Carrying another run's networks over: their sizes, and their weights to new classes."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from flax import traverse_util
+from ml_collections import ConfigDict
 
-from jaxgan.tasks.base import Weights
+from jaxgan.errors import UserError
+from jaxgan.settings import loading
+from jaxgan.settings.values import plain
+from jaxgan.tasks.base import Facts, Weights
 
 _log = logging.getLogger(__name__)
 
 Path = tuple[str, ...]
+
+
+def take_sizes(config: ConfigDict, earlier: ConfigDict, facts: Facts) -> None:
+    """Gives `config` the earlier run's networks, and its image size unless it has one itself."""
+    model, data = config.model, config.data
+    theirs = earlier.model.blocks if earlier.task == config.task else earlier.task
+    if theirs != model.blocks:
+        raise UserError(
+            f"config.warm_start is a {theirs!r} model, but this config trains a {model.blocks!r} "
+            "one. Use the config that it was trained with."
+        )
+    model.update({key: earlier.model[key] for key in ("z_dim", "width", "critic_width")})
+    loading.override(config, loading.OPTIONS, plain(earlier.model.options) | plain(model.options))
+    data.channels = data.channels or facts["channels"]
+    if not data.image_size:
+        for key in ("image_size", "image_height", "image_width"):
+            data[key] = data[key] or earlier.data[key]
 
 
 def for_new_classes(
