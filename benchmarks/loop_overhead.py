@@ -56,8 +56,8 @@ def bare_stepper(config: ConfigDict) -> Callable[[], None]:
     def take_steps() -> None:
         nonlocal state
         for step in range(1, config.log_every + 1):
-            for position, update in enumerate(program.schedule):
-                state, _ = program.update(update.at(step), state, batch, 0, step, position)
+            for position, update in program.updates_of(step):
+                state, _ = program.update(update, state, batch, 0, step, position)
         jax.block_until_ready(state)
 
     return take_steps

@@ -1,6 +1,7 @@
 """Turning what users give for a setting into the plain values that config.json stores."""
 
 import ast
+import copy
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -42,8 +43,14 @@ class Derived(FieldReference):
         given = super().get()
         return self._computed() if given is None else given
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)  # The base class would leave the inputs out of a copy.
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Derived":
+        """The copy follows the copies of its inputs."""
+        copied = Derived(self._compute, *copy.deepcopy(self._inputs, memo))
+        copied.set(super().get())
+        return copied
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FieldReference, (self.get(),)  # A function in a config file cannot be pickled.
 
     def _computed(self) -> Any:
         return self._compute(*(each.get() for each in self._inputs))

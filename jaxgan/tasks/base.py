@@ -174,8 +174,8 @@ class Task(abc.ABC):
         """Facts to plan with when the data is not at hand."""
 
     @staticmethod  # noqa: B027
-    def inherit_sizes(config: ConfigDict, earlier: ConfigDict, facts: Facts) -> None:
-        """Fills in the keys that `config` leaves to the run in `config.warm_start`."""
+    def inherit_sizes(config: ConfigDict, earlier: Callable[[], tuple[ConfigDict, Facts]]) -> None:
+        """Fills in any keys that `config` leaves to its warm start, which `earlier` reads."""
 
     def check_data(self, data: TrainingData) -> None:
         """For `--check`: reads enough of the data to show a mistake."""

@@ -66,9 +66,9 @@ class GanTask(ImageTask):
         )
 
     @staticmethod
-    def inherit_sizes(config: ConfigDict, earlier: ConfigDict, facts: Facts) -> None:
+    def inherit_sizes(config: ConfigDict, earlier: Callable[[], tuple[ConfigDict, Facts]]) -> None:
         if not config.model.z_dim:
-            warm_start.take_sizes(config, earlier, facts)
+            warm_start.take_sizes(config, *earlier())
 
     @staticmethod
     def open_data(config: ConfigDict) -> RealImages:
@@ -102,11 +102,12 @@ class GanTask(ImageTask):
             task = GanTask(self.config, self.facts | names, self.devices)
             return {name: player.variables for name, player in task.state_shapes.items()}
 
-        if carry_over := getattr(self.generator, "carry_over", None):
-            fitted = players.keys() & {"generator", "average"}
-            players = players | {n: carry_over(players[n], self.config.model.z_dim) for n in fitted}
+        networks = {"generator": self.generator, "average": self.generator, "critic": self.critic}
+        live = all(hasattr(each, "carry_over") for each in networks.values())
+        if live:
+            players = {name: networks[name].carry_over(each) for name, each in players.items()}
         old, new = facts["class_names"], self.facts["class_names"]
-        return warm_start.for_new_classes(players, old, new, shapes_for, live=bool(carry_over))
+        return warm_start.for_new_classes(players, old, new, shapes_for, live)
 
     def grow(self, players: dict[str, Weights], earlier: Task) -> dict[str, Weights]:
         assert isinstance(earlier, GanTask)
@@ -153,11 +154,13 @@ class GanTask(ImageTask):
             average, self.generator, noise, self.classes, self.devices
         )
 
-    def apply_generator(self, weights: Weights, z: jax.Array, labels: jax.Array) -> jax.Array:
+    def apply_generator(
+        self, weights: Weights, z: jax.Array, labels: jax.Array, rngs: Any = None
+    ) -> jax.Array:
         """The generator outside training. An image depends on its own z and label alone."""
         apply: Callable = functools.partial(self.generator.apply, weights)
         try:
-            return apply(z, labels, False).astype(jnp.float32)
+            return apply(z, labels, False, rngs=rngs).astype(jnp.float32)
         except flax.errors.InvalidRngError:
             # It draws noise even now. Every row gets the same draw, as StyleGAN's samples do.
             def one(z: jax.Array, label: jax.Array) -> jax.Array:
@@ -179,12 +182,12 @@ class GanTask(ImageTask):
             )
         scorer = Scorer(config.eval, real, self.preprocess, self.devices)
 
-        # A generator that draws noise of its own draws it afresh for each sample, as in training.
         @functools.partial(jax.jit, out_shardings=self.devices.batch_sharding)
         def generate(weights: Weights, first: int, *inputs: jax.Array) -> jax.Array:
-            rngs = modules.streams(jax.random.key(first))
-            images: Any = self.generator.apply(weights, *inputs, False, rngs=rngs)
-            return images.astype(jnp.float32)
+            # StyleGAN2's published scores are with fresh noise maps for each sample.
+            has_styles = hasattr(self.generator, "synthesize")
+            rngs = modules.streams(jax.random.key(first)) if has_styles else None
+            return self.apply_generator(weights, *inputs, rngs=rngs)
 
         def samples(model: GanModel) -> Iterator[jax.Array]:
             for start in range(0, config.eval.samples, scorer.batch_size):

@@ -234,7 +234,8 @@ class GanUpdates:
 
     def _optimize(self, name: str, player: Player, gradients: Tree) -> tuple[Player, Metrics]:
         config, scheduled = self.config, self._scheduled
-        every = config.penalty.every if name == "critic" else config.penalty.path_every
+        of_critic = config.penalty.every * config.critic_steps
+        every = of_critic if name == "critic" else config.penalty.path_every
         share = every / (every + 1) if config.penalty.separate else 1.0
         # The optimiser gets a plain number, so that its state is the same under any schedule.
         schedule = schedules.rate_schedule(config.optimizer, config.steps, self.rates[name])

@@ -84,14 +84,16 @@ def with_input_version(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
 
 def with_inherited_sizes(config: ConfigDict, workdir: epath.Path | None = None) -> ConfigDict:
     """A copy of `config` with the sizes that it leaves to its warm start."""
-    if not config.warm_start:
-        return config
-    # A stored run knows them itself, and must resume even if its warm start is gone.
-    earlier = Manifest.read(workdir) if workdir else None
-    if not earlier or earlier.config.warm_start != config.warm_start:
-        earlier = read_model_manifest(config.warm_start)
+
+    def earlier() -> tuple[ConfigDict, Facts]:
+        # A stored run knows them itself, and must resume even if its warm start is gone.
+        found = Manifest.read(workdir) if workdir else None
+        if not found or found.config.warm_start != config.warm_start:
+            found = read_model_manifest(config.warm_start)
+        return found.config, found.facts
+
     config = copy.deepcopy(config)
-    TASKS[config.task].inherit_sizes(config, earlier.config, earlier.facts)
+    TASKS[config.task].inherit_sizes(config, earlier)
     loading.check(config)
     return config
 

@@ -42,6 +42,12 @@ def read_workdir(workdir: epath.Path) -> Manifest | None:
 
 
 def check_changes(workdir: epath.Path, before: Manifest, task: Task, allowed: bool) -> None:
+    if before.imported and before.config.model.blocks == "stylegan2":
+        raise UserError(
+            f"{workdir} is an imported snapshot, which has no run to resume. To train on from it, "
+            f"choose a new --workdir, with --config=configs/stylegan2.py:finetune "
+            f"--config.warm_start={workdir}."
+        )
     if task.schedule_depends_on_steps and before.config.steps != task.config.steps:
         _log.warning(
             "config.steps has changed from %d to %d, which moves the learning rate's schedule. "

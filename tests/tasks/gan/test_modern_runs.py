@@ -160,7 +160,7 @@ def test_the_four_largest_stages_use_bfloat16_and_no_kernel_depends_on_the_batch
         if each.primitive.name == "conv_general_dilated":
             x, kernel = (operand.aval for operand in each.invars)
             assert x.shape[0] == 44 and all(side % 11 for side in kernel.shape)
-            if x.shape == each.outvars[0].aval.shape:
+            if x.shape == each.outvars[0].aval.shape and kernel.shape[0] == 3:
                 by_side.setdefault(x.shape[1], set()).add(x.dtype.name)
     assert by_side == {4 << n: {"bfloat16" if n > 1 else "float32"} for n in range(6)}
     assert {

@@ -1,6 +1,7 @@
 """The recipes of StyleGAN2 and R3GAN follow the image size, and mistakes in them are named."""
 
 import copy
+import pickle
 
 import pytest
 
@@ -8,6 +9,7 @@ import jaxgan
 from jaxgan.settings import loading
 from jaxgan.tasks.gan.task import GanTask
 from tests import runs
+from tests.tasks.gan import golden
 
 
 def task(name, overrides):
@@ -38,6 +40,7 @@ def test_a_derived_setting_follows_its_own_copy_until_it_is_set():
     other.penalty.r1 = 3.0
     other.batch_size = 8
     assert (other.penalty.r1, other.average.half_life) == (3.0, 2500)
+    assert pickle.loads(pickle.dumps(other)) == copy.deepcopy(other) == other
 
 
 @pytest.mark.parametrize(
@@ -73,3 +76,13 @@ def test_the_schedules(name, updates):
 def test_mistakes(name, overrides, message):
     with pytest.raises(jaxgan.UserError, match=message):
         task(name, overrides).schedule()
+
+
+def test_a_snapshot_is_fine_tuned_from_and_not_trained_in(tmp_path, capsys):
+    snapshot = golden.FOLDER / "stylegan2_plain.pkl"
+    assert runs.run_command("import-stylegan", snapshot, "--out", tmp_path / "in") == 0
+    check = ["train", "--check", "--config.data.source=builtin:fashion_mnist"]
+    warm = ["--config=stylegan2.py:finetune", f"--config.warm_start={tmp_path / 'in'}"]
+    assert runs.run_command(*check, *warm, f"--workdir={tmp_path / 'new'}") == 0
+    assert runs.run_command(*check, *warm, f"--workdir={tmp_path / 'in'}") == 2
+    assert "is an imported snapshot" in capsys.readouterr().err

@@ -139,8 +139,10 @@ def test_the_deviation_never_mixes_groups_or_reals_with_fakes():
         np.testing.assert_allclose(found[rows], x[rows].std(axis=0).mean(), rtol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "classes"), [("plain", ["a", "b"]), ("classes", [])])
-def test_a_warm_start_that_gains_or_loses_classes_keeps_the_styles(name, classes):
+@pytest.mark.parametrize(
+    ("name", "classes"), [("plain", ["a", "b"]), ("classes", []), ("classes", list("01234"))]
+)
+def test_a_warm_start_that_changes_the_classes_keeps_the_styles(name, classes):
     golden = Golden(name, {})
     old, players = golden.task, {n: each.variables for n, each in golden.state.items()}
     if not classes:  # The class that is folded in is the mean one, so here all are alike.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxgan.models.conv import folding, resampling
 from jaxgan.models.gan.stages import Stages, normal
-from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, activate, clamped
+from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, activate, clamped, for_class_count
 
 ARCHITECTURES = ("resnet", "orig")
 
@@ -121,3 +122,8 @@ class StyleCritic(nn.Module):
             width, self.classes, self.mapping_layers, self.mapping_gain, name="mapping"
         )
         return (h * mapping(None, labels)).sum(axis=-1) / math.sqrt(width)
+
+    @nn.nowrap
+    def carry_over(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Fits a stored critic to this one's number of classes."""
+        return for_class_count(variables, self.classes)

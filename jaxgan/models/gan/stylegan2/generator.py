@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxgan.models.conv import folding, resampling
 from jaxgan.models.gan.stages import Stages, normal
-from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, clamped
+from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, clamped, for_class_count
 
 _W_AVG_DECAY = 0.995
 
@@ -170,19 +170,21 @@ class StyleGenerator(nn.Module):
         return self.synthesis(styles)
 
     @nn.nowrap
-    def carry_over(self, variables: dict[str, Any], z_dim: int) -> dict[str, Any]:
-        """Fits a stored generator with classes to this one without, or the reverse.
+    def carry_over(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Fits a stored generator to this one's number of classes, with its styles as they were.
 
         Classes widen the first mapping layer. A new class starts with no say in it, and where the
         classes go, the mean class is folded into its bias.
         """
+        variables = for_class_count(variables, self.classes)
         mapping = dict(variables["params"].get("mapping", {}))
         if "fc0" not in mapping or ("embed" in mapping) == (self.classes > 1):
             return variables
         kernel, bias = mapping["fc0"]["kernel"], mapping["fc0"]["bias"]
         if embed := mapping.pop("embed", None):
-            mean = embed["kernel"].mean(axis=0) / math.sqrt(len(embed["kernel"])) + embed["bias"]
+            mean = embed["kernel"].mean(axis=0) + embed["bias"]
             mean /= np.sqrt(np.square(mean).mean() + 1e-8)
+            z_dim = len(kernel) - len(mean)
             bias = bias + mean @ kernel[z_dim:] / math.sqrt(len(kernel))
             fitted = kernel[:z_dim]
         else:

@@ -1,6 +1,7 @@
 """What StyleGAN2's two networks share. Weights are stored at unit scale, and scaled as they run."""
 
 import math
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -51,3 +52,13 @@ class Mapping(nn.Module):
         for number in range(self.layers):
             x = activate(Dense(self.features, self.gain, name=f"fc{number}")(x))
         return x
+
+
+def for_class_count(variables: dict[str, Any], classes: int) -> dict[str, Any]:
+    """Rescales a stored network's embedding, so that a row means as much among `classes` rows."""
+    mapping = variables["params"].get("mapping", {})
+    if "embed" not in mapping:
+        return variables
+    kernel = mapping["embed"]["kernel"]
+    embed = mapping["embed"] | {"kernel": kernel * math.sqrt(classes / len(kernel))}
+    return variables | {"params": variables["params"] | {"mapping": mapping | {"embed": embed}}}
