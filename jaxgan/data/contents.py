@@ -14,6 +14,7 @@ KINDS = (
     ".npz or .npy files, a prepared TFDS folder, tfds:NAME or builtin:fashion_mnist."
 )
 _MOST_NESTED = 2  # Kaggle's one zip may hold a zip for each split.
+MOST_ILLUSTRATIONS = 3  # So few pictures beside a data set in another format only show it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,16 +30,26 @@ class Contents:
     def of(cls, path: str, input_version: int) -> "Contents":
         """`path` is a file, a folder or a glob. Archives count only where nothing else is data."""
         found = cls._sorted(*_list(path), input_version)
+        if input_version not in (1, 2) and found._has_only_illustrations():
+            found.others.update({name: f"{found.root}/{name}" for name in found.images})
+            found.images.clear()
         for _ in range(_MOST_NESTED):
             packed = {name: at for name, at in found.others.items() if archives.is_archive(name)}
-            has_arrays = any(name.lower().endswith((".npy", ".npz")) for name in found.others)
-            if found.images or found.records or has_arrays or not packed:
+            if found.images or found.records or any(map(_is_array, found.others)) or not packed:
                 break
             beside = {name: at for name, at in found.others.items() if name not in packed}
             root = archives.unpacked(packed)
             found = cls._sorted(root, list(storage.walk(root)), input_version)
             found.others.update(beside)
         return found
+
+    def _has_only_illustrations(self) -> bool:
+        """Whether the images are a few previews, beside far larger archives or arrays."""
+        if self.records or not 0 < len(self.images) <= MOST_ILLUSTRATIONS:
+            return False
+        packed = [at for at in self.others.values() if archives.is_archive(at) or _is_array(at)]
+        shown = sum(storage.stamp(f"{self.root}/{name}").size for name in self.images)
+        return any(storage.stamp(path).size > 10 * shown for path in packed)
 
     @classmethod
     def _sorted(cls, root: str, paths: list[str], input_version: int) -> "Contents":
@@ -51,6 +62,10 @@ class Contents:
             else:
                 (found.images if kind == "image" else found.records).append(name)
         return found
+
+
+def _is_array(name: str) -> bool:
+    return name.lower().endswith((".npy", ".npz"))
 
 
 def _list(path: str) -> tuple[str, list[str]]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ml_collections import ConfigDict
 
 from jaxgan.data import conversions, labels, splits
-from jaxgan.data.contents import KINDS, Contents
+from jaxgan.data.contents import KINDS, MOST_ILLUSTRATIONS, Contents
 from jaxgan.data.conventions import label_files, reading, table
 from jaxgan.data.images import array_files, arrays, folders, validation
 from jaxgan.data.images.image_source import ImageSource
@@ -18,8 +18,6 @@ from jaxgan.io.files import is_remote
 from jaxgan.settings import images as settings
 
 _log = logging.getLogger(__name__)
-
-_MOST_ILLUSTRATIONS = 3  # So few pictures beside a data set in another format only show it.
 
 
 def open_source(spec: str, data: ConfigDict | None = None, split: str = "") -> ImageSource:
@@ -88,7 +86,7 @@ def _open_files(
     if not images and (stacks := array_files.among(others)):
         source = array_files.open_files(spec, root, stacks, data, request)
         return _leaving_out(source, sorted({*others} - {*stacks}), "beside the arrays")
-    if len(images) <= _MOST_ILLUSTRATIONS and data.input_version not in (1, 2):
+    if len(images) <= MOST_ILLUSTRATIONS and data.input_version not in (1, 2):
         conversions.refuse_known(root, others)
     if images:
         rest = {name: found.others[name] for name in sorted({*others} - {*images})}

@@ -31,6 +31,11 @@ def is_archive(name: str) -> bool:
     return bool(_SUFFIX.search(name))
 
 
+def limit_for(size: int) -> int:
+    """The most bytes that a compressed file of this size may unpack to."""
+    return max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * size)
+
+
 def unpacked(archives: Mapping[str, str]) -> str:
     """A local folder with the content of `archives`, which maps relative names to whole paths.
 
@@ -65,7 +70,7 @@ class _Unpacker:
 
     def __init__(self, path: str, size: int, folder: str, scratch: str) -> None:
         self._path, self._folder, self._scratch = path, folder, scratch
-        self._limit = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * size)
+        self._limit = limit_for(size)
         self._free = shutil.disk_usage(scratch).free
         self._bytes = 0
         self._written: set[str] = set()

@@ -4,7 +4,7 @@ import collections
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ml_collections import ConfigDict
 
@@ -18,6 +18,9 @@ _SPLIT_COLUMN = re.compile(r"split|set|subset|dataset|partition|usage|phase")
 _NOT_A_CLASS = re.compile(r"text|caption|prompt|description|url|width|height|k?fold|unnamed\d*")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _SEPARATORS = re.compile(rf"[\s|;,{sheets.LIST_SEPARATOR}]+")
+_TAGS_COLUMN = re.compile(r"tags|genres")
+_PYTHON_LIST = re.compile(r"\[.*\]")
+_FLAGS = {"0": "0", "1": "1", "0.0": "0", "1.0": "1", "false": "0", "true": "1"}
 _MOST_NAMESAKES = 16
 _NO_LABEL = {"", "-1", "nan", "NaN", "NA", "N/A", "#N/A", "null", "NULL"}
 
@@ -61,7 +64,8 @@ class Finder:
     def _key(self, path: str) -> str:
         stem, dot, suffix = path.casefold().rpartition(".")
         key = stem if dot and suffix in self._suffixes else path.casefold()
-        return key.lstrip("0") if key.isdecimal() else key
+        number = key.removesuffix(".0")  # As pandas writes a column that has a gap.
+        return number.lstrip("0") if number.isdecimal() else key
 
 
 def find_images(
@@ -116,15 +120,23 @@ def find_labels(columns: sheets.Columns, wanted: Sequence[str], path: str) -> li
     likely = [name for name in known if values[name]]
     if not known:
         likely = [name for name in columns if _could_be_classes(name, values[name], columns[name])]
-        flags = [name for name in columns if values[name] and values[name] <= {"0", "1"}]
+        flags = [name for name in columns if values[name] and _are_flags(values[name])]
         if len(flags) > 1 and set(likely) <= set(flags):
             return flags
+    elif likely:  # Such as label and label_name, which say the same.
+        rows = set(zip(*(columns[name] for name in likely), strict=True))
+        if all(len(set(columns[name])) == len(rows) for name in likely):
+            return likely[:1]
     if len(likely) > 1:
         raise UserError(
             f"Several columns of {path} could hold the labels: {listed(likely)}. Choose one with "
             "--config.data.label_features=NAME."
         )
     return likely
+
+
+def _are_flags(values: Collection[str]) -> bool:
+    return all(value.lower() in _FLAGS for value in values)
 
 
 def _could_be_classes(name: str, values: set[str], cells: Sequence[str]) -> bool:
@@ -139,6 +151,8 @@ def read_labels(columns: sheets.Columns, data: ConfigDict, path: str) -> list[La
         whole = {cell: re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in set(cells)}
         if set(whole.values()) == {"-1", "1"}:  # As CelebA writes no and yes.
             whole = {cell: "1" if value == "1" else "0" for cell, value in whole.items()}
+        elif len(columns) > 1:
+            whole = {cell: _FLAGS.get(value.lower(), value) for cell, value in whole.items()}
         cleaned[name] = [whole[cell] for cell in cells]
     if len(cleaned) > 1:
         for name, cells in cleaned.items():
@@ -153,13 +167,24 @@ def read_labels(columns: sheets.Columns, data: ConfigDict, path: str) -> list[La
     ((name, cells),) = cleaned.items()
     values = set(cells) - _NO_LABEL
     _check_spelling(values, data, f"The column {name!r} of {path}")
-    pieces = {value: tuple(_SEPARATORS.split(value)) for value in values}
-    labels: dict[str, Label] = {value: value for value in values}
-    if any(sheets.LIST_SEPARATOR in value for value in values):
-        labels = {value: tuple(value.split(sheets.LIST_SEPARATOR)) for value in values}
-    elif any(len(each) > 1 and values.issuperset(each) for each in pieces.values()):
-        labels = dict(pieces)  # "rust scab", where "rust" and "scab" also stand alone.
+    labels = _as_lists(name, values) or {value: value for value in values}
     return [labels.get(cell) for cell in cells]
+
+
+def _as_lists(column: str, values: set[str]) -> Mapping[str, Label]:
+    """The classes in each cell, or nothing if each cell names one class."""
+    if all(map(_PYTHON_LIST.fullmatch, values)):
+        items = {value: (item.strip(" '\"") for item in value[1:-1].split(",")) for value in values}
+        return {value: tuple(filter(None, each)) for value, each in items.items()}
+    for mark in (sheets.LIST_SEPARATOR, "|"):
+        if any(mark in value for value in values):
+            return {value: tuple(map(str.strip, value.split(mark))) for value in values}
+    pieces = {value: tuple(_SEPARATORS.split(value)) for value in values}
+    several = [each for each in pieces.values() if len(each) > 1]
+    # "rust scab" is two classes if both also stand alone, but one "orange juice" proves nothing.
+    lists = [each for each in several if values.issuperset(each) or "".join(each).isdecimal()]
+    are_tags = several and _TAGS_COLUMN.fullmatch(sheets.plain(column))
+    return pieces if are_tags or 2 * len(lists) > len(several) else {}
 
 
 def _check_spelling(values: Collection[str], data: ConfigDict, column: str) -> None:

@@ -16,12 +16,18 @@ CLASS_FOLDERS = "in a folder for each class"
 
 _FILES_COMPARED = 8
 _THOUSANDS = re.compile(r"\d{5}/img\d{8}\.\w+|(\d\d)000/\1\d{3}\.\w+")  # StyleGAN's tool, and FFHQ.
+_MASKS = re.compile(r"(mask|annotation|label|segmentation|trimap)s?|gt|ground.?truth", re.I)
 _CLASS_IN_NAME = re.compile(r"([^\W\d][^.]*)\.\d+\.\w+")
 
 
-def apply(table: Table) -> None:
-    """Gives each row the split and the label that its path implies."""
-    _divide(table, _tidied(table, table.rows))
+def apply(table: Table, class_names: Collection[str]) -> None:
+    """Gives each row the split and the label that its path implies.
+
+    Folders that are all among the user's `class_names` are classes, whatever they are called.
+    """
+    rows = _tidied(table, table.rows)
+    if not {row.folder for row in rows} <= {*class_names}:
+        _divide(table, rows)
     by_split = grouped(table.rows, lambda row: row.split)
     classes: set[str] = set()
     for split in sorted(by_split, key=lambda name: splits.purpose_of(name) != "train"):
@@ -32,10 +38,14 @@ def apply(table: Table) -> None:
 
 
 def _tidied(table: Table, rows: list[Row], classes: Collection[str] = ()) -> list[Row]:
-    """Without the folders that unpacking wraps around a set, and without a second copy of it."""
+    """Without the folders that unpacking wraps around a set, its masks, or a copy of it."""
     while True:
         if _is_wrapped([row.parts for row in rows]) and rows[0].folder not in classes:
             _strip_folder(rows)
+        elif masks := _masks_among({row.folder for row in rows}):
+            files = [row.file for row in rows if row.folder in masks]
+            table.leave_out(files, f"in {listed(masks)}, taken for the images' masks")
+            rows = [row for row in rows if row.folder not in masks]
         elif copy := _copy_among(table.root, rows):
             files = [row.file for row in rows if row.folder == copy]
             table.leave_out(files, f"in {copy}/, which repeats the rest as a copy of the set")
@@ -51,6 +61,13 @@ def _is_wrapped(paths: Sequence[list[str]]) -> bool:
 def _strip_folder(rows: Sequence[Row]) -> None:
     for row in rows:
         del row.parts[0]
+
+
+def _masks_among(folders: set[str]) -> list[str]:
+    """Folders such as `masks`, if the only other is one such as `images`."""
+    masks = sorted(filter(_MASKS.fullmatch, folders))
+    others = folders - {"", *masks}
+    return masks if len(others) == 1 and split_folders.says_nothing(*others) else []
 
 
 def _copy_among(root: str, rows: Sequence[Row]) -> str:
@@ -109,7 +126,8 @@ def _set_splits(table: Table, folders: dict[str, list[Row]]) -> None:
         assigned |= {folder: ("train", folder) for folder in unnamed}
         table.warnings.append(
             f"Taking {listed(list(names))} for held-out images, not for a class, and the other "
-            "folders for the training split. If it is a class, rename it."
+            "folders for the training split. If it is a class, list all the classes in "
+            "config.data.class_names_file."
         )
     for folder, (split, label) in assigned.items():
         inner = {row.parts[1] for row in folders[folder]}

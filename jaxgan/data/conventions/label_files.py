@@ -18,7 +18,7 @@ from jaxgan.io import storage
 
 _STANDARD = re.compile(r"dataset\.json|metadata\.(jsonl|csv)|val_annotations\.txt")
 _LIST = re.compile(rf"({'|'.join(splits.WORDS)})?_?(labels|annotations|list)?\.(txt|json)")
-_TABLE = re.compile(r"(?!.*submission).*\.(csv|tsv|jsonl)")
+_TABLE = re.compile(r"(?!.*(submission|prediction)).*\.(csv|tsv|jsonl)")
 _MOST_TABLES = 64  # More than these describe one image each, not the set.
 
 
@@ -87,6 +87,9 @@ class Lister:
             id_column, found = columns.find_images(sheet, finder, self._data, path)
         if not found:
             return Listing(name, "", {}, {}, [])
+        if not sheets.ID_COLUMN.fullmatch(sheets.plain(id_column)) and finder.find([id_column]):
+            found |= finder.find([id_column])
+            sheet, id_column = sheets.without_header(sheet, id_column), "file"
         matched = [_only(found, each, path) for each in sheet[id_column]]
         ids = sheet.pop(id_column)
         named = sheet.pop(columns.find_splits(sheet), [split_of(name)] * len(ids))
@@ -131,6 +134,14 @@ class Lister:
             self._training_columns = chosen
         listing.guessed = not wanted and not columns.is_label_name(chosen[0])
         labels = columns.read_labels({name: sheet[name] for name in chosen}, self._data, path)
+        purposes = {self._purposes[row.split] for row in rows if row}
+        is_test = purposes == {"test"} or splits.purpose_of(split_of(listing.name)) == "test"
+        if is_test and not self._data.labels_file and len({*labels} - {None}) == 1 < len(labels):
+            listing.warnings.append(
+                f"{listing.name} gives every test image the same label, as a sample submission "
+                "does. Its labels are used only if config.data.labels_file names it."
+            )
+            return
         for row, label in zip(rows, labels, strict=True):
             if row and label is not None:
                 if listing.labels[row] not in (None, label):

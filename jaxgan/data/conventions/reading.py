@@ -11,12 +11,13 @@ from jaxgan.data import splits
 from jaxgan.data.conventions import folder_names, label_files, sheets
 from jaxgan.data.conventions.label_files import Listing
 from jaxgan.data.conventions.table import Label, Row, Table, grouped
-from jaxgan.data.labels import listed
+from jaxgan.data.labels import listed, read_names
 from jaxgan.errors import Unavailable, UserError
 from jaxgan.io import storage
 
 NO_FILE = "none"
 
+_PART = re.compile(r"(.*[-_ ])?(part|images?|batch|shard|chunk)[-_ ]?\d+", re.I)
 _SAYS_LABELS = re.compile(r".*(train|label).*\.(csv|tsv|jsonl)", re.I)
 
 
@@ -28,7 +29,9 @@ def read(
     Without `data.use_labels`, files of labels are only read to find the `split` asked for.
     """
     table = Table.of(root, images)
-    folder_names.apply(table)
+    folder_names.apply(
+        table, read_names(data.class_names_file).names if data.class_names_file else ()
+    )
     listings: list[Listing] = []
     if data.labels_file != NO_FILE and (data.use_labels or (split and not table.split_rule)):
         listings = _named(table, others, data) if data.labels_file else _found(table, others, data)
@@ -36,6 +39,8 @@ def read(
         table.warnings += listing.warnings
     _set_splits(table, listings)
     _set_labels(table, [each for each in listings if each.rule], trusted=bool(data.labels_file))
+    if data.use_labels and not table.labelled_by_file:
+        _warn_of_parts(table)
     used = {listing.name for listing in listings}
     unused = [f for f in others if f not in used and f"*{posixpath.splitext(f)[1]}" not in used]
     table.leave_out(unused, "not read as images or labels")
@@ -105,6 +110,15 @@ def _found(table: Table, others: Mapping[str, str], data: ConfigDict) -> list[Li
         if found:
             raise UserError(f"There is no column {data.label_features!r}. {found}")
     return listings
+
+
+def _warn_of_parts(table: Table) -> None:
+    classes = sorted({str(row.label) for row in table.rows if row.label})
+    if len(classes) > 1 and all(map(_PART.fullmatch, classes)):
+        table.warnings.append(
+            f"Taking {listed(classes, 3)} for classes. If they are only parts of one download, "
+            "set --config.data.use_labels=False, or give the labels in config.data.labels_file."
+        )
 
 
 def _names_no_image(file: str, table: Table) -> str:

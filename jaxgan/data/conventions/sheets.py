@@ -4,13 +4,17 @@ import csv
 import io
 import itertools
 import json
+import logging
 import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from jaxgan.data.text import encodings
 from jaxgan.errors import UserError
 from jaxgan.io import storage
+
+_log = logging.getLogger(__name__)
 
 Columns = dict[str, list[str]]
 
@@ -39,8 +43,10 @@ def read(path: str) -> Columns:
         raise UserError(f"{path} {problem}.")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UserError(f"{path} is a workbook or an archive. Save its labels as CSV UTF-8.")
-    utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = content.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    encoding = encodings.of_table(content)
+    if encoding == "cp1252":
+        _log.warning("Reading %s as Windows-1252. If that is wrong, save it as CSV UTF-8.", path)
+    text = content.decode(encoding, errors="replace").removeprefix("\ufeff")
     try:
         if path.lower().endswith((".json", ".jsonl")):
             return _from_json(text, path)
@@ -49,7 +55,13 @@ def read(path: str) -> Columns:
         raise UserError(f"{path} is not valid CSV ({error}). Check its quotes.") from error
 
 
-def from_records(records: Sequence[dict[str, Any]]) -> Columns:
+def without_header(columns: Columns, id_column: str) -> Columns:
+    """For a bare list, whose first row was taken for the names of its columns."""
+    names = [id_column, *(name for name in columns if name != id_column)]
+    return {new: [old, *columns[old]] for new, old in zip(("file", "label"), names, strict=False)}
+
+
+def _from_records(records: Sequence[dict[str, Any]]) -> Columns:
     names = dict.fromkeys(key for record in records for key in record)
     return {name: [_cell(record.get(name)) for record in records] for name in names}
 
@@ -60,7 +72,7 @@ def _from_delimited(text: str) -> Columns:
     delimiter = max(counts, key=counts.__getitem__) if any(counts.values()) else " "
     lines = io.StringIO(text, newline=None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows = [cells for row in reader if any(cells := [_cell(cell) for cell in row])]
+    rows = list(filter(any, ([_cell(cell) for cell in row] for row in reader)))
     if not rows:
         return {}
     top = rows[:_MOST_TITLE_ROWS]
@@ -103,7 +115,7 @@ def _from_json(text: str, path: str) -> Columns:
         if isinstance(whole, dict) and all(isinstance(v, str | int) for v in whole.values()):
             return _from_pairs(whole, path) if whole else {}
         records = whole if isinstance(whole, list) else []
-    return from_records([record for record in records if isinstance(record, dict)])
+    return _from_records([record for record in records if isinstance(record, dict)])
 
 
 def _from_pairs(pairs: Any, path: str) -> Columns:

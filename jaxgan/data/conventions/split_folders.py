@@ -8,6 +8,7 @@ from jaxgan.data import splits
 
 _UNSCORED = ("pred", "predict", "prediction", "predictions", "holdout", "unlabeled", "unlabelled")
 _ALSO_CLASSES = ("train", "training", "dev", "eval")
+_PAIRS_OF_CLASSES = ({"valid", "invalid"}, {"test", "control"})
 _WORD = re.compile(
     f"({'|'.join((*splits.WORDS, *_UNSCORED))})(?:uation|sets?|data(?:set)?|images?|imgs?)?"
 )
@@ -46,7 +47,8 @@ def says_nothing(name: str) -> bool:
 
 def are_splits(folders: Collection[str]) -> bool:
     """One word is not enough, since `train`, `bullet_train` and `test_tube` are also classes."""
-    names = {folder: name for folder in folders if (name := parse(folder))}
+    classes = {f for pair in _PAIRS_OF_CLASSES if pair <= {*map(str.lower, folders)} for f in pair}
+    names = {f: name for f in folders if f.lower() not in classes and (name := parse(f))}
     training = {name.rest.lower() for name in names.values() if name.purpose == "train"}
     others = {name.rest.lower() for name in names.values() if name.purpose != "train"}
     rests = training | others

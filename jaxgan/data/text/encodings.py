@@ -48,6 +48,18 @@ def identify(path: str, requested: str, unpack: bool) -> str:
     return encoding
 
 
+def of_table(content: bytes) -> str:
+    """The encoding of a table of short cells, or UTF-8 if none fits."""
+    if marked := charset_normalizer.utils.identify_sig_or_bom(content)[0]:
+        return marked
+    if content.isascii() or _is_mostly_utf8(content):
+        return "utf-8"
+    # Cells are too short to judge as prose, but only other scripts have words without ASCII.
+    words = {word for word in re.findall(rb"[A-Za-z\x80-\xff]+", content) if not word.isascii()}
+    is_latin = all(re.search(rb"[A-Za-z]", word) or len(word) < 2 for word in words)
+    return "cp1252" if is_latin and not re.search(rb"[\x80-\xff]{4}", content) else "utf-8"
+
+
 def _detect(path: str, unpack: bool) -> str:
     """The encoding of the first part that is not ASCII, or UTF-8 if none fits."""
     parts = streams.chunks(path, _SAMPLE_BYTES, unpack)

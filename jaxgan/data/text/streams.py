@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaxgan.errors import UserError
-from jaxgan.io import storage
+from jaxgan.io import archives, storage
 
 _OPENERS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -24,9 +24,16 @@ def chunks(path: str, size: int, unpack: bool) -> Iterator[bytes]:
     if not opener:
         yield from storage.chunks(path, size)
         return
+    limit = archives.limit_for(storage.stamp(path).size)
     with storage.opened(path) as packed, opener(packed) as file:
         try:
-            yield from iter(lambda: file.read(size), b"")
+            while chunk := file.read(size):
+                if file.tell() > limit:
+                    raise UserError(
+                        f"{path} unpacks to more than {limit / 2**30:,.1f} GiB, the limit for its "
+                        "size. Unpack it yourself, and name the result."
+                    )
+                yield chunk
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise UserError(f"{path} is cut off or damaged. Copy or download it again.") from error
 

@@ -18,6 +18,10 @@ _MOST_TITLE_LINES = 20
 _AS_PLAIN = f"To train on the file as it is written, set --config.data.text_column={NO_COLUMN}."
 
 
+class NoTextError(UserError):
+    """The file is no table of texts at all, as against one with a broken row."""
+
+
 def is_table(path: str) -> bool:
     return bool(_NAME.search(path))
 
@@ -74,7 +78,7 @@ def _header(path: str, lines: Iterator[str], column: str) -> tuple[int, str, lis
                 return number, delimiter, names
             if len(widest) < 2 and len(names) > len(widest):
                 widest = names
-    raise _no_column(path, column, widest)
+    raise NoTextError(_no_column(path, column, widest))
 
 
 def _plain(names: Iterable[str]) -> list[str]:
@@ -82,13 +86,14 @@ def _plain(names: Iterable[str]) -> list[str]:
 
 
 def _from_json(path: str, lines: Iterator[str], column: str) -> Iterator[str]:
-    for place, row in _json_rows(path, lines):
+    for count, (place, row) in enumerate(_json_rows(path, lines)):
+        refusal = UserError if count else NoTextError
         if isinstance(row, dict):
             if column.lower() not in (names := _plain(row)):
-                raise _no_column(f"{place} of {path}", column, list(row))
+                raise refusal(_no_column(f"{place} of {path}", column, list(row)))
             row = row.get(column, list(row.values())[names.index(column.lower())])
         if not isinstance(row, str | None):
-            raise UserError(f"{place} of {path} has {row!r:.40} in place of text. {_AS_PLAIN}")
+            raise refusal(f"{place} of {path} has {row!r:.40} in place of text. {_AS_PLAIN}")
         # Half of an emoji is what remains where a text was cut to length.
         yield re.sub("[\ud800-\udfff]", "\ufffd", row or "").replace("\0", "")
 
@@ -103,15 +108,15 @@ def _json_rows(path: str, lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
             elif line.strip():
                 yield f"Line {number:,}", json.loads(line.rstrip())
         except json.JSONDecodeError as error:
-            raise UserError(
+            raise (NoTextError if line.strip() == "{" else UserError)(  # One indented object.
                 f"{path} is neither a JSON list nor JSON Lines: see line "
                 f"{number + error.lineno - 1:,} ({error.msg}). {_AS_PLAIN}"
             ) from error
 
 
-def _no_column(place: str, column: str, names: list[str]) -> UserError:
+def _no_column(place: str, column: str, names: list[str]) -> str:
     shown = listed([f"{name!r:.30}" for name in names], 12) or "none"
-    return UserError(
+    return (
         f"{place} has no column {column!r}. It has: {shown}. Name the one with the text, with "
         f"--config.data.text_column=NAME. {_AS_PLAIN}"
     )

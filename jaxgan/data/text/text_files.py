@@ -5,6 +5,7 @@ import glob
 import itertools
 import logging
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 SHAKESPEARE_URL = "https://www.gutenberg.org/files/100/100-0.txt"
 _ROWS_AT_ONCE = 64
+_ABOUT_THE_DATA = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +106,8 @@ def identify(
             binary.append(path)
     if binary:
         logger.warning("Passing over what is not plain text: %s", listed(binary, 3))
+    if not column:
+        found = _without_stray_tables(found, paths)
     if column not in ("", tables.NO_COLUMN) and not any(file.column for file in found):
         logger.warning(
             "config.data.text_column is set, but %s is read as plain text. A table's name must end "
@@ -117,6 +121,29 @@ def identify(
             listed(western, 3),
         )
     return found
+
+
+def _without_stray_tables(found: list[TextFile], named: dict[str, bool]) -> list[TextFile]:
+    """A folder's index or metadata has no column of text. Beside a README alone, it is the data."""
+    strays = {each.path for each in found if not named[each.path] and _lacks_text(each)}
+    rest = [each for each in found if each.path not in strays]
+    if not strays or all(_ABOUT_THE_DATA.match(os.path.basename(each.path)) for each in rest):
+        return found
+    logger.warning(
+        "Passing over the tables that have no column 'text': %s. To read them, set "
+        "data.text_column.",
+        listed(sorted(strays), 3),
+    )
+    return rest
+
+
+def _lacks_text(file: TextFile) -> bool:
+    try:
+        if file.column:
+            next(file.pieces(), "")
+    except tables.NoTextError:
+        return True
+    return False
 
 
 def _is_url(source: str) -> bool:

@@ -1,5 +1,8 @@
 """Splits, wrappers, copies and classes, told from the names of folders and files."""
 
+import shutil
+
+import numpy as np
 import pytest
 
 from jaxgan.data import sources
@@ -47,6 +50,8 @@ def test_a_split_is_never_a_class(tmp_path, train, held_out):
         ("bullet_train", "steam_train", "toy_train"),
         ("bullet_train", "tench", "test_tube"),
         ("devil", "trainer", "valley"),
+        ("Invalid", "Unsure", "Valid"),
+        ("control", "placebo", "test"),
     ],
 )
 def test_a_class_is_never_a_split(tmp_path, names):
@@ -151,3 +156,33 @@ def test_records_that_look_like_separate_sets_are_named(tmp_path):
     assert "monet_tfrec, photo_tfrec" in " ".join(source.warnings)
     assert source.left_out == ("monet_jpg/0.jpg",)
     assert find(tmp_path / "b").warnings == ()
+
+
+def test_a_list_of_classes_outranks_the_names_of_splits(tmp_path):
+    names = ("car", "test", "train")
+    folder = samples.write_folder(tmp_path / "set", 12, names)
+    (tmp_path / "names").write_text("\n".join(names))
+    source = find(folder, class_names_file=str(tmp_path / "names"))
+    assert labels_by_picture(source) == right(names=names)
+
+
+@pytest.mark.parametrize("above", ["", "train/"])
+def test_masks_beside_images_are_no_class(tmp_path, above):
+    files = pictures(above + "images/{i}.png") | pictures(above + "masks/{i}.png", HELD_OUT)
+    source = find(write_files(tmp_path, files))
+    assert (labels_by_picture(source), len(source.left_out)) == (dict.fromkeys(TRAIN), 6)
+
+
+def test_parts_of_a_download_are_not_classes_in_silence(tmp_path):
+    write_files(tmp_path, pictures("images_01/{n}.png") | pictures("images_02/{n}.png", HELD_OUT))
+    assert "only parts of one download" in find(tmp_path).warnings[0]
+
+
+def test_a_preview_does_not_hide_the_data(tmp_path):
+    for kind in ("zip", "npz"):
+        write_files(tmp_path / kind, {"preview.png": png(20)})
+    shutil.make_archive(tmp_path / "zip/a", "zip", samples.write_folder(tmp_path / "set", 60))
+    np.savez(tmp_path / "npz/a.npz", images=np.zeros((60, 16, 16, 3), np.uint8))
+    for kind in ("zip", "npz"):
+        source = find(tmp_path / kind)
+        assert (len(source), source.left_out) == (60, ("preview.png",))

@@ -77,12 +77,23 @@ def test_tiny_imagenet(tmp_path):
         b"sep=;\r\n" + table("Image ID;Label;\r\n;;\r", "{n:03}.JPG; {c} ;\r") + b";;\r\n",
         b"\xef\xbb\xbfFlowers of 2024,\n,\n" + table("Photo,Species", "{n},{c}"),
         table("", "{n:03}.jpg,{c}"),
+        table("id,label,label_id", "{n}.0,{c},{k}"),
         table(",id,file,height,breed", "{k},1{n},{n:03}.png,{n}.5,{c}"),
         table("path\tclass", "C:\\Users\\me\\train_images\\{n:03}.jpg\t{c}"),
         b"id,daisy,roses,tulips\n"
         + "".join(f"{n},{('1,0,0', '0,1,0', '0,0,1')[n % 3]}\n" for n in TRAIN).encode(),
     ],
-    ids=["clean", "UTF-16", "Excel", "title", "no header", "pandas", "Windows paths", "one-hot"],
+    ids=[
+        "clean",
+        "UTF-16",
+        "Excel",
+        "title",
+        "no header",
+        "twice",
+        "pandas",
+        "Windows paths",
+        "one-hot",
+    ],
 )
 def test_a_kaggle_table_however_it_was_saved(tmp_path, name, content):
     submission = {"sample_submission.csv": table("image_id,label", "{i:03}.jpg,daisy", HELD_OUT)}
@@ -179,7 +190,7 @@ def test_a_choice_is_never_guessed(tmp_path, files, message, cure):
             "labels train_images/000.jpg both 'daisy' and 'roses'",
         ),
         ("train.csv", CLEAN.replace(b"daisy", b"Daisy", 1), "both 'Daisy' and 'daisy'"),
-        ("train.csv", CLEAN.replace(b"daisy", b"p\xe2querette"), "Save it as CSV UTF-8"),
+        ("train.csv", CLEAN.replace(b"daisy", "ромашка".encode("cp1251")), "Save it as CSV UTF-8"),
         ("train.csv", table("id,target", "{n},{k}.5"), "has 0.5, but labels must be whole"),
         ("train.csv", CLEAN.replace(b"004.jpg,", b'004.jpg,"'), "Check its quotes"),
         ("train.csv", samples.LFS_POINTER, "Git LFS pointer"),
@@ -256,7 +267,11 @@ def test_numbers_keep_their_order_and_can_be_named(tmp_path):
     ("name", "content"),
     [
         ("a.csv", b"id,labels\np0,rust\np1,scab\np2,rust scab"),
+        ("a.csv", b"id,labels\np0,rust\np1,scab\np2,rust | scab"),
+        ("a.csv", b"id,labels\np0,['rust']\np1,['scab']\np2,\"['rust', 'scab']\""),
         ("a.csv", b"id,rust,scab\np0,1,0\np1,0,1\np2,1,1"),
+        ("a.csv", b"id,rust,scab\np0,1.0,0.0\np1,0.0,1.0\np2,1.0,1.0"),
+        ("a.csv", b"id,rust,scab\np0,TRUE,FALSE\np1,FALSE,TRUE\np2,TRUE,TRUE"),
         (
             "metadata.jsonl",
             b'{"id":"p0","labels":["rust"]}\n{"id":"p1","labels":["scab"]}\n'
@@ -300,3 +315,44 @@ def test_a_list_of_credits_does_not_replace_class_folders(tmp_path):
     source = find(write_files(tmp_path, pictures("{c}/p{n}.jpg") | {"by.csv": credits.encode()}))
     assert labels_by_picture(source) == right()
     assert "labels_file=by.csv" in source.warnings[0]
+
+
+def test_a_table_in_windows_1252(tmp_path, caplog):
+    names = ("Gänseblümchen", "Größe", "Œillet")
+    rows = "Datei;Klasse\n" + "".join(f"p{n}.jpg;{names[n % 3]}\n" for n in TRAIN)
+    source = find(write_files(tmp_path, FLAT | {"labels.csv": rows.encode("cp1252")}))
+    assert labels_by_picture(source) == right(names=names)
+    assert "labels.csv as Windows-1252" in caplog.text
+
+
+def test_a_bare_list_of_ids_keeps_its_first_row(tmp_path):
+    labelled = write_files(tmp_path / "a", FLAT | {"labels.csv": table("", "p{n},{c}")})
+    assert labels_by_picture(find(labelled)) == right()
+    lists = {"train.txt": table("", "{c}/{n}"), "test.txt": table("", "{c}/{n}", HELD_OUT)}
+    food = write_files(tmp_path / "b", pictures("images/{c}/{n}.jpg", range(18)) | lists)
+    assert labels_by_picture(find(food)) == right()
+    assert labels_by_picture(find(food, "test")) == right(HELD_OUT)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "classes"),
+    [
+        ("tags", ("haze wood", "clear wood", "clear sea"), ("clear", "haze", "sea", "wood")),
+        ("target", ("0 1", "1 2", "2"), ("0", "1", "2")),
+        ("label", ("hot", "dog", "hot dog", "ice tea"), ("dog", "hot", "hot dog", "ice tea")),
+    ],
+)
+def test_lists_are_told_from_names_with_spaces(tmp_path, column, cells, classes):
+    rows = f"id,{column}\n" + "".join(f"p{n},{cells[n % len(cells)]}\n" for n in TRAIN)
+    assert find(write_files(tmp_path, FLAT | {"a.csv": rows.encode()})).class_names == classes
+
+
+@pytest.mark.parametrize(
+    ("name", "label"), [("sample.csv", "daisy"), ("test.csv", "0"), ("predictions.csv", "{c}")]
+)
+def test_placeholders_and_predictions_do_not_label_the_test_images(tmp_path, name, label):
+    files = pictures("train/{c}/{n}.jpg") | pictures("test/{n}.jpg", HELD_OUT)
+    write_files(tmp_path, files | {name: table("id,label", "{n}," + label, HELD_OUT)})
+    source = find(tmp_path, "test")
+    assert source.labels is None
+    assert name in source.warnings[0]

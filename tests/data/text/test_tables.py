@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from jaxgan.data.text import encodings
 from jaxgan.errors import UserError
+from jaxgan.io import archives
 from jaxgan.tasks.language.corpus import TrainingText
 from jaxgan.training.workdir.manifest import Manifest, with_input_version
 from tests import runs
@@ -124,3 +125,31 @@ def test_a_stored_run_goes_on_with_its_table_as_plain_text(save, tmp_path, caplo
     (workdir / "config.json").write_text(json.dumps(stored))
     assert len(TrainingText(with_input_version(config, workdir)).text.ids) == len(JSONL)
     assert "as plain text, not as a table" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("index.csv", "id,title\n1,A\n"), ("a.json", '{"n": 1}'), ("a.json", '{\n "n": 1\n}')],
+)
+def test_a_stray_table_is_passed_over_only_beside_texts(save, tmp_path, caplog, name, content):
+    save(content, name)
+    save("About the data.", "README.md")
+    with pytest.raises(UserError, match=r"data\.text_column"):
+        characters(tmp_path)
+    save(TEXT, "b.txt")
+    assert characters(tmp_path) == f"About the data.\n{TEXT}"
+    assert f"no column 'text': {tmp_path / name}" in caplog.text
+
+
+def test_a_broken_table_in_a_folder_is_not_passed_over(save, tmp_path):
+    save(TEXT, "a.txt")
+    save('{"text": "a"}\n{"txt": "b"}\n', "b.jsonl")
+    with pytest.raises(UserError, match=r"Line 2 of .*b\.jsonl"):
+        characters(tmp_path)
+
+
+def test_compressed_text_has_a_limit(save, monkeypatch):
+    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 2**16)
+    assert len(characters(save(gzip.compress(b"a\n" * 2**15), "a.gz"))) == 2**16
+    with pytest.raises(UserError, match="the limit for its size"):
+        characters(save(gzip.compress(b"a\n" * 2**16), "b.gz"))
