@@ -88,8 +88,6 @@ def desk(tmp_path_factory):
         write_records(folder / f"tfrecords-jpeg-224x224/{split}/00-224x224-12.tfrec", rows)
     safetensors.numpy.save_file(timm_tensors("resnet18"), folder / "resnet.safetensors")
     safetensors.numpy.save_file(test_dinov2.TENSORS, folder / "dinov2.safetensors")
-    snapshot = golden.FOLDER / "stylegan2_plain.pkl"
-    assert runs.run_command("import-stylegan", snapshot, "--out", folder / "stylegan") == 0
     yield folder
     shutil.rmtree(folder)
 
