@@ -183,11 +183,11 @@ class GanTask(ImageTask):
         scorer = Scorer(config.eval, real, self.preprocess, self.devices)
 
         @functools.partial(jax.jit, out_shardings=self.devices.batch_sharding)
-        def generate(weights: Weights, first: int, *inputs: jax.Array) -> jax.Array:
+        def generate(weights: Weights, first: int, z: jax.Array, labels: jax.Array) -> jax.Array:
             # StyleGAN2's published scores are with fresh noise maps for each sample.
             has_styles = hasattr(self.generator, "synthesize")
             rngs = modules.streams(jax.random.key(first)) if has_styles else None
-            return self.apply_generator(weights, *inputs, rngs=rngs)
+            return self.apply_generator(weights, z, labels, rngs=rngs)
 
         def samples(model: GanModel) -> Iterator[jax.Array]:
             for start in range(0, config.eval.samples, scorer.batch_size):
