@@ -211,9 +211,9 @@ def test_a_table_that_is_too_large_is_refused_unread(tmp_path):
 
 
 def test_an_id_that_fits_two_images_is_refused(tmp_path):
-    files = pictures("photos/{n}.jpg") | pictures("masks/{i}.png", HELD_OUT)
+    files = pictures("photos/{n}.jpg") | pictures("scans/{i}.png", HELD_OUT)
     write_files(tmp_path, files | {"labels.csv": table("id,label", "{n},{c}")})
-    assert "could be masks/0.png or photos/0.jpg" in find(tmp_path).warnings[0]
+    assert "could be photos/0.jpg or scans/0.png" in find(tmp_path).warnings[0]
     chosen = find(tmp_path / "photos", labels_file=str(tmp_path / "labels.csv"))
     assert labels_by_picture(chosen) == right()
 
