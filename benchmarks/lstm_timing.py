@@ -26,11 +26,15 @@ def random_windows(batch_size: int) -> list[list[int]]:
     return [generator.choices(range(VOCABULARY), k=WINDOW + 1) for _ in range(batch_size)]
 
 
-def report(step: Callable[[], None], steps: int) -> None:
-    """Prints the seconds of each call after the warm-up. `step` must wait for its device."""
+def time_steps(step: Callable[[], None], steps: int) -> list[float]:
+    """The seconds of each call after the warm-up. `step` must wait for its device."""
     seconds = []
     for _ in range(WARMUP_STEPS + steps):
         start = time.perf_counter()
         step()
         seconds.append(time.perf_counter() - start)
-    print(json.dumps({"seconds": seconds[WARMUP_STEPS:]}))
+    return seconds[WARMUP_STEPS:]
+
+
+def report(step: Callable[[], None], steps: int) -> None:
+    print(json.dumps({"seconds": time_steps(step, steps)}))

@@ -11,30 +11,29 @@ from benchmarks.lstm_timing import (
     VOCABULARY,
     parse_arguments,
     random_windows,
-    report,
 )
+from benchmarks.torch_timing import DEVICE, autocast, report
 
 
 def main() -> None:
     args = parse_arguments(__doc__)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     embed = torch.nn.Embedding(VOCABULARY, args.units)
     lstm = torch.nn.LSTM(args.units, args.units, LAYERS)
     dense = torch.nn.Linear(args.units, VOCABULARY)
-    network = torch.nn.ModuleList([embed, lstm, dense]).to(device)
+    network = torch.nn.ModuleList([embed, lstm, dense]).to(DEVICE)
     optimizer = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True)
-    ids = torch.tensor(random_windows(args.batch_size), device=device).T.contiguous()
+    ids = torch.tensor(random_windows(args.batch_size), device=DEVICE).T.contiguous()
 
     def step() -> None:
         optimizer.zero_grad()
-        outputs, _ = lstm(embed(ids[:-1]))
-        loss = torch.nn.functional.cross_entropy(dense(outputs).flatten(0, 1), ids[1:].flatten())
-        loss.backward()
+        with autocast():
+            logits = dense(lstm(embed(ids[:-1]))[0])
+        torch.nn.functional.cross_entropy(
+            logits.float().flatten(0, 1), ids[1:].flatten()
+        ).backward()
         optimizer.step()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
 
-    report(step, args.steps)
+    report(step, args.steps, args.batch_size)
 
 
 if __name__ == "__main__":

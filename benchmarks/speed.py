@@ -1,6 +1,6 @@
 """Runs jaxgan and its peers in turn on the same shapes, and prints one table.
 
-    python -m benchmarks.speed [sagan64 sagan16 lstm loop start v5e-32 v2-128]
+    python -m benchmarks.speed [sagan64 sagan16 stylegan2 lstm loop start v5e-32 v2-128]
 
 Peers are installed from PyPI by uv, unless --tfgan_python or --torch_python names an environment
 that has them. Run it on an idle machine. JAX uses a GPU or a TPU if there is one.
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ PEERS = {
     ),
     "torch": ("3.11", "torch==2.13.0 numpy"),
 }
+# NVIDIA's PyTorch step, without augmentation, took as long as this much of a large matrix product.
+NVIDIA_GIGAFLOP = 2200
 
 
 class Timing(NamedTuple):
@@ -77,14 +80,42 @@ def sagan(width: int, args: argparse.Namespace) -> Rows:
 
 def sagan_in_the_loop(width: int, steps: int, reuse_fakes: bool) -> Timing:
     with tempfile.TemporaryDirectory() as folder:
-        images = np.random.default_rng(0).integers(0, 256, (1000, 128, 128, 3), np.uint8)
-        np.savez(f"{folder}/noise.npz", images=images, labels=np.arange(1000))
-        settings = {"data.source": f"{folder}/noise.npz", "model.width": width, "batch_size": 8}
-        settings |= {"steps": 1 + steps, "log_every": 1, "eval.features": "none"}
-        settings |= {"average.standing_batches": 1, "preview_size": 1, "reuse_fakes": reuse_fakes}
-        run = commands.measure(commands.train_command("sagan.py", f"{folder}/run", settings))
-        seconds = [1 / rate for rate in commands.logged(f"{folder}/run", "steps_per_second")[1:]]
+        settings = {"data.source": noise_images(folder, 128, classes=1000), "model.width": width}
+        settings |= {"batch_size": 8, "steps": 1 + steps, "reuse_fakes": reuse_fakes}
+        return in_the_loop("sagan.py", folder, settings)
+
+
+def noise_images(folder: str, side: int, classes: int) -> str:
+    images = np.random.default_rng(0).integers(0, 256, (1000, side, side, 3), np.uint8)
+    np.savez(path := f"{folder}/noise.npz", images=images, labels=np.arange(1000) % classes)
+    return path
+
+
+def in_the_loop(config: str, folder: str, settings: dict[str, object]) -> Timing:
+    """The seconds of each step but the first, as `jaxgan train` logs them."""
+    quiet = {"eval.features": "none", "average.standing_batches": 1, "preview_size": 1}
+    settings = settings | quiet | {"log_every": 1}
+    run = commands.measure(commands.train_command(config, f"{folder}/run", settings))
+    seconds = [1 / rate for rate in commands.logged(f"{folder}/run", "steps_per_second")[1:]]
     return Timing("jaxgan", seconds, run.peak_gigabytes)
+
+
+def stylegan2(args: argparse.Namespace) -> Rows:
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"data.source": noise_images(folder, 32, classes=5), "data.image_size": 32}
+        settings |= {"batch_size": 8, "steps": 17, "augment.kinds": ""}
+        before = product_gigaflops()
+        ours = in_the_loop("stylegan2.py", folder, settings)
+    # The 16 steps are one cycle of the lazy penalties, so their mean counts, not their median.
+    ours = ours._replace(values=[statistics.mean(ours.values)])
+    rate = statistics.mean([before, product_gigaflops()])
+    theirs = Timing(f"{NVIDIA_GIGAFLOP} GFLOP at {rate:.0f} GFLOP/s", [NVIDIA_GIGAFLOP / rate])
+    yield "StyleGAN2 32 px, batch 8", ours, theirs
+
+
+def product_gigaflops() -> float:
+    matrix = np.ones((2048, 2048), np.float32)
+    return 2 * len(matrix) ** 3 / min(timeit.repeat(lambda: matrix @ matrix, number=1)) / 1e9
 
 
 def lstm(args: argparse.Namespace) -> Rows:
@@ -141,6 +172,7 @@ def compiled_for(tpu: str, args: argparse.Namespace) -> Rows:
 WORK = {
     "sagan64": lambda args: sagan(64, args),
     "sagan16": lambda args: sagan(16, args),
+    "stylegan2": stylegan2,
     "lstm": lstm,
     "loop": loop,
     "start": start,

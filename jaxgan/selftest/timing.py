@@ -44,7 +44,7 @@ def find_peak(devices: Devices, dtype: jnp.dtype) -> Peak:
     # Each matrix is its own square, so repeated products neither overflow nor underflow.
     means = jax.jit(lambda: jnp.full(shape, 1 / side, dtype), out_shardings=sharding)()
     square = jax.jit(lambda x: (x @ x, ()), out_shardings=sharding)
-    return Peak(2 * side**3 / min(_time_interleaved({"": square}, means)[""]), "measured")
+    return Peak(2 * side**3 / min(time_interleaved({"": square}, means)[""]), "measured")
 
 
 def time_forms(trials: Mapping[str, Trial], peak: Peak) -> list[Timing]:
@@ -52,7 +52,7 @@ def time_forms(trials: Mapping[str, Trial], peak: Peak) -> list[Timing]:
     first = next(iter(trials.values()))
     steps = {form: trial.step for form, trial in trials.items()}
     timings = []
-    for form, rounds in _time_interleaved(steps, first.initial_state()).items():
+    for form, rounds in time_interleaved(steps, first.initial_state()).items():
         seconds, flops = statistics.median(rounds), trials[form].program.flops_per_step
         share = flops / seconds / (peak.flops_per_device * first.devices.count)
         rate = first.size.batch_size / seconds
@@ -60,7 +60,7 @@ def time_forms(trials: Mapping[str, Trial], peak: Peak) -> list[Timing]:
     return timings
 
 
-def _time_interleaved(steps: Mapping[str, _Step], state: Tree) -> dict[str, list[float]]:
+def time_interleaved(steps: Mapping[str, _Step], state: Tree) -> dict[str, list[float]]:
     """Returns each round's seconds per step. Interleaving spreads the machine's drift evenly."""
 
     def seconds(name: str, count: int) -> float:
