@@ -1,6 +1,7 @@
 """Fine-tunes an ImageNet network: by default DenseNet-201, on Kaggle's flower records.
 
-:quick is a ResNet-18 for a few thousand photos and a laptop.
+:quick is a ResNet-18 for a few thousand photos and a laptop. :accurate takes longer, and trains
+a head on DINOv2's features.
 """
 
 from ml_collections import ConfigDict
@@ -9,7 +10,7 @@ from jaxgan.settings import checks, classifier
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    checks.variant(variant, "quick")
+    checks.variant(variant, "quick", "accurate")
     config = classifier.defaults()
     if variant == "quick":
         config.steps = 300
@@ -29,6 +30,19 @@ def get_config(variant: str = "") -> ConfigDict:
         config.rate.ramp_epochs = 0.25
         config.rate.hold_epochs = 1.25
         config.rate.decay = 0.1
+        config.label_smoothing = 0.1
+        config.eval.flip = True
+    if variant == "accurate":
+        config.steps = 240
+        config.batch_size = 32
+        config.log_every = 10
+        config.eval_every = 240
+        config.checkpoint_every = 40
+        config.data.source = "builtin:fashion_mnist"
+        config.model.update(backbone="dinov2_small", freeze="backbone")
+        config.augment.min_crop = 0.8
+        config.rate.update(replicas=1, peak=2e-3)
+        config.optimizer.update(schedule="cosine", warmup_steps=10)
         config.label_smoothing = 0.1
         config.eval.flip = True
     return config

@@ -133,12 +133,24 @@ LOSSES: Registry[Loss] = Registry(
     wasserstein="jaxgan.tasks.gan.losses:WASSERSTEIN",
     relativistic="jaxgan.tasks.gan.losses:RELATIVISTIC",
 )
+# The built-in backbones, each with the Hugging Face name of its pretrained weights.
+BACKBONE_WEIGHTS = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "densenet121": "timm/densenet121.tv_in1k",
+    "densenet201": "timm/densenet201.tv_in1k",
+    "efficientnet_b0": "timm/efficientnet_b0.ra_in1k",
+    "efficientnet_b1": "timm/efficientnet_b1.ft_in1k",
+    "efficientnet_b2": "timm/efficientnet_b2.ra_in1k",
+    "efficientnet_b3": "timm/efficientnet_b3.ra2_in1k",
+    "efficientnet_b4": "timm/efficientnet_b4.ra2_in1k",
+    **{f"efficientnet_b{n}": f"timm/tf_efficientnet_b{n}.ns_jft_in1k" for n in (5, 6, 7)},
+    **{f"convnext_{size}": f"timm/convnext_{size}.fb_in1k" for size in ("tiny", "small", "base")},
+    **{f"vgg{depth}": f"timm/vgg{depth}.tv_in1k" for depth in (16, 19)},
+    **{f"dinov2_{size}": f"facebook/dinov2-{size}" for size in ("small", "base", "large")},
+}
 BACKBONES: Registry[Callable[..., Any]] = Registry(
-    "backbone",
-    resnet18="jaxgan.models.vision.backbones:resnet18",
-    resnet50="jaxgan.models.vision.backbones:resnet50",
-    densenet121="jaxgan.models.vision.backbones:densenet121",
-    densenet201="jaxgan.models.vision.backbones:densenet201",
+    "backbone", **{name: f"jaxgan.models.vision.backbones:{name}" for name in BACKBONE_WEIGHTS}
 )
 
 

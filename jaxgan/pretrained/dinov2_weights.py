@@ -7,8 +7,10 @@ import jax
 import numpy as np
 
 from jaxgan.errors import UserError
+from jaxgan.models.vision.backbones import variable_shapes
 from jaxgan.models.vision.vit import HEAD_WIDTH, ViT
 from jaxgan.pretrained import safetensors_file, torch_weights
+from jaxgan.pretrained.timm_weights import Pretrained
 
 DEFAULT = "facebook/dinov2-large"  # The ViT-L/14 of published distances.
 
@@ -48,6 +50,17 @@ def load_dinov2(source: str) -> tuple[ViT, dict[str, Any], str]:
     if tensors:  # The networks with registers have every other tensor too.
         raise mismatch(f"it also has {min(tensors)}")
     return network, variables, sha256
+
+
+def load_dinov2_backbone(name: str, source: str) -> Pretrained:
+    """The same weights, divided among the stages of `backbone(name)`."""
+    _, variables, sha256 = load_dinov2(source)
+    stages, found = variable_shapes(name)["params"], variables["params"]
+    wanted = {layer: shapes for stage in stages.values() for layer, shapes in stage.items()}
+    if jax.tree.map(np.shape, found) != jax.tree.map(lambda x: x.shape, wanted):
+        raise UserError(f"{source} holds a DINOv2 of another size than {name}. Choose its backbone.")
+    params = {stage: {layer: found[layer] for layer in stages[stage]} for stage in stages}
+    return Pretrained({"params": params}, {}, sha256)
 
 
 def _layer_name(path: list[str]) -> str:

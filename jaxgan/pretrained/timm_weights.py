@@ -1,17 +1,16 @@
 """Reading timm's safetensors, from Hugging Face or from a file, as a backbone's variables."""
 
 import dataclasses
-import functools
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxgan.errors import UserError
-from jaxgan.models.vision.backbones import backbone
+from jaxgan.models.vision.backbones import variable_shapes
 from jaxgan.pretrained import safetensors_file, torch_weights
 
-_HEADS = ("fc", "classifier")
+_HEADS = ("fc", "classifier", "head.fc")
+_VGG_DENSE_LAYERS = "pre_logits."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Pretrained:
 def load_timm(name: str, source: str) -> Pretrained:
     """Weights for `backbone(name)` from a Hugging Face name, a folder or a file."""
     tensors, sha256 = safetensors_file.read(source, example="timm/resnet18.a1_in1k")
+    tensors = {key: x for key, x in tensors.items() if not key.startswith(_VGG_DENSE_LAYERS)}
     head = {}
     for layer in _HEADS:
         if {f"{layer}.weight", f"{layer}.bias"} <= tensors.keys():
@@ -32,15 +32,13 @@ def load_timm(name: str, source: str) -> Pretrained:
     return Pretrained(_variables(name, tensors, source), head, sha256)
 
 
-@functools.cache
-def _shapes(name: str) -> Any:
-    init = functools.partial(backbone(name).init, train=False)
-    return jax.eval_shape(init, jax.random.key(0), np.zeros((1, 32, 32, 3), np.float32))
-
-
 def _variables(name: str, tensors: dict[str, np.ndarray], source: str) -> dict[str, Any]:
+    layers = {key.rpartition(".")[0] for key in tensors}
+    as_spelt = {layer.replace("_", "."): layer for layer in layers}
+
     def layer_name(path: list[str]) -> str:
-        return ".".join(path[1:]).replace("_", ".")  # The first is the stage, which timm lacks.
+        dotted = ".".join(path[1:]).replace("_", ".")  # The first is the stage, which timm lacks.
+        return as_spelt.get(dotted, dotted)
 
     def mismatch(reason: str) -> UserError:
         return UserError(
@@ -48,7 +46,8 @@ def _variables(name: str, tensors: dict[str, np.ndarray], source: str) -> dict[s
             "Choose the backbone that these weights were made for, or other weights."
         )
 
-    variables = torch_weights.take_variables(_shapes(name), tensors, layer_name, mismatch, source)
+    shapes = variable_shapes(name)
+    variables = torch_weights.take_variables(shapes, tensors, layer_name, mismatch, source)
     if tensors:  # A ResNet-34 has every tensor of a ResNet-18, and more.
         raise mismatch(f"it also has {min(tensors)}")
     return variables

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from jaxgan.models.vision.backbones import backbone, normalize
 from jaxgan.pretrained.timm_weights import load_timm
-from jaxgan.settings.classifier import DEFAULT_WEIGHTS
+from jaxgan.registry import BACKBONE_WEIGHTS
 from tests.golden.seeded_weights import seeded_images
 from tests.pretrained.timm_files import golden, timm_tensors
 
@@ -34,7 +34,7 @@ def assert_close(actual, expected, tolerance=1e-4):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("name", DEFAULT_WEIGHTS)
+@pytest.mark.parametrize("name", BACKBONE_WEIGHTS)
 def test_seeded_weights_give_timms_outputs(name, tmp_path):
     weights = seeded(name, tmp_path)
     features, _ = compiled(name)(weights.variables, seeded_images())
@@ -62,7 +62,7 @@ def test_real_weights_give_timms_outputs(name):
     if not cache:
         pytest.skip("needs timm's weights; JAXGAN_TEST_WEIGHTS names a Hugging Face cache of them")
     path = huggingface_hub.hf_hub_download(
-        DEFAULT_WEIGHTS[name], "model.safetensors", cache_dir=cache, local_files_only=True
+        BACKBONE_WEIGHTS[name], "model.safetensors", cache_dir=cache, local_files_only=True
     )
     weights = load_timm(name, path)
     features, _ = compiled(name)(weights.variables, seeded_images())

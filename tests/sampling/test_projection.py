@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from jaxgan.display import pictures
-from jaxgan.settings.classifier import DEFAULT_WEIGHTS
+from jaxgan.registry import BACKBONE_WEIGHTS
 from jaxgan.tasks.gan.projection import pixel_error
 from tests import runs
 
@@ -37,7 +37,7 @@ def test_so_does_the_perceptual_loss(load, grey):
     if not (cache := os.environ.get("JAXGAN_TEST_WEIGHTS")):
         pytest.skip("needs timm's weights; JAXGAN_TEST_WEIGHTS names a Hugging Face cache of them")
     weights = huggingface_hub.hf_hub_download(
-        DEFAULT_WEIGHTS["resnet18"], "model.safetensors", cache_dir=cache, local_files_only=True
+        BACKBONE_WEIGHTS["resnet18"], "model.safetensors", cache_dir=cache, local_files_only=True
     )
     model = load(grey)
     own, unrelated = model.render(model.latents([7, 8])).images

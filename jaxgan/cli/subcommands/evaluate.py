@@ -2,9 +2,9 @@
 
 import argparse
 import json
-from typing import Any
 
 from jaxgan.cli.flags import config_flags, host_flags
+from jaxgan.display import score_table
 from jaxgan.settings import scoring
 
 _FLAGS = ("features", "weights", "samples", "step", "image_size", "overrides")
@@ -35,12 +35,4 @@ def run(args: argparse.Namespace) -> None:
     flags = {flag: getattr(args, flag) for flag in _FLAGS}
     results = evaluate(args.subject, args.source, **flags)
     if hosts.is_first():
-        print(json.dumps(results) if args.json else _table(results))
-
-
-def _table(results: dict[str, Any]) -> str:
-    width = max(map(len, results))
-    return "\n".join(
-        f"{key:{width}}  {f'{value:.5g}' if isinstance(value, float) else value}"
-        for key, value in results.items()
-    )
+        print(json.dumps(results) if args.json else score_table.as_text(results))

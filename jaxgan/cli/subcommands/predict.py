@@ -2,9 +2,13 @@
 
 import argparse
 import logging
+from typing import TYPE_CHECKING
 
 from jaxgan.cli.flags import host_flags, source_flags
 from jaxgan.errors import UserError
+
+if TYPE_CHECKING:
+    from jaxgan.tasks.classifier.model import ClassifierModel
 
 _log = logging.getLogger(__name__)
 
@@ -14,7 +18,12 @@ _INHERITED += ["image_height", "image_width"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a classifier's workdir or exported folder")
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help="a classifier's workdir or exported folder; several are averaged",
+    )
     source_flags.add_arguments(parser)
     parser.add_argument("--out", required=True, metavar="FILE.csv", help="the file to write")
     parser.add_argument(
@@ -28,42 +37,77 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="put no apostrophe before ids that a spreadsheet would read as formulas",
     )
+    parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+    parser.add_argument(
+        "--flip",
+        action=argparse.BooleanOptionalAction,
+        help="average each image with its mirror image; by default as the run's eval.flip",
+    )
+    parser.add_argument(
+        "--image_size", type=int, metavar="N", help="predict at this side, not at the training size"
+    )
+    parser.add_argument(
+        "--out_of_fold",
+        action="store_true",
+        help="predict each training image with the model whose fold held it out",
+    )
     host_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
-    from jaxgan.api.models import load
+    from ml_collections import ConfigDict
+
     from jaxgan.api.sources import data_config
-    from jaxgan.data.sources import open_source
+    from jaxgan.data.sources import open_source, open_training_source
     from jaxgan.exports.sample_files import check_destination
     from jaxgan.io import inputs
-    from jaxgan.tasks.classifier import submission
-    from jaxgan.tasks.classifier.model import ClassifierModel
+    from jaxgan.tasks.classifier import ensemble, submission
     from jaxgan.training.cluster import hosts
     from jaxgan.training.program import enable_compilation_cache
 
     enable_compilation_cache()
     submission.check_destination(args.out)
-    model = load(args.model)
-    if not isinstance(model, ClassifierModel):
-        raise UserError(
-            f"{args.model} is a {model.task.config.task} model, and only a classifier predicts. "
-            "Try `jaxgan sample`."
-        )
+    models = {path: _load(path, args) for path in args.models}
+    ensemble.check_alike(models)
+    model = models[args.models[0]]
     if model.multi_label and args.columns not in (None, "probabilities"):
-        raise UserError(f"{args.model} is multi-label, so it has no one class. Drop --columns.")
+        raise UserError(f"{args.models[0]} is multi-label, so it has no one class. Drop --columns.")
     trained = model.task.config.data
     data = data_config(args.source, trained.image_size, source_flags.data_keys(args))
     data.update({key: data[key] or trained[key] for key in _INHERITED}, use_labels=False)
-    check_destination(args.out, model, *inputs.of_data(data))
-    source = open_source(args.source, data, args.split)
-    if source.split.startswith("train") and not args.split:
-        _log.warning("These are the training images. For a submission, add --split=test.")
-    ids = source.ids()
-    probabilities = model.predict_source(source)
+    for each in models.values():
+        check_destination(args.out, each, *inputs.of_data(data))
+    if args.out_of_fold:
+        source = open_training_source(ConfigDict(trained.to_dict() | {"source": args.source}))
+        probabilities = ensemble.out_of_fold_probabilities(models, source)
+    else:
+        source = open_source(args.source, data, args.split)
+        if source.split.startswith("train") and not args.split:
+            _log.warning("These are the training images. For a submission, add --split=test.")
+        probabilities = ensemble.mean_probabilities(models, source)
     if hosts.is_first():
-        columns = args.columns or submission.usual_columns(model, source)
+        ids, columns = source.ids(), args.columns or submission.usual_columns(model, source)
         rows = submission.rows(source.id_name, ids, probabilities, model.class_names, columns)
         submission.write_table(args.out, rows, args.verbatim)
         _log.info("Wrote %d predictions to %s.", len(ids), args.out)
+
+
+def _load(path: str, args: argparse.Namespace) -> "ClassifierModel":
+    from jaxgan.devices import Devices
+    from jaxgan.tasks.classifier.task import ClassifierTask
+    from jaxgan.training.workdir.manifest import read_model_manifest
+    from jaxgan.training.workdir.stored import read_stored
+
+    if (kind := read_model_manifest(path).config.task) != "classifier":
+        raise UserError(
+            f"{path} is a {kind} model, and only a classifier predicts. Try `jaxgan sample`."
+        )
+    overrides = {} if args.flip is None else {"eval.flip": args.flip}
+    if args.image_size is not None:
+        overrides["data.image_size"] = args.image_size
+    stored = read_stored(path, Devices.of(), args.step, overrides=overrides)
+    if args.image_size and (stored.task.config.data.image_height or stored.task.config.data.image_width):
+        raise UserError(f"{path} was trained on images that are not square. Drop --image_size.")
+    assert isinstance(stored.task, ClassifierTask)
+    return stored.task.model(stored.task.devices.replicate(stored.weights))

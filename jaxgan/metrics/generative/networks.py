@@ -14,7 +14,7 @@ from jaxgan.models.vision import backbones, inception
 from jaxgan.pretrained import inception_weights
 from jaxgan.pretrained.dinov2_weights import load_dinov2
 from jaxgan.pretrained.timm_weights import load_timm
-from jaxgan.settings.classifier import DEFAULT_WEIGHTS
+from jaxgan.registry import BACKBONE_WEIGHTS
 from jaxgan.settings.scoring import NETWORKS
 
 _log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def _dinov2(source: str, size: int, devices: Devices) -> Network:
 
 
 def _resnet(name: str, source: str, size: int, devices: Devices) -> Network:
-    pretrained = load_timm(name, source or DEFAULT_WEIGHTS[name])
+    pretrained = load_timm(name, source or BACKBONE_WEIGHTS[name])
 
     def apply(variables: Tree, images: jax.Array) -> dict[str, jax.Array]:
         body, head = variables

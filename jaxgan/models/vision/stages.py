@@ -1,4 +1,4 @@
-"""What ResNet and DenseNet share: their layers, their stem, and a chain of five stages.
+"""What the backbones share: their layers, and a chain of five stages.
 
 Layers within a stage bear timm's names, with "_" for ".", which is how their weights are found.
 """
@@ -28,31 +28,49 @@ class Layers:
 
     dtype: Any
     train: bool
+    from_tensorflow: bool = False  # Weights that were ported from it need its padding and epsilon.
 
-    def conv(self, name: str, width: int, size: int, stride: int = 1) -> nn.Conv:
+    def conv(
+        self, name: str, width: int, size: int, stride: int = 1, use_bias: bool = False
+    ) -> nn.Conv:
         wide = width >= 512 and (size, stride) == (3, 1)
+        operation = _convolve_wide if wide else None
+        return self._conv(name, width, size, stride, use_bias, conv_general_dilated=operation)
+
+    def depthwise(
+        self, name: str, width: int, size: int, stride: int = 1, use_bias: bool = False
+    ) -> nn.Conv:
+        return self._conv(name, width, size, stride, use_bias, feature_group_count=width)
+
+    def _conv(
+        self, name: str, width: int, size: int, stride: int, use_bias: bool, **options: Any
+    ) -> nn.Conv:
         # "SAME" would pad a strided convolution on one side only, shifting pretrained features.
         return nn.Conv(
             width,
             (size, size),
             stride,
-            padding=size // 2,
-            use_bias=False,
+            padding="SAME" if self.from_tensorflow else size // 2,
+            use_bias=use_bias,
             kernel_init=_he_uniform,
-            conv_general_dilated=_convolve_wide if wide else None,
             dtype=self.dtype,
             name=name,
+            **options,
         )
 
     def norm(self, name: str, initial_scale: float = 1.0) -> nn.BatchNorm:
         return nn.BatchNorm(
             use_running_average=not self.train,
             momentum=0.9,
-            epsilon=1e-5,
+            epsilon=1e-3 if self.from_tensorflow else 1e-5,
             scale_init=nn.initializers.constant(initial_scale),
             dtype=self.dtype,
             name=name,
         )
+
+
+def layer_norm(name: str, dtype: Any) -> nn.LayerNorm:
+    return nn.LayerNorm(epsilon=1e-6, use_fast_variance=False, dtype=dtype, name=name)
 
 
 def _convolve_wide(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
@@ -61,7 +79,7 @@ def _convolve_wide(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.A
 
 
 class Stem(nn.Module):
-    """From pixels to 64 channels at a quarter of the size."""
+    """ResNet's and DenseNet's way from pixels to 64 channels at a quarter of the size."""
 
     conv_name: str
     norm_name: str
@@ -83,14 +101,19 @@ class Backbone(nn.Module):
     stages: Sequence[nn.Module]
     dtype: Any = jnp.float32
     frozen: int = 0
+    from_tensorflow: bool = False
 
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        return self.last_map(x, train).mean(axis=(1, 2), dtype=jnp.float32)
+
+    def last_map(self, x: jax.Array, train: bool) -> jax.Array:
+        layers = Layers(self.dtype, train, self.from_tensorflow)
         for index, stage in enumerate(self.stages):
             if index < self.frozen and not self.is_initializing():
-                x = _with_constant_parameters(stage, x, Layers(self.dtype, train=False))
+                x = _with_constant_parameters(stage, x, dataclasses.replace(layers, train=False))
             else:
-                x = stage(x, Layers(self.dtype, train))
-        return x.mean(axis=(1, 2), dtype=jnp.float32)
+                x = stage(x, layers)
+        return x
 
 
 def _with_constant_parameters(stage: nn.Module, x: jax.Array, layers: Layers) -> jax.Array:

@@ -8,7 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgan.models.vision.stages import Layers, layer_norm
+
 HEAD_WIDTH = 64
+PATCH = 14
+GRID = 37  # The side of the stored position embeddings, in patches.
 
 _embedding_init = nn.initializers.truncated_normal(0.02)
 
@@ -26,14 +30,14 @@ class Block(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         width = x.shape[-1]
         dense = functools.partial(nn.Dense, dtype=self.dtype)
-        y = _norm("norm1", self.dtype)(x)
+        y = layer_norm("norm1", self.dtype)(x)
         query, key, value = (
             dense(width, name=name)(y).reshape(*y.shape[:2], -1, HEAD_WIDTH)
             for name in ("query", "key", "value")
         )
         y = nn.dot_product_attention(query, key, value).reshape(x.shape)
         x += LayerScale(name="layer_scale1")(dense(width, name="output")(y))
-        y = dense(4 * width, name="fc1")(_norm("norm2", self.dtype)(x))
+        y = dense(4 * width, name="fc1")(layer_norm("norm2", self.dtype)(x))
         y = dense(width, name="fc2")(nn.gelu(y, approximate=False))
         return x + LayerScale(name="layer_scale2")(y)
 
@@ -43,32 +47,62 @@ class ViT(nn.Module):
 
     width: int
     depth: int
-    patch: int = 14
-    grid: int = 37  # The side of the stored position embeddings, in patches.
+    patch: int = PATCH
+    grid: int = GRID
     dtype: Any = jnp.float32
 
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
-        size = self.patch, self.patch
-        x = nn.Conv(self.width, size, size, "VALID", dtype=self.dtype, name="patches")(images)
-        count, rows, columns, width = x.shape
-        token = self.param("cls_token", _embedding_init, (1, 1, width))
-        positions = self.param("position_embeddings", _embedding_init, (1, 1 + self.grid**2, width))
-        x += jnp.einsum(
-            "yi,xj,ijc->yxc",
-            _bicubic(self.grid, rows),
-            _bicubic(self.grid, columns),
-            positions[0, 1:].reshape(self.grid, self.grid, width),
-        )
-        token = jnp.broadcast_to(token + positions[:, :1], (count, 1, width))
-        x = jnp.concatenate([token, x.reshape(count, -1, width)], axis=1, dtype=self.dtype)
+        x = _tokens(self, images, self.dtype)
         for index in range(self.depth):
             x = Block(self.dtype, name=f"layer_{index}")(x)
-        return _norm("layernorm", jnp.float32)(x[:, 0])
+        return layer_norm("layernorm", jnp.float32)(x[:, 0])
 
 
-def _norm(name: str, dtype: Any) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=1e-6, use_fast_variance=False, dtype=dtype, name=name)
+class Stem(nn.Module):
+    width: int
+    patch: int = PATCH
+    grid: int = GRID
+
+    @nn.compact
+    def __call__(self, images: jax.Array, layers: Layers) -> jax.Array:
+        return _tokens(self, images, layers.dtype)
+
+
+class Stage(nn.Module):
+    blocks: range
+    is_last: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array, layers: Layers) -> jax.Array:
+        for index in self.blocks:
+            x = Block(layers.dtype, name=f"layer_{index}")(x)
+        return layer_norm("layernorm", jnp.float32)(x[:, :1, None]) if self.is_last else x
+
+
+def vit(width: int, depth: int) -> tuple[nn.Module, ...]:
+    """`ViT` as a backbone's five stages, whose last map is the class token."""
+    share = depth // 4
+    return Stem(width, parent=None), *(
+        Stage(range(n * share, (n + 1) * share), is_last=n == 3, parent=None) for n in range(4)
+    )
+
+
+def _tokens(owner: ViT | Stem, images: jax.Array, dtype: Any) -> jax.Array:
+    """The class token and the patches, with their positions. `owner` gets the parameters."""
+    size, grid = (owner.patch, owner.patch), owner.grid
+    x = nn.Conv(owner.width, size, size, "VALID", dtype=dtype, name="patches")(images)
+    count, rows, columns, width = x.shape
+    token = owner.param("cls_token", _embedding_init, (1, 1, width))
+    positions = owner.param("position_embeddings", _embedding_init, (1, 1 + grid**2, width))
+    x += jnp.einsum(
+        "yi,xj,ijc->yxc",
+        _bicubic(grid, rows),
+        _bicubic(grid, columns),
+        positions[0, 1:].reshape(grid, grid, width),
+    )
+    token = jnp.broadcast_to(token + positions[:, :1], (count, 1, width))
+    return jnp.concatenate([token, x.reshape(count, -1, width)], axis=1, dtype=dtype)
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:

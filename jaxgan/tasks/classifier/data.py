@@ -27,13 +27,16 @@ class LabelledImages(RealImages):
                 f"Every image of {whole.name} has the same class, and a classifier needs two. "
                 "In a folder of images, each sub-folder is a class."
             )
-        holding_out = config.data.holdout and _own_evaluation_source(config) is None
-        kept, held = split_by_class(labels, config.data.holdout if holding_out else 0)
+        data = config.data
+        holding_out = data.folds or (data.holdout and _own_evaluation_source(config) is None)
+        kept, held = _divide(labels, data) if holding_out else split_by_class(labels, 0)
         super().__init__(config, whole.subset(kept) if len(held) else whole)
-        if len(held):
+        if data.folds:
+            _log.info("Fold %d holds out %d of the %d images.", data.fold, len(held), len(whole))
+        elif len(held):
             _log.info(
-                "There is no data.eval_source, so %d of the %d images are held out for evaluation "
-                "(data.holdout).",
+                "There is no data.eval_source, so %d of the %d images are held out for evaluation. "
+                "To train on all of them, add --config.data.holdout=0.",
                 len(held),
                 len(whole),
             )
@@ -45,21 +48,47 @@ class LabelledImages(RealImages):
             "examples": len(kept),
             "held_out": len(held),
         }
+        if config.class_weights == "balanced":
+            own, classes = labels[kept], len(whole.class_names)
+            counts = own.sum(axis=0) if whole.multi_label else np.bincount(own, minlength=classes)
+            self.facts["class_counts"] = counts.tolist()
+
+
+def _divide(labels: np.ndarray, data: ConfigDict) -> tuple[np.ndarray, np.ndarray]:
+    """Indices to keep and to hold out."""
+    if not data.folds:
+        return split_by_class(labels, data.holdout)
+    held = fold_numbers(labels, data.folds) == data.fold
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def fold_numbers(labels: np.ndarray, folds: int) -> np.ndarray:
+    """Each example's fold. Every class is dealt out evenly, in the same way for any seed."""
+    if len(labels) < folds:
+        raise UserError(f"config.data.folds is {folds}, but there are only {len(labels)} images.")
+    numbers = np.empty(len(labels), int)
+    numbers[np.concatenate(_shuffled_classes(labels))] = np.arange(len(labels)) % folds
+    return numbers
 
 
 def split_by_class(labels: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
     """Indices to keep and to hold out: `share` of each class, but never the whole of one.
 
-    The choice ignores the run's seed, so that runs can be compared. Flags count as one class.
+    The choice ignores the run's seed, so that runs can be compared.
     """
+    held = np.zeros(len(labels), bool)
+    for members in _shuffled_classes(labels):
+        held[members[: min(round(share * len(members)), len(members) - 1)]] = True
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _shuffled_classes(labels: np.ndarray) -> list[np.ndarray]:
+    """The indices of each class. Flags count as one class."""
     classes = labels if labels.ndim == 1 else np.zeros(len(labels), int)
     # RandomState's stream is the same in every release of NumPy, which a resume relies on.
     shuffled = np.random.RandomState(0).permutation(len(labels))
     order = shuffled[np.argsort(classes[shuffled], kind="stable")]
-    held = np.zeros(len(labels), bool)
-    for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
-        held[members[: min(round(share * len(members)), len(members) - 1)]] = True
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    return np.split(order, np.flatnonzero(np.diff(classes[order])) + 1)
 
 
 def open_scored_images(config: ConfigDict, facts: Facts) -> tuple[ImageSource, np.ndarray] | None:
@@ -72,14 +101,16 @@ def open_scored_images(config: ConfigDict, facts: Facts) -> tuple[ImageSource, n
                 f"{whole.name} has changed since training, so its held-out part is unknown. "
                 "Name the images to score on, with --source or --config.data.eval_source."
             )
-        _, held = split_by_class(_labels_of(whole, "data.source"), config.data.holdout)
+        _, held = _divide(_labels_of(whole, "data.source"), config.data)
         source = whole.subset(held)
     return None if source is None else (source, _in_model_numbering(source, facts))
 
 
 def _own_evaluation_source(config: ConfigDict) -> ImageSource | None:
-    source = open_evaluation_source(config.data)
     asked_for = config.data.eval_source or config.data.eval_split
+    if config.data.folds and not asked_for:
+        return None
+    source = open_evaluation_source(config.data)
     # A competition's test split, found beside the training split, has no labels to score on.
     return None if source is None or (source.labels is None and not asked_for) else source
 

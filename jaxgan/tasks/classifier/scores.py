@@ -1,4 +1,4 @@
-"""From logits and labels to the loss, and to an evaluation's report."""
+"""From logits and labels to an accuracy, and to an evaluation's report."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,24 +6,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from jaxgan.metrics import classification
 from jaxgan.metrics.classification import Counts, confusion_matrix, confusion_picture, roc_auc
 from jaxgan.tasks.base import Report
 
 
-def cross_entropy(logits: jax.Array, labels: jax.Array, smoothing: float) -> jax.Array:
-    """The mean over examples with a class number each, or over all their flags."""
-    if labels.ndim == 2:
-        targets = labels * (1 - smoothing) + smoothing / 2
-        return optax.sigmoid_binary_cross_entropy(logits, targets).mean()
-    targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[-1]), smoothing)
-    return optax.softmax_cross_entropy(logits, targets).mean()
-
-
-def accuracy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    return jnp.mean((logits > 0 if labels.ndim == 2 else logits.argmax(axis=-1)) == labels)
+def accuracy(logits: jax.Array, targets: jax.Array, multi_label: bool) -> jax.Array:
+    """Of a mixed image, the label with the larger share counts."""
+    if multi_label:
+        return jnp.mean((logits > 0) == (targets > 0.5))
+    return jnp.mean(logits.argmax(axis=-1) == targets.argmax(axis=-1))
 
 
 def class_report(logits: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Report:

@@ -16,14 +16,17 @@ from jaxgan import user_code
 from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
 from jaxgan.models.vision.backbones import Classifier
+from jaxgan.pretrained.dinov2_weights import load_dinov2_backbone
 from jaxgan.pretrained.timm_weights import load_timm
 from jaxgan.registry import BACKBONES
-from jaxgan.settings.classifier import FREEZE, weights_source
+from jaxgan.settings.classifier import FREEZE, listed_class_weights, weights_source
 from jaxgan.tasks import base, modules, schedules
 from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
 from jaxgan.tasks.classifier import scores
 from jaxgan.tasks.classifier.augmentation import Augmentation
 from jaxgan.tasks.classifier.data import LabelledImages, open_scored_images
+from jaxgan.tasks.classifier.loss import CrossEntropy, class_weights
+from jaxgan.tasks.classifier.mixing import Mixing
 from jaxgan.tasks.classifier.model import ClassifierModel
 from jaxgan.tasks.classifier.optimizer import RampThenDecay, Rate, fine_tuner, next_rate, with_peak
 from jaxgan.tasks.classifier.predictor import Predictor
@@ -40,7 +43,11 @@ class ClassifierTask(ImageTask):
         super().__init__(config, facts, devices)
         frozen = FREEZE.index(config.model.freeze)
         self.network = Classifier(self._backbone(frozen), self.classes)
-        self.augment = Augmentation(**config.augment)
+        augment = config.augment
+        self.augment = Augmentation(augment.flip, augment.min_crop, augment.jitter)
+        self.mix = Mixing(augment.mixup, augment.cutmix)
+        weights = class_weights(config, facts)
+        self.loss = CrossEntropy(facts["multi_label"], config.label_smoothing, weights)
         self.rate = self._rate()
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         self.optimizer = fine_tuner(self.rate, self.rates()["peak"], config.weight_decay, frozen)
@@ -82,8 +89,9 @@ class ClassifierTask(ImageTask):
     @staticmethod
     def assumed_facts(config: ConfigDict) -> Facts:
         """Sizes like those of Kaggle's flowers."""
+        classes = config.data.num_classes or len(listed_class_weights(config)) or 104
         return {
-            "class_names": [str(number) for number in range(config.data.num_classes or 104)],
+            "class_names": list(map(str, range(classes))),
             "multi_label": False,
             "channels": config.data.channels or 3,
             "examples": 12_800,
@@ -108,7 +116,8 @@ class ClassifierTask(ImageTask):
             _log.info("Training %s from scratch.", name)
             return {}
         try:
-            weights = load_timm(name, source)
+            load = load_dinov2_backbone if name.startswith("dinov2") else load_timm
+            weights = load(name, source)
         except UserError as error:
             raise UserError(
                 f"{error}\nThe setting is config.model.weights; 'none' trains from scratch."
@@ -148,18 +157,19 @@ class ClassifierTask(ImageTask):
         stored, first = player.optimizer_state.hyperparams["peak"], (rates or self.rates())["peak"]
         player = with_peak(player, jnp.where(stored > 0, stored, first))
         images, labels = self.augment(batch["image"], key, self.devices), batch["label"]
+        targets = jnp.float32(labels) if labels.ndim == 2 else jax.nn.one_hot(labels, self.classes)
+        images, targets = self.mix(images, targets, key, self.devices)
 
         @functools.partial(jax.value_and_grad, has_aux=True)
         def loss_and_gradients(params: Tree) -> tuple[jax.Array, tuple[jax.Array, Tree]]:
             variables = {"params": params, **player.stats}
             logits, stats = modules.apply_training(self.network, variables, key, images)
-            loss = scores.cross_entropy(logits, labels, self.config.label_smoothing)
-            return loss, (logits, stats)
+            return self.loss(logits, targets), (logits, stats)
 
         (loss, (logits, stats)), gradients = loss_and_gradients(player.params)
         metrics = {
             "loss": loss,
-            "accuracy": scores.accuracy(logits, labels),
+            "accuracy": scores.accuracy(logits, targets, self.facts["multi_label"]),
             "learning_rate": next_rate(self.rate, player.optimizer_state),
         }
         gradients = self.devices.constrain_replicated(gradients)
@@ -180,7 +190,8 @@ class ClassifierTask(ImageTask):
             return dataclasses.replace(report, method=origin)
 
         reference = source.describe()
-        if self.facts["held_out"] and not self.config.data.eval_source:
+        data = self.config.data
+        if self.facts["held_out"] and not (data.eval_source or data.eval_split):
             reference += ", held out from training"
         if not source.multi_label:
             return base.Evaluator(evaluate, "eval/macro_f1", True, reference)

@@ -21,7 +21,7 @@ from jaxgan.errors import UserError
 from jaxgan.io import files, storage
 from jaxgan.metrics import perceptual
 from jaxgan.pretrained.timm_weights import load_timm
-from jaxgan.settings.classifier import DEFAULT_WEIGHTS
+from jaxgan.registry import BACKBONE_WEIGHTS
 from jaxgan.tasks.gan import rendering
 from jaxgan.tasks.gan.latents import Latents
 
@@ -133,7 +133,7 @@ def _load_network(features: str, weights: epath.PathLike | None) -> Tree | None:
         _log.info("Comparing pixels only.")
         return None
     try:
-        return load_timm(name, os.fspath(weights or DEFAULT_WEIGHTS[name])).variables
+        return load_timm(name, os.fspath(weights or BACKBONE_WEIGHTS[name])).variables
     except UserError as error:
         if weights:
             raise
