@@ -24,7 +24,9 @@ PAGES = ["README", "training", "data", "gan", "text", "classifier", "snapshots",
 PAGES += ["metrics", "folders", "shapes", "exporting", "stylegan", "designer", "migration", "api"]
 PAGES += ["extending"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
+LOOP = re.compile(r"^for (\w+) in ([\d ]+); do\n(.*)\ndone", re.MULTILINE)
 STAND_INS = {
+    "runs/fold?": " ".join(f"runs/fold{fold}" for fold in range(5)),
     "gs://BUCKET/model_dir": str(golden.FOLDER / "sagan_small_ckpt"),
     "gs://BUCKET": "bucket",
     "ffhq.pkl": str(golden.FOLDER / "stylegan2_plain.pkl"),
@@ -62,6 +64,7 @@ def examples(page):
     text = path.read_text().replace("\\\n", "").replace("python -m jaxgan.main", "jaxgan train")
     for placeholder, value in STAND_INS.items():
         text = text.replace(placeholder, value)
+    text = LOOP.sub(lambda m: "\n".join(m[3].replace(f"${m[1]}", n) for n in m[2].split()), text)
     pattern = r"```python\n((?s:.*?))```|(?:^ *|^\| `|&& )jaxgan ([a-z-]+ [^`\n]*)"
     for code, line in re.findall(pattern, text, re.MULTILINE):
         name = line.partition(" ")[0]
@@ -79,6 +82,7 @@ def desk(tmp_path_factory):
     (folder / "photo.jpg").write_bytes(encode(swatch(COLOURS["red"])))
     for name in ("book", "plays", "sonnets"):
         (folder / f"{name}.txt").write_text("ROMEO: the quick brown fox\n" * 60)
+    (folder / "opening.txt").write_text("ROMEO: the\n")
     for split in ("train", "val", "test"):
         rows = [
             {"image": encode(swatch(colour)), "id": f"{split}{number}".encode()}
@@ -116,3 +120,4 @@ def test_every_example_runs(desk, monkeypatch, capsys):
     made = {path.name for path in pathlib.Path().iterdir()}
     assert made >= {"grid.png", "walk.gif", "submission.csv", "for_tensorflow", "preview.png"}
     assert made >= {"portraits.png", "trousers.png", "garments.mp4", "match", "site"}
+    assert "out_of_fold.csv" in made

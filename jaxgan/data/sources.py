@@ -1,12 +1,13 @@
 """Opening the one string that names a data set, whatever kind it is."""
 
 import dataclasses
+import glob
 import logging
 from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
-from jaxgan.data import conversions, labels, splits
+from jaxgan.data import conversions, joining, labels, splits
 from jaxgan.data.contents import KINDS, MOST_ILLUSTRATIONS, Contents
 from jaxgan.data.conventions import label_files, reading, table
 from jaxgan.data.images import array_files, arrays, folders, validation
@@ -49,7 +50,10 @@ def open_evaluation_source(data: ConfigDict) -> ImageSource | None:
 
 def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     """Lists and labels the examples, but decodes none, so `channels` is not yet known."""
-    source = _find(spec, data, request)
+    if len(parts := joining.parts(spec)) == 1:
+        source = _find(parts[0], data, request)
+    else:
+        source = joining.join(spec, [_find(part, data, request) for part in parts], data)
     pixel_range = None if data.input_version in (1, 2) else settings.pixel_range(data)
     return dataclasses.replace(source, pixel_range=pixel_range, input_version=data.input_version)
 
@@ -68,7 +72,12 @@ def _find(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
         return _open_tfds(spec, folder, data, request)
     if "://" in spec and not is_remote(spec):
         raise UserError(f"Cannot read {spec}. Copy it to a local folder or to gs:// first.")
-    return _open_files(spec, Contents.of(storage.absolute(spec), data.input_version), data, request)
+    path = storage.absolute(spec)
+    # Where the config says what is scored, the validation files must stay out of training.
+    divided = data.split or data.eval_split or data.eval_source or data.input_version in (1, 2)
+    if glob.has_magic(path) and not divided and not storage.exists(path):
+        request = dataclasses.replace(request, by_glob=True)
+    return _open_files(spec, Contents.of(path, data.input_version), data, request)
 
 
 def _open_files(

@@ -28,6 +28,7 @@ class Request:
     name: str = ""
     purpose: Literal["any", "training", "evaluation", "held_out"] = "any"
     most_bytes: int = 0  # If set, only a sample of the split's record files is opened.
+    by_glob: bool = False  # A glob that matches just train and validation files means both.
 
     def choose(self, present: Collection[str], source: str, listed: Collection[str] = ()) -> str:
         """`listed` is what the metadata promises. The result is "" for data without splits."""
@@ -47,11 +48,19 @@ class Request:
         cure = f"It has: {', '.join(sorted(present))}. Choose" if present else "Do not ask for one"
         raise UserError(f"{source} {cause} split {names[0]!r}. {cure} with --config.data.{key}.")
 
-    def choose_several(self, present: Collection[str], source: str) -> list[str]:
+    def choose_several(
+        self, present: Collection[str], source: str, listed: Collection[str] = ()
+    ) -> list[str]:
         """Like `choose`, for data whose splits can be joined, as in `train+val`."""
+        both = sorted(present, key=purpose_of)
+        if self.by_glob and not self.name and [*map(purpose_of, both)] == ["train", "validation"]:
+            if self.purpose == "held_out":
+                raise NothingHeldOut
+            _announce_both(source)
+            return both
         names = [self.name] if self.name in present else self.name.split("+")
         requests = (dataclasses.replace(self, name=name) for name in names)
-        return list(dict.fromkeys(request.choose(present, source) for request in requests))
+        return list(dict.fromkeys(request.choose(present, source, listed) for request in requests))
 
     def _preferred(self, present: Collection[str], listed: Collection[str]) -> Sequence[str]:
         only = list(present) if len(present) == 1 else []
@@ -69,6 +78,15 @@ class Request:
 @functools.cache  # A job may open a source several times.
 def _announce(split: str, source: str) -> None:
     _log.info("Using the %s split of %s.", split, source)
+
+
+@functools.cache
+def _announce_both(source: str) -> None:
+    _log.warning(
+        "%s matches training and validation files, so both are used. To hold the second out, add "
+        "--config.data.split=train.",
+        source,
+    )
 
 
 def purpose_of(split: str) -> str:

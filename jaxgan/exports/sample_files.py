@@ -54,7 +54,7 @@ def write_samples(model: GanModel, out: epath.PathLike, options: SampleOptions) 
 
 
 def write_own_samples(model: Model, out: str | None, flags: Mapping[str, Any]) -> None:
-    """For a character LSTM or a user's own task: calls `model.sample` with the given flags."""
+    """For a user's own task: calls `model.sample` with the given flags."""
     task = f"The task {model.task.config.task!r}"
     if not (sample := getattr(model, "sample", None)):
         raise UserError(f"{task} draws nothing: its model has no `sample` method.")

@@ -14,6 +14,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from tests.golden.seeded_weights import seeded_images, seeded_tensors
 
 BACKBONES = ("resnet18", "resnet50", "densenet121", "densenet201")
+BACKBONES += ("efficientnet_b0", "tf_efficientnet_b5", "convnext_tiny", "vgg16")
 REAL_WEIGHTS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 
 
@@ -27,6 +28,8 @@ def features_and_logits(model):
 
 def golden(name):
     model = timm.create_model(name)
+    if name.startswith("vgg"):  # jaxgan pools the last map, and has no hidden dense layers.
+        model.pre_logits, model.head.fc = torch.nn.Identity(), torch.nn.Linear(512, 1000)
     shapes = {key: tuple(x.shape) for key, x in model.state_dict().items() if x.is_floating_point()}
     tensors = {key: torch.tensor(x) for key, x in seeded_tensors(shapes).items()}
     model.load_state_dict(model.state_dict() | tensors)
@@ -41,4 +44,6 @@ def golden(name):
 
 if __name__ == "__main__":
     for name in BACKBONES:
-        np.savez_compressed(pathlib.Path(__file__).with_name(f"timm_{name}.npz"), **golden(name))
+        path = pathlib.Path(__file__).with_name(f"timm_{name.removeprefix('tf_')}.npz")
+        if not path.exists():
+            np.savez_compressed(path, **golden(name))

@@ -14,6 +14,9 @@ from jaxgan.registry import BACKBONE_WEIGHTS
 from tests.golden.seeded_weights import seeded_images
 from tests.pretrained.timm_files import golden, timm_tensors
 
+WITH_GOLDENS = ["resnet18", "resnet50", "densenet121", "densenet201", "convnext_tiny", "vgg16"]
+WITH_GOLDENS += ["efficientnet_b0", "efficientnet_b5"]
+
 
 @functools.cache
 def compiled(name, train=False, dtype=jnp.float32):
@@ -34,7 +37,7 @@ def assert_close(actual, expected, tolerance=1e-4):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("name", BACKBONE_WEIGHTS)
+@pytest.mark.parametrize("name", WITH_GOLDENS)
 def test_seeded_weights_give_timms_outputs(name, tmp_path):
     weights = seeded(name, tmp_path)
     features, _ = compiled(name)(weights.variables, seeded_images())

@@ -107,7 +107,8 @@ def _load(path: str, args: argparse.Namespace) -> "ClassifierModel":
     if args.image_size is not None:
         overrides["data.image_size"] = args.image_size
     stored = read_stored(path, Devices.of(), args.step, overrides=overrides)
-    if args.image_size and (stored.task.config.data.image_height or stored.task.config.data.image_width):
+    data = stored.task.config.data
+    if args.image_size and (data.image_height or data.image_width):
         raise UserError(f"{path} was trained on images that are not square. Drop --image_size.")
     assert isinstance(stored.task, ClassifierTask)
     return stored.task.model(stored.task.devices.replicate(stored.weights))

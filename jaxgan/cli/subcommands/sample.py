@@ -8,9 +8,9 @@ from jaxgan.errors import UserError
 
 _log = logging.getLogger(__name__)
 
-_IMAGE_FLAGS = ("view", "classes", "per_class", "count", "truncation", "source", "psi")
+_IMAGE_FLAGS = ("view", "classes", "per_class", "truncation", "source", "psi")
 _SEED_FLAGS = ("seeds", "latents", "mix", "mix_slots", "seconds", "fps", "columns", "show_seeds")
-_TEXT_FLAGS = ("prompt", "length", "temperature", "top_k")
+_TEXT_FLAGS = ("prompt", "prompt_file", "length", "temperature", "top_k", "top_p")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int, default=0, help="of a whole set; see also --seeds")
     parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+    parser.add_argument("--count", type=int, metavar="N", help="images in all, or texts")
     images = parser.add_argument_group("images")
     images.add_argument("--per_class", type=int, metavar="N", help="images of each class")
-    images.add_argument("--count", type=int, metavar="N", help="images in all")
     images.add_argument(
         "--classes", type=lambda text: text.split(","), metavar="A,B", help="names or numbers"
     )
@@ -42,9 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_seed_arguments(parser)
     text = parser.add_argument_group("text")
     text.add_argument("--prompt", metavar="TEXT")
+    text.add_argument("--prompt_file", metavar="F", help="a text file that holds the prompt")
     text.add_argument("--length", type=int, metavar="N", help="characters to add")
     text.add_argument("--temperature", type=float, metavar="T")
     text.add_argument("--top_k", type=int, metavar="K", help="draw among the K likeliest")
+    text.add_argument(
+        "--top_p", type=float, metavar="P", help="draw among the likeliest that add up to P"
+    )
     host_flags.add_arguments(parser)
 
 
@@ -69,14 +73,14 @@ def _add_seed_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
     from jaxgan.api.models import load
-    from jaxgan.exports import sample_files
+    from jaxgan.exports import sample_files, texts
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.tasks.language.model import LanguageModel
     from jaxgan.training.program import enable_compilation_cache
 
     enable_compilation_cache()
     model = load(args.model, args.step)
-    names = ("seed", *_IMAGE_FLAGS, *_SEED_FLAGS, *_TEXT_FLAGS)
+    names = ("seed", "count", *_IMAGE_FLAGS, *_SEED_FLAGS, *_TEXT_FLAGS)
     flags = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if isinstance(model, GanModel):
         _refuse(args, _TEXT_FLAGS, "a GAN")
@@ -91,7 +95,7 @@ def run(args: argparse.Namespace) -> None:
         _log.info("Wrote %s.", args.out)
     elif isinstance(model, LanguageModel):
         _refuse(args, (*_IMAGE_FLAGS, *_SEED_FLAGS), "a character LSTM")
-        sample_files.write_own_samples(model, args.out, flags)
+        texts.write_texts(model, args.out, **flags)
     elif model.task.config.task == "classifier":
         raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")
     else:

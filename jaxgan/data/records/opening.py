@@ -56,7 +56,7 @@ def open_files(
     paths = _sampled(all_paths, request)
     layout, shards = _index(name, paths, data)
     known = _names_beside(folders[0]) if layout.labels else labels.Names()
-    source = _source(name, layout, shards, known, data)
+    source = _source(name, layout, shards, _classes(name, layout, shards, known, data), data)
     warnings = (*source.warnings, *_count_warnings(name, paths, all_paths, shards))
     warnings += tuple(_separate_sets_warning(name, by_split[chosen[0]]))
     return dataclasses.replace(source, split=split, splits=present, warnings=warnings)
@@ -79,7 +79,7 @@ def open_tfds(
         folder = posixpath.dirname(split.paths[0])
         listed = tfds_folders.class_names(folder, storage.children(folder), *layout.labels)
         known = labels.Names(listed, 0)
-    source = _source(name, layout, shards, known, data)
+    source = _source(name, layout, shards, _classes(name, layout, shards, known, data), data)
     warnings, pack = (*source.warnings, *_sampling_warning(paths, split.paths)), split.pack
     maker, size = "TFDS", images.size(data)
     if pack:
@@ -97,6 +97,16 @@ def open_tfds(
         layout=f"{maker}, {source.layout}",
         warnings=warnings,
     )
+
+
+def join(
+    name: str, readers: Sequence[RecordReader], classes: labels.Classes, data: ConfigDict
+) -> ImageSource:
+    """The records of several open sources, which share a layout."""
+    files = [file for reader in readers for file in reader.shards.files]
+    shards = Shards(files, [index for reader in readers for index in reader.shards.indexes])
+    _refuse_mixed_containers(name, shards)
+    return _source(name, readers[0].layout, shards, classes, data)
 
 
 def _sampled(paths: list[str], request: splits.Request) -> list[str]:
@@ -131,15 +141,18 @@ def _index(
     if remote and large and not shared:
         shared = f"{posixpath.dirname(paths[0])}/.jaxgan-index"
     shards = Shards(*Indexer(layout, shared, data.input_version).index_all(stamps))
-    if len({file.container == "ArrayRecord" for file in shards.files}) > 1:
-        raise UserError(f"{name} mixes TFRecord and ArrayRecord files. Choose one with a glob.")
+    _refuse_mixed_containers(name, shards)
     return layout, shards
 
 
+def _refuse_mixed_containers(name: str, shards: Shards) -> None:
+    if len({file.container == "ArrayRecord" for file in shards.files}) > 1:
+        raise UserError(f"{name} mixes TFRecord and ArrayRecord files. Choose one with a glob.")
+
+
 def _source(
-    name: str, layout: Layout, shards: Shards, known: labels.Names, data: ConfigDict
+    name: str, layout: Layout, shards: Shards, classes: labels.Classes, data: ConfigDict
 ) -> ImageSource:
-    classes = _classes(name, layout, shards, known, data)
     checksums = np.concatenate([index.checksums for index in shards.indexes])
     shuffle, fits_memory, warnings = shuffling.choose(
         name, shards.count, shards.bytes, classes.labels, shards.remote, data.input_version

@@ -32,19 +32,19 @@ _UNREADABLE = (tf.errors.DataLossError, tf.errors.NotFoundError, tf.errors.Inval
 class RecordReader:
     def __init__(self, shards: Shards, layout: Layout, data: ConfigDict, fits_memory: bool) -> None:
         """If the records fit the memory, shuffled reading fetches them once and keeps them."""
-        self._shards, self._layout, self._data = shards, layout, data
+        self.shards, self.layout, self._data = shards, layout, data
         self._fits_memory = fits_memory
         self.record_bytes = shards.bytes / shards.count
 
     def id(self, position: int) -> str:
         _, index, number = self._locate(position)
-        if self._layout.id:
+        if self.layout.id:
             return index.ids[number].decode(errors="backslashreplace")
         return str(position)
 
     def describe(self, position: int) -> str:
         file, _, number = self._locate(position)
-        known_as = f" ({self.id(position)})" if self._layout.id else ""
+        known_as = f" ({self.id(position)})" if self.layout.id else ""
         return f"Record {number}{known_as} of {file.path}"
 
     def read(self, positions: np.ndarray) -> Iterator[StoredImage]:
@@ -52,8 +52,8 @@ class RecordReader:
 
     def batches(self, request: BatchRequest) -> Iterator[np.ndarray]:
         positions, windows, preprocess, rows, window_size = request
-        chosen = decoders.choose(self._shards.headers, preprocess, self._data.input_version)
-        decode = decoders.for_records(preprocess, self._image, self._layout.image)
+        chosen = decoders.choose(self.shards.headers, preprocess, self._data.input_version)
+        decode = decoders.for_records(preprocess, self._image, self.layout.image)
         kept = self._all_records if window_size and self._fits_memory else None
 
         def read(window: Window) -> tuple[tf.Tensor, Window]:
@@ -75,36 +75,36 @@ class RecordReader:
         """What to read, and how many windows of it at once."""
         piece = int(np.clip(_PIECE_BYTES // self.record_bytes, 1, _MOST_PIECE_RECORDS))
         # Cutting a window up saves memory, but would multiply the requests to a bucket.
-        if not self._shards.remote or window_size < piece:
+        if not self.shards.remote or window_size < piece:
             windows, window_size = order.regroup(windows, piece), piece
         affordable = _PREFETCHED_BYTES // (window_size * self.record_bytes)
-        ahead = int(np.clip(affordable, 1, _MOST_PREFETCHED_WINDOWS if self._shards.remote else 2))
-        return (self._shards.window(each, positions[each]) for each in windows), ahead
+        ahead = int(np.clip(affordable, 1, _MOST_PREFETCHED_WINDOWS if self.shards.remote else 2))
+        return (self.shards.window(each, positions[each]) for each in windows), ahead
 
     def _fetch(self, window: Window) -> tuple[tf.Tensor, Window]:
-        if self._shards.files[0].container == "ArrayRecord":
+        if self.shards.files[0].container == "ArrayRecord":
             records = tf.numpy_function(self._array_records, [window["position"]], tf.string)
             records.set_shape([None])
             return records, window | {"place": tf.range(tf.size(records, tf.int64))}
-        return pipeline.read_spans(window["path"], window["span"], self._shards.remote), window
+        return pipeline.read_spans(window["path"], window["span"], self.shards.remote), window
 
     def _array_records(self, positions: np.ndarray) -> np.ndarray:
         records = np.empty(len(positions), object)
-        shards, numbers = self._shards.locate(positions)
+        shards, numbers = self.shards.locate(positions)
         for shard in np.unique(shards):
-            file = self._shards.files[shard]
+            file = self.shards.files[shard]
             records[shards == shard] = file.array_records(numbers[shards == shard].tolist())
         return records
 
     @functools.cached_property
     def _all_records(self) -> tf.Tensor:
-        return tf.constant(list(self._records(np.arange(self._shards.count))))
+        return tf.constant(list(self._records(np.arange(self.shards.count))))
 
     def _records(self, positions: np.ndarray) -> Iterator[bytes]:
         """Whole records, each checked against the index."""
         if not len(positions):
             return
-        planned, ahead = self._plan(np.arange(self._shards.count), [positions], 0)
+        planned, ahead = self._plan(np.arange(self.shards.count), [positions], 0)
         found = pipeline.batches(planned, self._fetch, pipeline.undecoded, rows=1, ahead=ahead)
         exists = functools.cache(storage.exists)
         for done, position in enumerate(positions.tolist()):
@@ -123,7 +123,7 @@ class RecordReader:
     def _first_unreadable(self, positions: np.ndarray) -> int:
         """TensorFlow's errors name no record, so this reads them singly until one fails."""
         suspects = positions[:_MOST_PIECE_RECORDS, None]
-        singles = [self._shards.window(each, each) for each in suspects]
+        singles = [self.shards.window(each, each) for each in suspects]
         spans = tuple(np.concatenate([each[key] for each in singles]) for key in ("path", "span"))
         records = iter(tf.data.Dataset.from_tensor_slices(spans).flat_map(pipeline.read_span))
         for single in singles:
@@ -136,8 +136,8 @@ class RecordReader:
         return int(positions[0])  # The damage is in a left-out record that lies close by.
 
     def _locate(self, position: int) -> tuple[RecordFile, Index, int]:
-        shard, number = self._shards.locate(np.array(position))
-        return self._shards.files[int(shard)], self._shards.indexes[int(shard)], int(number)
+        shard, number = self.shards.locate(np.array(position))
+        return self.shards.files[int(shard)], self.shards.indexes[int(shard)], int(number)
 
     def _changed(self, position: int) -> UserError:
         return UserError(
@@ -152,11 +152,11 @@ class RecordReader:
         return record
 
     def _image(self, position: int, record: bytes) -> StoredImage:
-        key, shape = self._layout.image, self._layout.shape
+        key, shape = self.layout.image, self.layout.shape
         features = layouts.parse(self._verified(position, record), "The file")
         values = layouts.values(features, key)
         encoded = len(values) == 1 and isinstance(values[0], bytes)
-        if encoded and self._layout.base64:
+        if encoded and self.layout.base64:
             values = [layouts.from_base64(values[0])]
         if not shape:
             return values[0] if encoded else b""  # The decoder reports b"" as an empty image.
@@ -167,5 +167,5 @@ class RecordReader:
                 "make up config.data.image_shape. Write all the images at one size."
             )
         pixels = pixels.reshape(shape)
-        pixels = pixels.transpose(1, 2, 0) if self._layout.channels_first else pixels
+        pixels = pixels.transpose(1, 2, 0) if self.layout.channels_first else pixels
         return arrays.to_bytes(pixels, self._data, self.describe(position))

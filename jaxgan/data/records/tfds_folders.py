@@ -101,17 +101,20 @@ def read_split(folder: str, source: str, request: splits.Request) -> Split:
         )
     if not shards:
         raise UserError(f"{folder} has TFDS metadata but no record files. Copy them there too.")
-    split = request.choose(shards, source, listed=counts)
-    if len(shards[split]) != len(counts[split]):
-        raise UserError(
-            f"{folder} has {len(shards[split])} of the {len(counts[split])} files of the split "
-            f"{split!r}. Copy the rest, or name those present with a glob."
-        )
+    chosen = request.choose_several(shards, source, listed=counts)
+    for split in chosen:
+        if len(shards[split]) != len(counts[split]):
+            raise UserError(
+                f"{folder} has {len(shards[split])} of the {len(counts[split])} files of the split "
+                f"{split!r}. Copy the rest, or name those present with a glob."
+            )
     image, label, known = _read_features(folder, files)
     if pack:
         names = tuple(pack.class_names)
         known = dataclasses.replace(known, names=names, only_numbers=not pack.named)
-    return Split(split, shards[split], counts[split], image, label, known, pack, tuple(shards))
+    paths = [path for split in chosen for path in shards[split]]
+    lengths = [count for split in chosen for count in counts[split]]
+    return Split("+".join(chosen), paths, lengths, image, label, known, pack, tuple(shards))
 
 
 def _read_features(folder: str, files: list[str]) -> tuple[str, str, labels.Names]:

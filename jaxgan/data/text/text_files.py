@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from jaxgan.data.labels import listed
-from jaxgan.data.text import encodings, tables
+from jaxgan.data.text import encodings, gutenberg, tables
 from jaxgan.errors import UserError
 from jaxgan.io import files, storage
 from jaxgan.io.download import cached_download
@@ -28,11 +28,13 @@ class TextFile:
     encoding: str
     unpack: bool  # Whether a compressed file is unpacked.
     column: str = ""  # Of a table; empty for plain text.
+    from_gutenberg: bool = False  # If so, its header and licence are left out.
 
     def pieces(self) -> Iterator[str]:
         """The normalised text. Unless it is empty, it ends with a line break."""
         if not self.column:
-            yield from self._as_written()
+            text = self._as_written()
+            yield from gutenberg.books(text) if self.from_gutenberg else text
             return
         cells = map(
             normalize, filter(None, tables.cells(self.path, self._as_written(), self.column))
@@ -120,7 +122,16 @@ def identify(
             "Reading as Windows-1252 what is not UTF-8: %s. If that is wrong, set data.encoding.",
             listed(western, 3),
         )
-    return found
+    return found if is_older else _marking_books(found)
+
+
+def _marking_books(found: list[TextFile]) -> list[TextFile]:
+    books = {each.path for each in found if not each.column and gutenberg.has_header(each.pieces())}
+    if books:
+        logger.info(
+            "Leaving out Project Gutenberg's header and licence from %s.", listed(sorted(books), 3)
+        )
+    return [dataclasses.replace(each, from_gutenberg=each.path in books) for each in found]
 
 
 def _without_stray_tables(found: list[TextFile], named: dict[str, bool]) -> list[TextFile]:

@@ -3,20 +3,31 @@
 import functools
 import math
 import numbers
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgan.data.text.text_files import normalize
-from jaxgan.data.text.tokens import OPENING, name_characters
+from jaxgan.data.text.tokens import OPENING
 from jaxgan.errors import UserError
 from jaxgan.models.lstm import CharLSTM, Memory
 from jaxgan.settings.language import MAX_SAMPLE_LENGTH
 from jaxgan.tasks.base import Model, Signature, Task, Weights
+from jaxgan.tasks.language import prompts
 
 _DRAW = -1  # In a script, a place for the model to fill.
-_SCRIPT_BLOCK = 256  # Scripts are padded to a multiple, so that similar lengths compile once.
+_BLOCK = 64  # Characters that one call of the compiled program reads or writes.
+
+Carry = tuple[list[Memory], jax.Array]  # The state, and the character that comes next.
+
+
+class _Drawing(NamedTuple):
+    temperature: np.float32
+    top_k: np.int32
+    top_p: np.float32
+    seed: np.uint32
 
 
 class LanguageModel(Model):
@@ -32,26 +43,55 @@ class LanguageModel(Model):
         length: int = 500,
         temperature: float = 1.0,
         top_k: int = 0,
+        top_p: float = 1.0,
         seed: int = 0,
     ) -> str:
-        """The prompt and `length` more characters, each one of the `top_k` likeliest (0: of all).
+        """The prompt and `length` more characters. A temperature of 0 always takes the likeliest.
 
-        A temperature of 0 always takes the likeliest.
+        Each is drawn from the `top_k` likeliest (0: from all), and from the fewest likeliest that
+        together have a probability of `top_p`.
         """
+        pieces = self.stream(
+            prompt, length=length, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
+        )
+        return "".join(pieces)
+
+    def stream(
+        self,
+        prompt: str = "",
+        *,
+        length: int = 500,
+        temperature: float = 1.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        seed: int = 0,
+    ) -> Iterator[str]:
+        """The text of `sample`, in pieces as they are made."""
         _check_whole_number("length", length, MAX_SAMPLE_LENGTH)
         _check_whole_number("top_k", top_k, 2**31 - 1)
         _check_whole_number("seed", seed, 2**32 - 1)
         if not (isinstance(temperature, numbers.Real) and 0 <= float(temperature) < math.inf):
             raise UserError(f"temperature is {temperature!r}, but must be a number from 0 up.")
-        given = encode_prompt(prompt, self.vocabulary)
-        end = len(given) + length
-        script = np.full(math.ceil((end + 1) / _SCRIPT_BLOCK) * _SCRIPT_BLOCK, _DRAW, np.int32)
-        script[: len(given) + 1] = [self.vocabulary.index(OPENING), *given]
-        choices = min(top_k or len(self.vocabulary), len(self.vocabulary))
-        devices = self.task.devices
-        inputs = (script, np.float32(temperature), np.int32(choices), np.uint32(seed))
-        ids = devices.fetch(_write(self.network, self.weights, *devices.replicate(inputs)))
-        return prompt + "".join(self.vocabulary[each] for each in ids[len(given) : end])
+        if not (isinstance(top_p, numbers.Real) and 0 < float(top_p) <= 1):
+            raise UserError(f"top_p is {top_p!r}, but must be above 0, and at most 1.")
+        top_k = top_k or len(self.vocabulary)
+        drawing = _Drawing(
+            np.float32(temperature), np.int32(top_k), np.float32(top_p), np.uint32(seed)
+        )
+        return self._pieces(prompts.in_vocabulary(prompt, self.vocabulary), length, drawing)
+
+    def _pieces(self, prompt: str, length: int, drawing: _Drawing) -> Iterator[str]:
+        yield prompt
+        devices, end = self.task.devices, len(prompt) + length
+        script = np.full(math.ceil(end / _BLOCK) * _BLOCK, _DRAW, np.int32)
+        script[: len(prompt)] = [self.vocabulary.index(each) for each in prompt]
+        blank = jax.tree.map(np.asarray, self.network.blank_memories(1))
+        carry = devices.replicate((blank, np.int32(self.vocabulary.index(OPENING))))
+        for start in range(0, end, _BLOCK):
+            inputs = devices.replicate((script[start : start + _BLOCK], np.int32(start), drawing))
+            carry, ids = _write(self.network, self.weights, carry, *inputs)
+            drawn = devices.fetch(ids)[max(len(prompt) - start, 0) : end - start]
+            yield "".join(self.vocabulary[each] for each in drawn)
 
     def signature(self) -> Signature:
         """From places in `vocabulary` to the logits of the character after each."""
@@ -59,20 +99,6 @@ class LanguageModel(Model):
             lambda weights, ids: jnp.asarray(self.network.apply(weights, ids)),
             {"ids": ("batch, time", jnp.int32)},
         )
-
-
-def encode_prompt(prompt: str, vocabulary: str, name: str = "The prompt") -> list[int]:
-    if not isinstance(prompt, str):
-        raise UserError(f"{name} must be a string, not {type(prompt).__name__}.")
-    if len(prompt) > MAX_SAMPLE_LENGTH:
-        raise UserError(f"{name} has {len(prompt):,} characters; keep it to {MAX_SAMPLE_LENGTH:,}.")
-    prompt = normalize(prompt)
-    if unknown := [each for each in prompt if each not in vocabulary]:
-        raise UserError(
-            f"{name} has characters that are not in the training text: "
-            f"{name_characters(unknown)}. Remove or replace them."
-        )
-    return [vocabulary.index(each) for each in prompt]
 
 
 def _check_whole_number(name: str, value: int, most: int) -> None:
@@ -84,27 +110,30 @@ def _check_whole_number(name: str, value: int, most: int) -> None:
 def _write(
     network: CharLSTM,
     weights: Weights,
+    carry: Carry,
     script: jax.Array,
-    temperature: jax.Array,
-    choices: jax.Array,
-    seed: jax.Array,
-) -> jax.Array:
-    """All of `script` after its first id, with the gaps filled."""
-    key = jax.random.key(seed)
-    allowed = jnp.arange(network.vocabulary_size) < choices  # By rank, so ties cannot add choices.
-    Carry = tuple[list[Memory], jax.Array]
+    start: jax.Array,
+    drawing: _Drawing,
+) -> tuple[Carry, jax.Array]:
+    """Fills the gaps of a block of the script, which begins at the place `start`."""
+    key = jax.random.key(drawing.seed)
 
     def step(carry: Carry, now: tuple[jax.Array, jax.Array]) -> tuple[Carry, jax.Array]:
         (memories, previous), (place, given) = carry, now
         memories, rows = network.apply(weights, memories, previous[None], method="step")
-        logits = jnp.asarray(rows)[0]
-        # The largest of logits + T * Gumbel noise is a draw at temperature T, even when T is 0.
-        noise = jax.random.gumbel(jax.random.fold_in(key, place), logits.shape)
-        likeliest = jnp.argsort(-logits)
-        scores = (logits + temperature * noise)[likeliest]
-        drawn = likeliest[jnp.argmax(jnp.where(allowed, scores, -jnp.inf))]
+        drawn = _draw(jnp.asarray(rows)[0], jax.random.fold_in(key, place), drawing)
         chosen = jnp.where(given == _DRAW, drawn, given)
         return (memories, chosen), chosen
 
-    start = (network.blank_memories(1), script[0])
-    return jax.lax.scan(step, start, (jnp.arange(len(script) - 1), script[1:]))[1]
+    return jax.lax.scan(step, carry, (start + jnp.arange(len(script)), script))
+
+
+def _draw(logits: jax.Array, key: jax.Array, drawing: _Drawing) -> jax.Array:
+    likeliest = jnp.argsort(-logits)
+    allowed = jnp.arange(len(logits)) < drawing.top_k  # By rank, so ties cannot add choices.
+    tempered = logits[likeliest] / jnp.maximum(drawing.temperature, 1e-6)
+    chances = jax.nn.softmax(tempered, where=allowed)
+    allowed &= (jnp.cumsum(chances) - chances < drawing.top_p) | (drawing.top_p == 1)
+    # The largest of logits + T * Gumbel noise is a draw at temperature T, even when T is 0.
+    scores = logits + drawing.temperature * jax.random.gumbel(key, logits.shape)
+    return likeliest[jnp.argmax(jnp.where(allowed, scores[likeliest], -jnp.inf))]

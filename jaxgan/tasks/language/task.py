@@ -14,8 +14,8 @@ from jaxgan.devices import Devices, Tree
 from jaxgan.models.lstm import CharLSTM
 from jaxgan.tasks import base, schedules
 from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
-from jaxgan.tasks.language import corpus, evaluation
-from jaxgan.tasks.language.model import LanguageModel, encode_prompt
+from jaxgan.tasks.language import corpus, evaluation, prompts
+from jaxgan.tasks.language.model import LanguageModel
 from jaxgan.tasks.language.optimizer import build_optimizer
 from jaxgan.tasks.player import Player
 
@@ -34,7 +34,7 @@ class LanguageTask(base.Task):
     def open_data(config: ConfigDict) -> corpus.TrainingText:
         data = corpus.TrainingText(config)
         # A bad prompt is better refused now than at the first preview.
-        encode_prompt(config.eval.prompt, data.text.vocabulary, "config.eval.prompt")
+        prompts.in_vocabulary(config.eval.prompt, data.text.vocabulary, "config.eval.prompt")
         return data
 
     @staticmethod

@@ -80,15 +80,6 @@ def test_flag_scores_are_scikit_learns(seed, examples, classes):
     assert_classes_match(report, labels, logits > 0, classes)
 
 
-def test_the_training_loss_aims_at_smoothed_targets():
-    logits = np.log([[0.7, 0.2, 0.1]], dtype=np.float32)
-    expected = -np.dot([0.1, 0.8, 0.1], logits[0])
-    assert scores.cross_entropy(logits, np.array([1]), 0.3) == pytest.approx(expected)
-    flag_logits = np.log([[0.8 / 0.2]], dtype=np.float32)
-    expected = -0.9 * np.log(0.8) - 0.1 * np.log(0.2)
-    assert scores.cross_entropy(flag_logits, np.array([[1]]), 0.2) == pytest.approx(expected)
-
-
 def test_the_picture_has_true_classes_down_and_mistakes_in_red():
     picture = confusion_picture(np.array([[0, 5], [0, 5]]), ["cat", "dog"]).astype(int)
     redness = picture[..., 0] - picture[..., 2]

@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 from jaxgan.errors import UserError
+from jaxgan.exports.texts import SEPARATOR, write_texts
+from jaxgan.tasks.language.prompts import in_vocabulary
 from tests.tasks.language.tiny import VOCABULARY, seeded_weights, tiny_task
 
 
@@ -63,6 +65,39 @@ def test_draws_follow_the_softmax_at_the_temperature(model, temperature):
     np.testing.assert_allclose(shares, odds / odds.sum(), atol=0.02)
 
 
+@pytest.mark.parametrize(("top_p", "kept"), [(0.4, 1), (0.6, 2), (0.85, 3), (1, 4)])
+def test_top_p_keeps_the_fewest_likeliest_that_reach_it(model, top_p, kept):
+    logits = np.log([0.5, 0.3, 0.1, 0.1] + [1e-20] * (len(VOCABULARY) - 4))
+    text = with_fixed_logits(model, logits).sample(length=300, top_p=top_p)
+    assert set(text) == set(VOCABULARY[:kept])
+
+
+def test_the_text_comes_in_pieces_with_the_state_carried_between_them(model):
+    pieces = list(model.stream("the fox " * 10, length=200, temperature=0))
+    assert len(pieces) > 4
+    assert not ranks(model, "".join(pieces))[80:].any()
+
+
+@pytest.mark.parametrize(
+    ("typed", "known", "used"),
+    [
+        ("\"I don't,\" ('no')", "“”‘’", "“I don’t,” (‘no’)"),
+        ("“I don’t…”", "\"'.", "\"I don't...\""),
+        ("no—no\u00a0no", "-", "no--no no"),
+    ],
+)
+def test_a_look_alike_stands_in_with_a_notice(typed, known, used, caplog):
+    assert in_vocabulary(typed, "I dont,()" + known) == used
+    assert "has characters that the model lacks, so it uses" in caplog.text
+
+
+def test_several_texts_come_from_a_prompt_file_as_notepad_saves_it(model, tmp_path, capsys):
+    (tmp_path / "prompt.txt").write_bytes("the\r\ndög\r\n".encode("utf-16"))
+    write_texts(model, None, prompt_file=str(tmp_path / "prompt.txt"), count=2, seed=3, length=9)
+    texts = [model.sample("the\ndög", length=9, seed=seed) for seed in (3, 4)]
+    assert capsys.readouterr().out == SEPARATOR.join(texts) + "\n"
+
+
 def test_a_prompt_is_normalised_like_the_text(model):
     typed, clean = "do\u0308g.\r\n", "dög.\n"
     assert model.sample(typed, length=20)[-20:] == model.sample(clean, length=20)[-20:]
@@ -77,6 +112,7 @@ def test_a_prompt_is_normalised_like_the_text(model):
         ({"length": -1}, "length is -1"),
         ({"length": 10**12}, "from 0 to 1,000,000"),
         ({"top_k": 0.5}, "top_k is 0.5"),
+        ({"top_p": 0}, "top_p is 0"),
         ({"seed": -1}, "seed is -1"),
         ({"temperature": -1}, "temperature is -1"),
         ({"temperature": float("nan")}, "temperature is nan"),
