@@ -50,13 +50,17 @@ def main() -> None:
     args = parser.parse_args()
     paths = sorted(args.photos.rglob("*.jpg"))
     chosen = paths[:: max(len(paths) // PHOTOS, 1)][:PHOTOS]
-    images = np.stack([ImageOps.fit(Image.open(path).convert("RGB"), (224, 224)) for path in chosen])
+    images = np.stack(
+        [ImageOps.fit(Image.open(path).convert("RGB"), (224, 224)) for path in chosen]
+    )
     errors = []
     for name in args.backbones:
         ours, theirs = compare(name, images)
         errors.append(np.abs(ours - theirs).max())
         largest = np.abs(theirs).max()
-        print(f"{name:<18}differs by {errors[-1]:.1e}, in logits of up to {largest:.1f}", flush=True)
+        print(
+            f"{name:<18}differs by {errors[-1]:.1e}, in logits of up to {largest:.1f}", flush=True
+        )
     sys.exit(not all(error <= TOLERANCE for error in errors))
 
 

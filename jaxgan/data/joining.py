@@ -48,7 +48,7 @@ def join(name: str, sources: Sequence[ImageSource], data: ConfigDict) -> ImageSo
 def _join_files(name: str, sources: Sequence[ImageSource], classes: Classes) -> ImageSource:
     paths = [each.reader.describe(n) for each in sources for n in each.positions.tolist()]
     _refuse_repeats(name, paths)
-    shared = os.path.commonprefix(paths)
+    shared = os.path.commonprefix(paths)  # noqa: RUF071 (commonpath would break "gs://".)
     root = shared[: shared.rfind("/") + 1]
     return ImageSource(
         name=name,

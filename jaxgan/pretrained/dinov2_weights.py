@@ -58,7 +58,9 @@ def load_dinov2_backbone(name: str, source: str) -> Pretrained:
     stages, found = variable_shapes(name)["params"], variables["params"]
     wanted = {layer: shapes for stage in stages.values() for layer, shapes in stage.items()}
     if jax.tree.map(np.shape, found) != jax.tree.map(lambda x: x.shape, wanted):
-        raise UserError(f"{source} holds a DINOv2 of another size than {name}. Choose its backbone.")
+        raise UserError(
+            f"{source} holds a DINOv2 of another size than {name}. Choose its backbone."
+        )
     params = {stage: {layer: found[layer] for layer in stages[stage]} for stage in stages}
     return Pretrained({"params": params}, {}, sha256)
 

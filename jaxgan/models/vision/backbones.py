@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgan.models.vision.convnext import convnext
 from jaxgan.models.vision.densenet import densenet
+from jaxgan.models.vision.efficientnet import efficientnet
 from jaxgan.models.vision.resnet import resnet
 from jaxgan.models.vision.stages import Backbone
-from jaxgan.models.vision.convnext import convnext
-from jaxgan.models.vision.efficientnet import efficientnet
 from jaxgan.models.vision.vgg import vgg
 from jaxgan.models.vision.vit import vit
 from jaxgan.registry import BACKBONES

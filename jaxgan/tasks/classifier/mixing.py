@@ -40,6 +40,8 @@ class Mixing:
         share = jax.random.beta(share_key, alpha, alpha)
         rows, columns = (
             jnp.abs((jnp.arange(side) + 0.5) / side - centre) < jnp.sqrt(share) / 2
-            for side, centre in zip((height, width), jax.random.uniform(centre_key, 2), strict=True)
+            for side, centre in zip(
+                (height, width), jax.random.uniform(centre_key, (2,)), strict=True
+            )
         )
         return jnp.where(cuts, rows[:, None] & columns, share)

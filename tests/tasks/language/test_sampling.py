@@ -82,7 +82,7 @@ def test_the_text_comes_in_pieces_with_the_state_carried_between_them(model):
     ("typed", "known", "used"),
     [
         ("\"I don't,\" ('no')", "“”‘’", "“I don’t,” (‘no’)"),
-        ("“I don’t…”", "\"'.", "\"I don't...\""),
+        ("“I don’t…”", "\"'.", '"I don\'t..."'),
         ("no—no\u00a0no", "-", "no--no no"),
     ],
 )
