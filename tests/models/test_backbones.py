@@ -15,7 +15,6 @@ from tests.golden.seeded_weights import seeded_images
 from tests.pretrained.timm_files import golden, timm_tensors
 
 WITH_GOLDENS = ["resnet18", "resnet50", "densenet121", "densenet201", "convnext_tiny", "vgg16"]
-WITH_GOLDENS += ["efficientnet_b0", "efficientnet_b5"]
 
 
 @functools.cache
@@ -47,10 +46,12 @@ def test_seeded_weights_give_timms_outputs(name, tmp_path):
     assert np.abs(features[0] - features[1]).max() > 5e-3 * np.abs(features).max()
 
 
-def test_training_mode_gives_timms_outputs(tmp_path):
-    variables = seeded("resnet18", tmp_path).variables
-    features, _ = compiled("resnet18", train=True)(variables, seeded_images())
-    assert_close(features, golden("resnet18")["training_features"], 1e-3)
+# With seeded statistics, EfficientNet's image fades out, so only training mode can show a fault.
+@pytest.mark.parametrize("name", ["resnet18", "efficientnet_b0", "efficientnet_b5"])
+def test_training_mode_gives_timms_outputs(name, tmp_path):
+    features, _ = compiled(name, train=True)(seeded(name, tmp_path).variables, seeded_images())
+    assert_close(features, golden(name)["training_features"], 1e-3)
+    assert np.abs(features[0] - features[1]).max() > 0.05 * np.abs(features).max()
 
 
 def test_the_wide_layers_are_products_on_a_cpu_and_convolutions_on_a_tpu(tmp_path):

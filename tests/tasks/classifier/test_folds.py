@@ -38,7 +38,7 @@ def folds(tmp_path_factory):
     changes |= {"augment.mixup": 0.2, "augment.cutmix": 1.0, "class_weights": "balanced"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(BACKBONES, "added", {})
-        jaxgan.register_backbone("corner", lambda spec: Corner())
+        jaxgan.register_backbone("corner")(lambda spec: Corner())
         configs = [tiny_config(source, **changes, **{"data.fold": fold}) for fold in range(2)]
         yield source, [train(config, folder / f"fold{config.data.fold}") for config in configs]
 

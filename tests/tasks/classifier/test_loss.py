@@ -37,7 +37,7 @@ def test_balanced_weights_and_their_loss_are_scikit_learns(tmp_path):
 
 
 def test_a_flags_weight_counts_only_where_it_is_set():
-    loss = CrossEntropy(True, 0, np.float32([3, 5]))(np.zeros((1, 2)), np.float32([[1, 0]]))
+    loss = CrossEntropy(True, 0, np.float32([3, 5]))(np.float32([[0, 0]]), np.float32([[1, 0]]))
     assert loss == pytest.approx(np.log(2) * (3 + 1) / 2)
 
 
