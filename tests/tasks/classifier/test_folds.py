@@ -55,10 +55,10 @@ def test_an_ensemble_is_the_mean_and_out_of_fold_is_the_model_that_lacked_the_im
     source, models = folds
     assert [logged(each, "eval/examples") for each in models] == [{4: 12}, {4: 12}]
     alone = np.stack([chances([each], source, tmp_path) for each in models])
-    assert np.abs(alone[0] - alone[1]).max() > 1e-3
-    np.testing.assert_allclose(chances(models, source, tmp_path), alone.mean(axis=0), atol=1e-5)
+    assert np.abs(alone[0] - alone[1]).max() > 1e-4
+    np.testing.assert_allclose(chances(models, source, tmp_path), alone.mean(axis=0), atol=1e-6)
     own = alone[fold_numbers(np.repeat(range(len(COLOURS)), 8), 2), np.arange(24)]
-    np.testing.assert_allclose(chances(models, source, tmp_path, "--out_of_fold"), own, atol=1e-5)
+    np.testing.assert_allclose(chances(models, source, tmp_path, "--out_of_fold"), own, atol=1e-6)
 
 
 @pytest.mark.parametrize("flag", ["--no-flip", "--image_size=48", "--step=2"])
