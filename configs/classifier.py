@@ -33,15 +33,15 @@ def get_config(variant: str = "") -> ConfigDict:
         config.label_smoothing = 0.1
         config.eval.flip = True
     if variant == "accurate":
-        config.steps = 240
+        config.steps = 160
         config.batch_size = 32
         config.log_every = 10
-        config.eval_every = 240
+        config.eval_every = 160
         config.checkpoint_every = 40
         config.data.source = "builtin:fashion_mnist"
         config.model.update(backbone="dinov2_small", freeze="backbone")
         config.augment.min_crop = 0.8
-        config.rate.update(replicas=1, peak=2e-3)
+        config.rate.update(replicas=1, peak=1e-3)
         config.optimizer.update(schedule="cosine", warmup_steps=10)
         config.label_smoothing = 0.1
         config.eval.flip = True
