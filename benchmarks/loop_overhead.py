@@ -70,7 +70,7 @@ def main() -> None:
     config = jaxgan.load_config(args.config, take_overrides(rest)[0])
     config.steps = (WARM_UP_ROUNDS + ROUNDS) * config.log_every
     config.checkpoint_every = config.sample_every = config.eval_every = config.steps
-    allocator.dispatch_on_main_thread()  # As `jaxgan train` does.
+    allocator.tune_for_cpu()  # As `jaxgan train` does.
     turns, logger = Turns(bare_stepper(config)), logging.getLogger("jaxgan")
     logger.setLevel(logging.INFO)
     logger.addHandler(turns)

@@ -34,6 +34,7 @@ with epy.lazy_api_imports(globals()):
     from jaxgan.tasks.modules import Spec
     from jaxgan.tasks.player import Player
     from jaxgan.tasks.schedules import rate_schedule
+    from jaxgan.training.cluster.allocator import tune_for_cpu
     from jaxgan.user_code import import_code
 
 __getattr__ = root_logger_kept()(globals()["__getattr__"])
@@ -79,4 +80,5 @@ __all__ = [
     "register_loss",
     "register_task",
     "train",
+    "tune_for_cpu",
 ]

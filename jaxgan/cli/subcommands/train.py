@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         from jaxgan.training.cluster import allocator
 
-        allocator.dispatch_on_main_thread()
+        allocator.tune_for_cpu()
         host_flags.join_hosts(args)
     from jaxgan.training.run import Options, check, train
 

@@ -21,8 +21,11 @@ _LARGEST_SHARE_OF_MEMORY = 1 / 8
 _on_main_thread = False
 
 
-def dispatch_on_main_thread() -> None:
-    """Makes a CPU run updates on the main thread. Call it before JAX first looks for devices."""
+def tune_for_cpu() -> None:
+    """Makes a CPU run updates on the main thread, whose memory training can then keep.
+
+    It changes the whole process. Call it before JAX first looks for devices.
+    """
     global _on_main_thread
     tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if not tuned and platform.libc_ver()[0] == "glibc" and not _has_accelerator():
@@ -31,7 +34,7 @@ def dispatch_on_main_thread() -> None:
 
 
 def keep_freed_blocks(temporary_bytes: int) -> None:
-    """Tells glibc to keep freed memory, if `dispatch_on_main_thread` took effect."""
+    """Tells glibc to keep freed memory, if `tune_for_cpu` took effect."""
     most = _LARGEST_SHARE_OF_MEMORY * psutil.virtual_memory().total
     if _on_main_thread and temporary_bytes <= most:
         libc = ctypes.CDLL(None)

@@ -13,7 +13,7 @@ import resource, sys
 import jax, numpy as np
 from jaxgan.training.cluster import allocator
 allocator._has_accelerator = lambda: sys.argv[1] == "accelerator"
-allocator.dispatch_on_main_thread()
+allocator.tune_for_cpu()
 update = jax.jit(lambda x: (jax.lax.optimization_barrier(x @ x.T) @ x).sum())
 x = np.ones((6000, 4), np.float32)
 update(x).block_until_ready()
