@@ -1,5 +1,6 @@
 """Writing a character LSTM's samples to a file, or to standard output as they are made."""
 
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -46,9 +47,12 @@ def write_texts(
     if out:
         writing.write_file(out, "".join(pieces()).encode())
         return
-    for piece in pieces():  # Every host takes part in the drawing.
-        _show(piece)
-    _show("\n")
+    try:
+        for piece in pieces():  # Every host takes part in the drawing.
+            _show(piece)
+        _show("\n")
+    except BrokenPipeError:  # A reader such as `head` has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _read_prompt(name: str) -> str:
