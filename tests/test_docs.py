@@ -48,7 +48,7 @@ def test_links_lead_somewhere(page):
 
 def test_each_command_parses_and_its_config_loads():
     text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", "")
-    text = text.replace("python -m jaxgan.main", "jaxgan train")
+    text = text.replace("python -m jaxgan.main", "jaxgan train").replace("$fold", "0")
     lines = re.findall(r"(?:^ *|`|&& )jaxgan ([a-z-]+ [^`\n]*--[^`\n]*)", text, re.MULTILINE)
     lines = [line for line in lines if not re.search(r"\[|\.\.\.|VARIANT|CONFIG|SLICE", line)]
     assert len(lines) > 25
