@@ -29,8 +29,7 @@ class Devices:
     @classmethod
     def of(cls, devices: Sequence[Any] | None = None) -> "Devices":
         """A mesh over `devices`, by default those of every host."""
-        # Grouped by host, so that host h holds the h-th consecutive share of each batch.
-        ordered = sorted(devices or jax.devices(), key=lambda device: device.process_index)
+        ordered = _in_mesh_order(devices or jax.devices())
         return cls(Mesh(np.array(ordered), ("data",), axis_types=(AxisType.Auto,)))
 
     @property
@@ -97,6 +96,17 @@ class Devices:
     def fetch(self, tree: Tree) -> Tree:
         """Whole NumPy copies of global arrays. Every host must call it."""
         return jax.tree.map(_fetch, tree)
+
+
+def host_rank() -> int:
+    """This host's place in the mesh: it holds that consecutive share of each batch."""
+    hosts = dict.fromkeys(device.process_index for device in _in_mesh_order(jax.devices()))
+    return list(hosts).index(jax.process_index())
+
+
+def _in_mesh_order(devices: Sequence[Any]) -> list[Any]:
+    """Groups devices by slice and then by host, so that neighbouring rows share a fast link."""
+    return sorted(devices, key=lambda each: (getattr(each, "slice_index", 0), each.process_index))
 
 
 def _place(array: Any, sharding: NamedSharding) -> jax.Array:

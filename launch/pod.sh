@@ -56,18 +56,19 @@ root=$(CDPATH='' cd "$(dirname "$0")/.." && pwd)
 source "$root/launch/lib/common.sh"
 source "$root/launch/lib/options.sh"
 source "$root/launch/lib/checks.sh"
-source "$root/launch/lib/slice.sh"
 source "$root/launch/lib/code.sh"
-source "$root/launch/lib/job.sh"
 source "$root/launch/lib/cost.sh"
-source "$root/launch/lib/watch.sh"
-
-must_delete=''
+source "$root/launch/lib/lifecycle.sh"
+source "$root/launch/lib/pod/options.sh"
+source "$root/launch/lib/pod/checks.sh"
+source "$root/launch/lib/pod/slice.sh"
+source "$root/launch/lib/pod/job.sh"
+source "$root/launch/lib/pod/watch.sh"
 
 run_command() {
   require_free_name
   check_tpu_type
-  check_job
+  check_job "$tpu"
   check_idle_guard
   say_budget
   prevent_sleep
@@ -79,7 +80,7 @@ run_command() {
 
 check_command() {
   if [[ $tpu ]]; then resolve_tpu && check_tpu_type; fi
-  check_job
+  check_job "$tpu"
   check_idle_guard
   say_budget
   say "Found no mistake."
@@ -113,7 +114,7 @@ create_command() {
 }
 
 start_command() {
-  check_job
+  check_job "$tpu"
   # `setup` may not have known of these files.
   if ((${#own_folders[@]})); then set_up_workers; fi
   start_job
@@ -167,50 +168,19 @@ rent_slice() {
   exit 1
 }
 
-prevent_sleep() {
-  if command -v caffeinate >/dev/null; then caffeinate -i -w $$ >/dev/null 2>&1 3>&- 4>&- & fi
-}
-
-# This runs however the script ends. A second Ctrl-C, a failing command or a closed terminal must
-# not cut it short.
-clean_up() {
-  local status=$?
-  set +e
-  trap '' INT TERM HUP PIPE
-  exec >&3 2>&4 # A signal may have arrived while these were redirected.
-  if [[ $must_delete ]]; then
-    if [[ $job_started ]]; then
-      stop_job
-      show_logs >&2
-    fi
-    delete_slice || status=1
-    say_total_cost
-  fi
-  rm -rf "$scratch"
-  exit "$status"
-}
-
 main() {
-  local command=$1
-  case $command in
-    run | check | selftest | create | setup | start | watch | status | logs | stop | delete) shift ;;
-    -h | --help) usage && exit 0 ;;
-    '') usage >&2 && exit 2 ;;
-    *) refuse "There is no command '$command'. See $0 --help." ;;
-  esac
-  parse_options "$@"
-  case $command in run | create | watch) resolve_tpu ;; esac
-  case $command in run | check | start | watch) resolve_job ;; esac
-  if [[ $command == setup && ${#trainer_arguments[@]} -gt 0 ]]; then resolve_job; fi
+  parse_command "$@"
+  case $verb in run | create | watch) resolve_tpu ;; esac
+  case $verb in run | check | start | watch) resolve_job ;; esac
+  if [[ $verb == setup && ${#trainer_arguments[@]} -gt 0 ]]; then resolve_job; fi
+  if [[ $workdir ]]; then check_log_folder; fi
   resolve_project
   resolve_zone
-  [[ $command == delete ]] || check_ssh_key
+  [[ $verb == delete ]] || check_ssh_key
 
-  scratch=$(mktemp -d)
-  trap clean_up EXIT
-  trap 'exit $EXIT_RESUMABLE' INT TERM HUP PIPE
-  case $command in run | check | selftest | setup | start | watch) snapshot_code ;; esac
-  case $command in
+  begin_launch
+  case $verb in run | check | selftest | setup | start | watch) snapshot_code ;; esac
+  case $verb in
     run) run_command ;;
     check) check_command ;;
     selftest) selftest_command ;;

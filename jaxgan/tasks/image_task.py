@@ -16,7 +16,7 @@ from jaxgan.data.batches import require_room_in_memory, training_batches
 from jaxgan.data.images import discarded
 from jaxgan.data.images.folders import FileReader
 from jaxgan.data.images.resizing import Preprocess
-from jaxgan.devices import Devices
+from jaxgan.devices import Devices, host_rank
 from jaxgan.errors import UserError
 from jaxgan.settings import images
 from jaxgan.tasks.base import Batch, Facts, Model, Task, TrainingData
@@ -70,7 +70,7 @@ class RealImages:
             batch_size=self.config.batch_size,
             seed=self.config.seed,
             start=start,
-            host=jax.process_index(),
+            host=host_rank(),
             hosts=jax.process_count(),
             in_memory=self.config.data.in_memory,
         ):

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # The mistakes that can be caught before a slice is rented, cheapest first.
 
+# The argument is the slice for which the job is compiled, if there is one.
 check_job() {
   [[ $skip_checks ]] && return 0
   check_paths
@@ -9,15 +10,7 @@ check_job() {
     refuse "jaxgan is not on the PATH, so the job cannot be checked." \
       "Run pip install '.[tpu]' in this checkout, or give --skip_checks."
   check_trainer
-  if [[ $tpu ]]; then check_fit; fi
-}
-
-check_tpu_type() {
-  [[ $skip_checks ]] && return 0
-  tpus tpu-vm accelerator-types describe "$accelerator" >/dev/null 2>"$scratch/stderr" ||
-    refuse_unless_outage "$scratch/stderr" \
-      "Cannot confirm that $zone offers $accelerator; gcloud's reason is above. To see" \
-      "what it offers: gcloud compute tpus tpu-vm accelerator-types list --zone=$zone"
+  if [[ $1 ]]; then check_fit "$1"; fi
 }
 
 # A path that only this machine has would pass `jaxgan train --check`, then fail on the slice.
@@ -89,7 +82,7 @@ check_trainer() {
 }
 
 check_fit() {
-  local flag flags=()
+  local tpu=$1 flag flags=()
   [[ $skip_plan ]] && return 0
   if [[ $(uname -sm) != 'Linux x86_64' ]]; then
     say "Not checking that the job fits $tpu: the TPU compiler runs only on x86-64 Linux."
@@ -101,16 +94,4 @@ check_fit() {
   say "Compiling for $tpu. At full size this takes minutes; --skip_plan leaves it out."
   local_jaxgan plan --tpu="$tpu" "${flags[@]}" ||
     refuse "The job is not shown to fit $tpu, for the reason above."
-}
-
-# To reach several workers, gcloud insists that a running ssh-agent holds its key.
-check_ssh_key() {
-  local key=$HOME/.ssh/google_compute_engine fingerprint
-  if [[ ! -f $key ]] || ssh-keygen -y -P '' -f "$key" >/dev/null 2>&1; then
-    unset SSH_AUTH_SOCK # With no passphrase there is no need for an agent.
-    return 0
-  fi
-  fingerprint=$(ssh-keygen -l -f "$key" | cut -d ' ' -f 2)
-  [[ $(ssh-add -l 2>/dev/null) == *"$fingerprint"* ]] ||
-    refuse "$key has a passphrase, and nobody will be there to type it. Run: ssh-add $key"
 }

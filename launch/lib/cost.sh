@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The slice's cost, and the check that the idle guard has the right to delete it.
+# What the slice costs.
 
 billed_seconds=0 billed_since=''
 
@@ -36,34 +36,4 @@ say_progress() {
 say_total_cost() {
   [[ $price_per_hour && $(seconds_billed) != 0 ]] || return 0
   say "At $price_per_hour an hour, the slice cost about $(spent) while this script held it."
-}
-
-# This only warns, because a group, a custom role or the organisation may grant the right unseen.
-check_idle_guard() {
-  ((idle_minutes)) || return 0
-  local flag account='' roles
-  for flag in "${create_flags[@]}"; do
-    case $flag in
-      --service-account=*) account=${flag#*=} ;;
-      --scopes=*cloud-platform*) ;;
-      --scopes=*) say "WARNING: the idle guard needs the cloud-platform scope to delete $name." ;;
-    esac
-  done
-  [[ $account ]] || account=$(default_account 2>"$scratch/stderr") || true
-  if [[ ! $account ]] || ! roles=$(project_roles "$account" 2>"$scratch/stderr"); then
-    say "WARNING: cannot tell whether the idle guard may delete $name. $(tail -n 3 "$scratch/stderr")"
-  elif [[ $dry_run ]] || grep -qxE 'roles/(tpu.admin|editor|owner)' <<<"$roles"; then
-    return 0
-  else
-    say "WARNING: the idle guard may not delete $name, because $account has no role on $project" \
-      "that allows it. If this machine sleeps, the slice is billed until you delete it."
-  fi
-  say "This grants the right: $(guard_grant_command "${account:-ACCOUNT}")"
-}
-
-# Prints the roles that an account holds on the whole project, without a condition.
-project_roles() {
-  cloud projects get-iam-policy "$project" --flatten='bindings[].members' \
-    --format="value[separator='|'](bindings.members, bindings.condition.title, bindings.role)" |
-    { grep -F "serviceAccount:$1||" || true; } | cut -d '|' -f 3
 }

@@ -134,9 +134,11 @@ def test_a_shell_reads_quoted_words_back_unchanged(words):
     assert printed.decode().split("\0")[:-1] == words
 
 
-@pytest.mark.parametrize("script", ["pod.sh", "bucket.sh", "imagenet.sh"])
+@pytest.mark.parametrize("script", ["pod.sh", "gke.sh", "bucket.sh", "imagenet.sh"])
 def test_help_names_every_option(bare_laptop, script):
-    source = (LAUNCH / ("lib/options.sh" if script == "pod.sh" else script)).read_text()
+    own = LAUNCH / f"lib/{script[:-3]}/options.sh"
+    parsers = [own, LAUNCH / "lib/options.sh"] if own.exists() else [LAUNCH / script]
+    source = "".join(path.read_text() for path in parsers)
     options = re.findall(r"^ +(--\w+)(?:=\*)?\) ", source, re.MULTILINE)
     output = bare_laptop.run("--help", script=script)
     assert options

@@ -142,5 +142,5 @@ def test_a_slice_that_cannot_be_deleted_is_an_error_even_after_a_good_job(act_ou
     ],
 )
 def test_the_workers_states_tell_a_fault_from_an_interruption(states, verdict):
-    command = ["bash", "-c", f'source "$0"; job_state {states}', LAUNCH / "lib/watch.sh"]
+    command = ["bash", "-c", f'source "$0"; job_state {states}', LAUNCH / "lib/pod/watch.sh"]
     assert subprocess.check_output(command, text=True).strip() == verdict

@@ -56,12 +56,16 @@ class Trainer(Watched):
             return self.process.wait(seconds)
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 @contextlib.contextmanager
 def two_hosts(arguments, second_also=(), **options):
     """Each with two devices."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        flags = [f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--num_hosts=2"]
+    flags = [f"--coordinator=127.0.0.1:{free_port()}", "--num_hosts=2"]
     with (
         Trainer([*arguments, *flags, "--host_id=0"], **options) as first,
         Trainer([*arguments, *flags, "--host_id=1", *second_also], **options) as second,

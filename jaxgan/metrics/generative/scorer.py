@@ -17,7 +17,7 @@ from jaxgan.data.batches import evaluation_batches
 from jaxgan.data.images.folders import FileReader
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import ImageSource
-from jaxgan.devices import Devices
+from jaxgan.devices import Devices, host_rank
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
 from jaxgan.io import files
@@ -127,7 +127,7 @@ class Scorer:
             source,
             self._preprocess,
             batch_size=self.batch_size,
-            host=jax.process_index(),
+            host=host_rank(),
             hosts=jax.process_count(),
         ):
             yield self._devices.put(batch["image"])

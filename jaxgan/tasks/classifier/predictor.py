@@ -12,7 +12,7 @@ from jaxgan import interruption
 from jaxgan.data.batches import evaluation_batches
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import ImageSource
-from jaxgan.devices import Devices, Tree
+from jaxgan.devices import Devices, Tree, host_rank
 from jaxgan.display.progress import progress_bar
 from jaxgan.models.vision.backbones import Classifier
 from jaxgan.tasks.base import Weights
@@ -45,7 +45,7 @@ class Predictor:
             source,
             self.preprocess,
             batch_size=self.batch_size,
-            host=jax.process_index(),
+            host=host_rank(),
             hosts=jax.process_count(),
         )
         parts = []

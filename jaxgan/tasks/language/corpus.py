@@ -8,6 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data.text.tokens import Text, name_characters, read_text, training_windows
+from jaxgan.devices import host_rank
 from jaxgan.errors import UserError
 from jaxgan.tasks.base import Batch, Facts
 
@@ -52,7 +53,7 @@ class TrainingText:
             batch_size=self.config.batch_size,
             seed=self.config.seed,
             start=start,
-            host=jax.process_index(),
+            host=host_rank(),
             hosts=jax.process_count(),
         )
 

@@ -16,7 +16,7 @@ from jax.experimental import multihost_utils
 
 from jaxgan.errors import Unavailable, UserError
 from jaxgan.io import storage_errors
-from jaxgan.training.cluster import tpu_machine
+from jaxgan.training.cluster import gke, tpu_machine
 
 T = TypeVar("T")
 
@@ -41,6 +41,9 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
             "This machine has a TPU, but its driver, libtpu, is not installed. Install "
             "jaxgan[tpu], or set JAX_PLATFORMS=cpu."
         )
+    # JAX reads GKE's variables only on a TPU. Beside one, a job on the CPU must not join its hosts.
+    if not (coordinator or tpu_machine.has_tpu() or jax.distributed.is_initialized()):
+        coordinator, count, host = gke.described_job()
     if coordinator and count > 1:
         jax.distributed.initialize(
             coordinator,
@@ -64,10 +67,9 @@ def _has_libtpu() -> bool:
 
 def _is_only_host() -> bool:
     """Whether the environment names one host, as on GKE, Kaggle and Colab but not on a TPU VM."""
-    listed = os.environ.get("TPU_PROCESS_ADDRESSES") or os.environ.get("TPU_WORKER_HOSTNAMES")
-    if not listed:
+    if not gke.slice_hosts():
         return "TPU_SKIP_MDS_QUERY" in os.environ  # JAX then has nowhere to look for others.
-    return "," not in listed and os.environ.get("MEGASCALE_NUM_SLICES", "1") in ("", "1")
+    return gke.host_count() == 1
 
 
 def _join_slice() -> None:

@@ -1,23 +1,11 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # Creating, inspecting and deleting a slice.
 
-# Each slice is labelled with the launch that made it, and is deleted only if the label matches.
-# A name is not enough: someone else may take it between a lookup and a request.
-launch_id=$(date -u +%Y%m%d-%H%M%S)-$(od -An -N4 -tx1 /dev/urandom | tr -d ' \n')
-readonly DELETE_TRIES=30
-
 dry_run_state=READY # The state that a dry run assumes.
 
 # A caller sets `track` to alpha for a flag that only that track of gcloud has.
 track=''
 tpus() { cloud ${track:+"$track"} compute tpus "$@" --zone="$zone"; }
-
-# Sleeps for one poll, or for the given seconds. The sleep runs in the background, so that a signal
-# acts at once.
-pause() {
-  sleep "${1:-$poll_seconds}" >/dev/null 2>&1 3>&- 4>&- &
-  wait $!
-}
 
 # Sets `state`, `owner`, `tier`, `has_autocheckpoint` and `in_queue`. The state is the API's, or
 # ABSENT, UNANSWERED or WITHDRAWN (a queued slice that a person, not a preemption, has suspended).

@@ -28,15 +28,10 @@ set_up_workers() {
 log_folder() { echo "$(bucket_of "$workdir")/jaxgan-logs/$name"; }
 
 start_job() {
-  local use_tpu=--use_tpu=true flag
-  for flag in "${trainer_flags[@]}"; do
-    if [[ $flag == --use_tpu* ]]; then use_tpu=; fi
-  done
+  add_launcher_flags
   starts=$((starts + 1))
   say "Starting the trainer on every worker."
-  on_workers start "$(date -u +%Y%m%d-%H%M%S)-$$-$starts" "$(log_folder)" \
-    ${use_tpu:+"$use_tpu"} ${price_per_hour:+"--price_per_hour=$price_per_hour"} \
-    "${trainer_arguments[@]}"
+  on_workers start "$(date -u +%Y%m%d-%H%M%S)-$$-$starts" "$(log_folder)" "${job_arguments[@]}"
 }
 
 run_selftest() {

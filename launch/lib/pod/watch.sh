@@ -1,10 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # The watcher, which tells a job's own failures from preemptions and outages, and restarts it.
 
-readonly MAX_BAD_POLLS=15 # Workers may be silent, or outlive their peers, for this many polls.
-readonly CRASH_RETRIES=2  # A new checkpoint resets the count.
-retries_used=0
-job_started=''
+readonly CRASH_RETRIES=2 # A new checkpoint resets the count.
 # The newest checkpoint's step, and since then: the number of crashes, the time at which an outage
 # began, and the seconds of its latest pause.
 saved_step=-1 crashes=0 outage_since='' outage_pause=0
@@ -128,15 +125,6 @@ allow_crash_retry() {
   crashes=$((crashes + 1))
   show_logs >&2 || true
   count_retry "The trainer failed, and the cause may be temporary."
-}
-
-count_retry() {
-  if ((retries_used >= retries)); then
-    say "$1 Giving up after $retries retries. The same job resumes from its last checkpoint."
-    exit "$EXIT_RESUMABLE"
-  fi
-  retries_used=$((retries_used + 1))
-  say "$1 Retry $retries_used of $retries."
 }
 
 # Installs and starts the job. Returns 1 if the slice was lost meanwhile.
