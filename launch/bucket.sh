@@ -6,17 +6,20 @@
 #   --project=ID             default: gcloud's project
 #   --zone=ZONE              where the slices will be; default: gcloud's compute/zone
 #   --service_account=EMAIL  the workers' account; default: Compute Engine's default account
+#   --gke[=NAMESPACE]        let the Pods of launch/gke.sh use it instead; default: default
 #   --dry_run                print the commands in place of running them
 set -eo pipefail
 
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib/common.sh"
 
-bucket='' account=''
+bucket='' account='' namespace='' member=''
 for argument in "$@"; do
   case $argument in
     gs://*) bucket=${argument%/} ;;
     --service_account=*) account=${argument#*=} ;;
+    --gke) namespace=default ;;
+    --gke=*) namespace=${argument#*=} ;;
     *) common_option "$argument" ;;
   esac
 done
@@ -24,7 +27,12 @@ done
 resolve_project
 resolve_zone
 
-if [[ ! $account ]]; then
+if [[ $namespace ]]; then
+  [[ ! $account ]] || refuse "Give either --gke or --service_account."
+  number=$(cloud projects describe "$project" --format='value(projectNumber)')
+  member=principal://iam.googleapis.com/projects/${number:-NUMBER}/locations/global
+  member+=/workloadIdentityPools/$project.svc.id.goog/subject/ns/$namespace/sa/jaxgan
+elif [[ ! $account ]]; then
   account=$(default_account)
   [[ $account ]] || refuse "$project has no default service account. Give --service_account=EMAIL."
 fi
@@ -39,7 +47,9 @@ fi
 
 # Checkpointing reads the bucket's own settings, which the roles for objects do not allow.
 cloud storage buckets add-iam-policy-binding "$bucket" \
-  --member="serviceAccount:$account" --role=roles/storage.admin >/dev/null
+  --member="${member:-serviceAccount:$account}" --role=roles/storage.admin >/dev/null
 
-[[ $dry_run ]] || say "$bucket is ready. To let a forgotten slice delete itself, also run:" \
-  "$(guard_grant_command "$account")"
+if [[ $dry_run ]]; then exit 0; fi
+say "$bucket is ready."
+[[ $namespace ]] ||
+  say "To let a forgotten slice delete itself, also run: $(guard_grant_command "$account")"

@@ -33,6 +33,9 @@ def cloud_variables(mock):
         "CLOUDSDK_CORE_DISABLE_PROMPTS": "1",
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": f"http://{mock}/",
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"http://{mock}/compute/v1/",
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER": f"http://{mock}/",
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDBUILD": f"http://{mock}/",
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_ARTIFACTREGISTRY": f"http://{mock}/",
         "CLOUDSDK_AUTH_ACCESS_TOKEN": "dummy",
     }
 

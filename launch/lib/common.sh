@@ -22,6 +22,7 @@ refuse() {
 # Like `refuse`, but exits with 75 if gcloud's stderr, in the given file, shows an outage.
 refuse_unless_outage() {
   local outage='UNAVAILABLE|DEADLINE_EXCEEDED|(HTTPError|[Ss]tatus|[Cc]ode)[^[:alnum:]]+(429|50[0-4])'
+  outage+='|Unable to connect to the server|connection (to the server .* was )?refused'
   outage+='|ConnectionError|ProxyError|timed out|[Nn]etwork (connect|is unreachable)'
   cat "$1" >&2
   grep -qE "$outage" "$1" || refuse "${@:2}"

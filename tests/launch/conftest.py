@@ -19,8 +19,13 @@ def laptop_home(tmp_path_factory):
 
 
 @pytest.fixture
-def cloud(tmp_path):
-    with Cloud(tmp_path) as cloud:
+def cloud_class():
+    return Cloud
+
+
+@pytest.fixture
+def cloud(cloud_class, tmp_path):
+    with cloud_class(tmp_path) as cloud:
         threading.Thread(target=cloud.serve_forever, args=(0.01,), daemon=True).start()
         yield cloud
         cloud.shutdown()

@@ -39,6 +39,7 @@ class Cloud(http.server.ThreadingHTTPServer):
         self.changes = []  # (method, collection, body) of each creation and deletion.
         self.objects = {}
         self.bindings = [{"role": "roles/editor", "members": [f"serviceAccount:{ACCOUNT}"]}]
+        self.bucket_bindings = []
         self.storage_is_out = False
         self.folders = []  # In every bucket.
         self.after_creation = lambda: None
@@ -76,6 +77,8 @@ class Cloud(http.server.ThreadingHTTPServer):
     def answer(self, method, path, body):
         if path.startswith("/compute/"):
             return 200, {"name": "some-project", "defaultServiceAccount": ACCOUNT}
+        if path == "/v1/projects/some-project":
+            return 200, {"projectId": "some-project", "projectNumber": "1"}
         if path == "/v1/projects/some-project:getIamPolicy":
             readable = self.bindings is not None
             return (
@@ -150,32 +153,33 @@ class Cloud(http.server.ThreadingHTTPServer):
                 matches = filter(None, (re.match(pattern, folder) for folder in self.folders))
                 return 200, {"prefixes": sorted({match[0] for match in matches})}
             case "GET", [_, "iam"]:
-                return 200, {"bindings": [], "etag": "CAE="}
+                return 200, {"bindings": self.bucket_bindings, "etag": "CAE="}
             case "PUT", [_, "iam"]:
                 self.changes.append((method, "iam", body))
+                self.bucket_bindings = body["bindings"]
                 return 200, body
         return NOT_FOUND
 
-    def upload(self, description, content):
-        description = json.loads(description)
+    def upload(self, query, description, content):
+        description = query | json.loads(description)  # Either may hold the name.
         self.objects[description["name"]] = content
         digest = base64.b64encode(hashlib.md5(content).digest()).decode()
         return 200, description | {"md5Hash": digest, "size": len(content), "generation": 1}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
-    def read_body(self):
+    def read_body(self, query):
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers.get_content_maintype() != "multipart":
             return json.loads(content or "{}")
         kind = self.headers["Content-Type"].replace("'", '"')
         message = email.message_from_bytes(f"Content-Type: {kind}\n\n".encode() + content)
-        return [part.get_payload(decode=True) for part in message.get_payload()]
+        return [query, *(part.get_payload(decode=True) for part in message.get_payload())]
 
     def respond(self):
         url = urllib.parse.urlsplit(self.path)
         query = dict(urllib.parse.parse_qsl(url.query))
-        body = query if self.command == "GET" else self.read_body()
+        body = query if self.command == "GET" else self.read_body(query)
         code, answer = self.server.answer(self.command, url.path, body)
         content = json.dumps(answer).encode()
         with contextlib.suppress(ConnectionError):  # Some tests interrupt gcloud.
