@@ -1,0 +1,61 @@
+"""The notebook for Kaggle and Colab, in a real kernel. This environment stands in for its own."""
+
+import csv
+import sys
+
+import nbclient
+import nbformat
+import pytest
+import safetensors.numpy
+
+from tests import runs
+from tests.data.samples import encode, write_records
+from tests.pretrained.timm_files import timm_tensors
+from tests.tasks.classifier.samples import COLOURS, swatch
+
+pytestmark = pytest.mark.lengthy
+
+
+def execute(folder, **parameters):
+    notebook = nbformat.read(runs.ROOT / "examples/kaggle_colab.ipynb", as_version=4)
+    (cell,) = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
+    cell.source += "".join(f"\n{name} = {value!r}" for name, value in parameters.items())
+    # A kernel that had used JAX would hold the TPU.
+    notebook.cells.append(nbformat.v4.new_code_cell("assert 'jax' not in sys.modules"))
+    return nbclient.execute(notebook, cwd=str(folder))
+
+
+def flags(settings):
+    return [f"--config.{key}={value}" for key, value in settings.items()]
+
+
+def test_it_goes_from_the_self_test_to_samples_and_a_submission(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
+    for split in ("train", "val", "test"):
+        rows = [
+            {"image": encode(swatch(colour)), "id": f"{split}{number}".encode()}
+            | ({} if split == "test" else {"class": number % 3})
+            for number, colour in enumerate(list(COLOURS.values()) * 4)
+        ]
+        write_records(tmp_path / f"records/{split}/00.tfrec", rows)
+    safetensors.numpy.save_file(timm_tensors("resnet18"), tmp_path / "resnet.safetensors")
+    classifier = {"steps": 2, "batch_size": 8, "data.image_size": 32, "model.freeze": "backbone"}
+    classifier |= {"model.backbone": "resnet18", "model.weights": "resnet.safetensors"}
+    notebook = execute(
+        tmp_path,
+        ACCELERATOR="cpu",
+        ENVIRONMENT=sys.prefix,
+        RECORDS="records",
+        GAN_FLAGS=flags(runs.TINY_GAN | {"steps": 2}),
+        CLASSIFIER_FLAGS=flags(classifier),
+    )
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert "0 failed" in "".join(output.get("text", "") for output in outputs)
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    with (tmp_path / "jaxgan-runs/submission.csv").open() as file:
+        assert [row["id"] for row in csv.DictReader(file)] == [f"test{n}" for n in range(12)]
+
+
+def test_an_unfilled_first_cell_is_named(tmp_path):
+    with pytest.raises(nbclient.exceptions.CellExecutionError, match="ValueError.*Set CHECKOUT"):
+        execute(tmp_path, ENVIRONMENT=str(tmp_path))
