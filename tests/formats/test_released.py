@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 
 import jaxgan
+from jaxgan.data.images.resizing import Preprocess
 from jaxgan.io import files
 from jaxgan.registry import TASKS
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.manifest import FORMAT_VERSION, Manifest
 from tests import runs
+from tests.data import samples
+from tests.data.images.test_resizing import disc
 from tests.formats.make import FOLDER, STEPS, outputs
 
 RELEASED = [f"{task}-{version}" for task in TASKS for version in range(1, FORMAT_VERSION + 1)]
@@ -51,3 +54,18 @@ def test_a_newer_version_is_refused(released, capsys):
     path.write_text(json.dumps(stored | {"format_version": FORMAT_VERSION + 1}))
     assert runs.run_command("evaluate", "export") == 2
     assert f"reads only up to {FORMAT_VERSION}. Upgrade jaxgan." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("released", ["gan-3", "stylegan2-3"], indirect=True)
+def test_saved_latents_are_those_of_their_seeds(released, request):
+    model = jaxgan.load(released / "export", devices=runs.first_devices(1))
+    stored = model.load_latents(FOLDER / f"latents-{request.node.callspec.id}.npz")
+    np.testing.assert_allclose(stored.values, model.latents("7,40", classes=3).values, atol=1e-5)
+    assert list(stored.labels) == [3, 3]
+
+
+def test_a_pack_of_padded_transparent_portraits_is_still_read():
+    """It was packed from that disc, and is never to be made again."""
+    preprocess = Preprocess((16, 12), 4, fit="pad")
+    (found,) = samples.all_images(samples.open_source(FOLDER / "packed-rgba"), preprocess)
+    np.testing.assert_allclose(found, preprocess(disc(40, 60)), atol=1)
