@@ -10,35 +10,36 @@ from jaxgan.settings import classifier, gan, language, loading
 from tests.runs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SHARED = "Keys that all tasks share"
 
 
-def documented_defaults(heading):
+def documented_defaults(heading, place):
+    """Where a row gives a default for each task, `place` chooses one."""
     text = (ROOT / "docs/config.md").read_text()
     section = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return dict(re.findall(r"^\| `([\w.]+)` \| `?(.*?)`? \|", section, re.MULTILINE))
+    rows = re.findall(r"^\| `([\w.]+)` \| `(.*?)` \|", section, re.MULTILINE)
+    return {key: (cell.split("` / `") * 3)[place].strip('"') for key, cell in rows}
 
 
 @pytest.mark.parametrize(
-    ("task", "headings"),
+    ("task", "places"),
     [
-        (gan, ["Images", "GANs", "Scores of GANs"]),
-        (language, ["Character LSTM"]),
-        (classifier, ["Images", "Classifier"]),
+        (gan, {SHARED: 0, "Images": 0, "GANs": 0, "Scores of GANs": 0}),
+        (language, {SHARED: 1, "Character LSTM": 0}),
+        (classifier, {SHARED: 2, "Images": 1, "Classifier": 0}),
     ],
 )
-def test_every_key_is_listed_with_its_default(task, headings):
-    listed = documented_defaults("Keys that all tasks share")
-    for heading in headings:
-        listed |= documented_defaults(heading)
-    defaults = loading.flatten(task.defaults())
-    assert listed.keys() == defaults.keys()
-    fixed = {key: text.strip('"') for key, text in listed.items() if text != "by task"}
-    assert fixed == {key: str(defaults[key]) for key in fixed}
+def test_every_key_is_listed_with_its_default(task, places):
+    listed = {}
+    for heading, place in places.items():
+        listed |= documented_defaults(heading, place)
+    assert listed == {key: str(value) for key, value in loading.flatten(task.defaults()).items()}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    links = r'(?:\]\(|<img src=")(?!http)([^)#"]*)#?([^)"]*)[)"]'
+    for file, anchor in re.findall(links, page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:
