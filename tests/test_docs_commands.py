@@ -11,11 +11,11 @@ import safetensors.numpy
 import jaxgan
 from jaxgan.cli import commands
 from tests import runs
-from tests.data.samples import encode, write_records
+from tests.data.samples import encode
 from tests.extending.conftest import registries_as_they_were  # noqa: F401
 from tests.metrics import test_dinov2
 from tests.pretrained.timm_files import timm_tensors
-from tests.tasks.classifier.samples import COLOURS, swatch, write_swatches
+from tests.tasks.classifier.samples import COLOURS, swatch, write_competition, write_swatches
 from tests.tasks.gan import golden
 
 pytestmark = pytest.mark.lengthy
@@ -83,13 +83,7 @@ def desk(tmp_path_factory):
     for name in ("book", "plays", "sonnets"):
         (folder / f"{name}.txt").write_text("ROMEO: the quick brown fox\n" * 60)
     (folder / "opening.txt").write_text("ROMEO: the\n")
-    for split in ("train", "val", "test"):
-        rows = [
-            {"image": encode(swatch(colour)), "id": f"{split}{number}".encode()}
-            | ({} if split == "test" else {"class": number % 3})
-            for number, colour in enumerate(list(COLOURS.values()) * 4)
-        ]
-        write_records(folder / f"tfrecords-jpeg-224x224/{split}/00-224x224-12.tfrec", rows)
+    write_competition(folder / "tfrecords-jpeg-224x224")
     safetensors.numpy.save_file(timm_tensors("resnet18"), folder / "resnet.safetensors")
     safetensors.numpy.save_file(test_dinov2.TENSORS, folder / "dinov2.safetensors")
     yield folder

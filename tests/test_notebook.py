@@ -9,9 +9,8 @@ import pytest
 import safetensors.numpy
 
 from tests import runs
-from tests.data.samples import encode, write_records
 from tests.pretrained.timm_files import timm_tensors
-from tests.tasks.classifier.samples import COLOURS, swatch
+from tests.tasks.classifier.samples import write_competition
 
 pytestmark = pytest.mark.lengthy
 
@@ -31,13 +30,7 @@ def flags(settings):
 
 def test_it_goes_from_the_self_test_to_samples_and_a_submission(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
-    for split in ("train", "val", "test"):
-        rows = [
-            {"image": encode(swatch(colour)), "id": f"{split}{number}".encode()}
-            | ({} if split == "test" else {"class": number % 3})
-            for number, colour in enumerate(list(COLOURS.values()) * 4)
-        ]
-        write_records(tmp_path / f"records/{split}/00.tfrec", rows)
+    write_competition(tmp_path / "records")
     safetensors.numpy.save_file(timm_tensors("resnet18"), tmp_path / "resnet.safetensors")
     classifier = {"steps": 2, "batch_size": 8, "data.image_size": 32, "model.freeze": "backbone"}
     classifier |= {"model.backbone": "resnet18", "model.weights": "resnet.safetensors"}

@@ -157,6 +157,13 @@ def test_a_failed_fetch_says_how_to_supply_a_file(server):
 
 
 @pytest.mark.parametrize("name", ["gutenberg-11-alice", "gutenberg-1513-romeo-and-juliet"])
-def test_real_books_are_read_as_python_reads_them(real_data, name):
+def test_real_books_are_read_as_python_reads_them_less_their_licence(real_data, name):
     path = real_data / "text" / f"{name}.txt"
-    assert characters(path) == path.read_text("utf-8-sig")
+    lines = path.read_text("utf-8-sig").splitlines(keepends=True)
+    start, end = [
+        n for n, line in enumerate(lines) if line.startswith(("*** START OF", "*** END OF"))
+    ]
+    story = characters(path)
+    assert "".join(lines[start + 1 : end]).startswith(story)
+    assert len(story) > 0.99 * len("".join(lines[start + 1 : end]))
+    assert "Project Gutenberg" not in story[-5000:]

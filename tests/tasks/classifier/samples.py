@@ -6,6 +6,7 @@ from PIL import Image
 from configs.classifier import get_config
 from jaxgan.devices import Devices
 from jaxgan.tasks.classifier.task import ClassifierTask
+from tests.data.samples import encode, write_records
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
 
@@ -32,3 +33,14 @@ def tiny_config(source, **changes):
 
 def task_for(config, devices=None):
     return ClassifierTask(config, ClassifierTask.open_data(config).facts, Devices.of(devices))
+
+
+def write_competition(folder):
+    """Twelve records in each of train/, val/ and test/, as Kaggle lays them out."""
+    for split in ("train", "val", "test"):
+        rows = [
+            {"image": encode(swatch(colour)), "id": f"{split}{number}".encode()}
+            | ({} if split == "test" else {"class": number % 3})
+            for number, colour in enumerate(list(COLOURS.values()) * 4)
+        ]
+        write_records(folder / f"{split}/00-224x224-12.tfrec", rows)
