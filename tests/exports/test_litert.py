@@ -32,7 +32,7 @@ def test_every_built_in_generator_has_a_case():
 
 
 @pytest.mark.parametrize("name", GENERATORS)
-def test_a_generator_agrees_with_generate(litert_export, record_property, name):
+def test_a_generator_agrees_with_generate(litert_export, name):
     folder, model = litert_export(name)
     z = model.noise([0, 1, 1, 2])
     labels = np.int32([0, 0, 1, 2] if model.class_names else [0, 0, 0, 0])
@@ -40,7 +40,6 @@ def test_a_generator_agrees_with_generate(litert_export, record_property, name):
     assert np.abs(wanted[0] - wanted[1]).max() > 0.02
     assert np.abs(wanted[1] - wanted[2]).max() > 0.02 or not model.class_names
     found = run_rows(folder, z=z, labels=labels)
-    record_property("largest_difference", np.abs(found - wanted).max())
     np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-3, strict=True)
 
 
