@@ -38,6 +38,7 @@ pytestmark = pytest.mark.skipif(
 class Handler(http.server.SimpleHTTPRequestHandler):
     def end_headers(self):
         self.send_header("Access-Control-Allow-Origin", "*")  # As a CDN does.
+        self.send_header("Cache-Control", "no-store")  # A test rewrites a file within a second.
         super().end_headers()
 
     def log_message(self, *_):

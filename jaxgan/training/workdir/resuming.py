@@ -42,7 +42,7 @@ def read_workdir(workdir: epath.Path) -> Manifest | None:
 
 
 def check_changes(workdir: epath.Path, before: Manifest, task: Task, allowed: bool) -> None:
-    if before.imported and before.config.model.blocks == "stylegan2":
+    if before.imported and before.config.model.get("blocks") == "stylegan2":
         raise UserError(
             f"{workdir} is an imported snapshot, which has no run to resume. To train on from it, "
             f"choose a new --workdir, with --config=configs/stylegan2.py:finetune "

@@ -120,7 +120,7 @@ def test_missing_weights_name_the_setting(tmp_path):
 @pytest.mark.parametrize(
     ("key", "value", "named"),
     [
-        ("model.backbone", "vgg16", "model.backbone"),
+        ("model.backbone", "alexnet", "model.backbone"),
         ("model.freeze", "all", "model.freeze"),
         ("model.weights", "none", "model.freeze=none"),
         ("data.image_size", 28, "data.image_size"),

@@ -84,7 +84,8 @@ def test_networks_named_by_resolution_lose_only_their_old_end(changes, lost, cap
     before, given, said = carried(task_for(8, changes), task_for(16, changes), caplog)
     for name, array in before.items():
         if not name.startswith(("generator", "critic.history")):
-            assert (given.get(name) is array) != any(each in name for each in lost), name
+            kept = np.array_equal(given.get(name), array)
+            assert kept != any(each in name for each in lost), name
     assert re.search("The generator takes .* Afresh: (synthesis.)?b16", said)
 
 
