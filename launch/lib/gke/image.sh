@@ -3,7 +3,7 @@
 
 repositories() { cloud artifacts repositories "$@" "$unique_name" --location="$region"; }
 
-image() { echo "$region-docker.pkg.dev/${project/:/\/}/$unique_name/trainer:latest"; }
+image() { echo "$region-docker.pkg.dev/$(tr : / <<<"$project")/$unique_name/trainer:latest"; }
 
 staged_source() { echo "gs://${project//[:.]/_}_cloudbuild/$unique_name"; }
 
