@@ -46,7 +46,7 @@ def test_a_wrong_layer_fails_and_its_form_is_not_recommended():
     assert layer.startswith("layers: dilated against literal")
     assert "upsample_and_convolve 3x3" in layer
     assert step.startswith("step: dilated against literal")
-    assert grouped.startswith("step: R3GAN in float32 against literal")
+    assert grouped.startswith("step: R3GAN in float32 against literal  ")
     assert "8 passed, 3 failed, 1 skipped" in verdict
     timed = [line.split()[0] for line in lines if line.startswith(layers.FORMS)]
     assert timed == ["literal", "phases", "products"]

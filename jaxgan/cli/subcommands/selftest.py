@@ -54,8 +54,9 @@ def _checks(report: "Report") -> list[str]:
     def number(value: float | None) -> str:
         return "-" if value is None else f"{value:.1e}" if value else "0"
 
-    return [f"{'Check':36}{'Result':9}{'Error':9}{'Bound':9}Where or why"] + [
-        f"{check.name:36}{check.status.replace('failed', 'FAILED'):9}"
+    width = 2 + max(len(check.name) for check in report.checks)
+    return [f"{'Check':{width}}{'Result':9}{'Error':9}{'Bound':9}Where or why"] + [
+        f"{check.name:{width}}{check.status.replace('failed', 'FAILED'):9}"
         f"{number(check.error):9}{number(check.bound):9}{check.detail}"
         for check in report.checks
     ]
