@@ -104,7 +104,7 @@ selftest_command() {
   start_job
   watch_job
   show_logs || true
-  [[ $outcome == finished ]] && return 0
+  [[ $job == finished ]] && return 0
   say "The self-test did not pass. Its Pods' logs are above."
   exit 1
 }

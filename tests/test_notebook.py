@@ -24,10 +24,6 @@ def execute(folder, **parameters):
     return nbclient.execute(notebook, cwd=str(folder))
 
 
-def flags(settings):
-    return [f"--config.{key}={value}" for key, value in settings.items()]
-
-
 def test_it_goes_from_the_self_test_to_samples_and_a_submission(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
     write_competition(tmp_path / "records")
@@ -39,8 +35,8 @@ def test_it_goes_from_the_self_test_to_samples_and_a_submission(tmp_path, monkey
         ACCELERATOR="cpu",
         ENVIRONMENT=sys.prefix,
         RECORDS="records",
-        GAN_FLAGS=flags(runs.TINY_GAN | {"steps": 2}),
-        CLASSIFIER_FLAGS=flags(classifier),
+        GAN_FLAGS=runs.flags(runs.TINY_GAN | {"steps": 2}),
+        CLASSIFIER_FLAGS=runs.flags(classifier),
     )
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert "0 failed" in "".join(output.get("text", "") for output in outputs)

@@ -97,23 +97,16 @@ create_policy() {
   exit 1
 }
 
-# Deletion is retried: the network may be down, and a pool that is being created refuses it.
-delete_slice() {
-  local try
-  for ((try = 1; try <= DELETE_TRIES; try++)); do
-    if read_pools; then
-      if [[ $pools ]] && grep -qvF "|$launch_id|" <<<"$pools"; then
-        say "The node pools now named $name were made by someone else, and are left alone."
-        return 0
-      fi
-      request_deletion && return 0
-    fi
-    say "$name is not deleted yet. $(tail -n 3 "$scratch/stderr")"
-    pause
-  done
-  say "COULD NOT DELETE $name, WHICH MAY STILL BE BILLED. Run: $0 delete --name=$name" \
-    "--cluster=$cluster --location=$location --namespace=$namespace --zone=$zone --project=$project"
-  return 1
+place_options() { echo "--cluster=$cluster --location=$location --namespace=$namespace --zone=$zone"; }
+
+# Returns 0 if nothing of this launch is left.
+try_deletion() {
+  read_pools || return 1
+  if [[ $pools ]] && grep -qvF "|$launch_id|" <<<"$pools"; then
+    say "The node pools now named $name were made by someone else, and are left alone."
+    return 0
+  fi
+  request_deletion
 }
 
 request_deletion() {

@@ -3,7 +3,7 @@
 
 shown_restarts=0 shown_line='' bad_polls=0
 
-# Waits for the job to end. Sets `outcome` to finished, failed, stopped or absent.
+# Waits for the job to end. Leaves `job` as finished, failed, stopped or absent.
 watch_job() {
   local states
   job_started=1 phase='' phase_since=$(now)
@@ -19,9 +19,9 @@ watch_job() {
     esac
     pause
   done
-  job_started='' outcome=$job
+  job_started=''
   # A stopped trainer may still be saving, and its node must outlive that.
-  if [[ $outcome == stopped ]]; then stop_job || true; fi
+  if [[ $job == stopped ]]; then stop_job || true; fi
 }
 
 say_restarts() {
@@ -44,11 +44,13 @@ enter_phase() {
   phase=$1 phase_since=$(now)
 }
 
+show_warnings() { kube get events --field-selector=type=Warning | tail -n 10 >&2 || true; }
+
 # Kubernetes would try again for ever, on nodes that are billed.
 watch_broken_pods() {
   bad_polls=$((bad_polls + 1))
   ((bad_polls >= MAX_BAD_POLLS)) || return 0
-  kube get events --field-selector=type=Warning | tail -n 10 >&2 || true
+  show_warnings
   say "The Pods cannot start their container. The nodes' account needs" \
     "roles/artifactregistry.reader to pull the image."
   exit 1
@@ -58,7 +60,7 @@ watch_pending_pods() {
   if [[ $phase == running ]]; then stop_billing; fi
   if enter_phase pending; then say "The Pods are waiting for nodes, or for the image."; fi
   (($(now) - phase_since > queue_hours * 3600)) || return 0
-  kube get events --field-selector=type=Warning | tail -n 10 >&2 || true
+  show_warnings
   say "The Pods have had no nodes for $queue_hours hours. Run the same command again to resume."
   exit "$EXIT_RESUMABLE"
 }
@@ -81,12 +83,12 @@ watch_running_pods() {
 
 report_outcome() {
   local status
-  case $outcome in
+  case $job in
     absent) say "There is no JobSet named $name, or it was deleted." && exit "$EXIT_RESUMABLE" ;;
     stopped) say "The job was stopped. Run it again to resume." && exit "$EXIT_RESUMABLE" ;;
   esac
   show_logs >&2 || true
-  if [[ $outcome == finished ]]; then
+  if [[ $job == finished ]]; then
     say "The job finished, at its last step or at max_hours.${workdir:+ See $workdir.}" && exit 0
   fi
   status=$(fatal_status) || true

@@ -120,25 +120,18 @@ wait_in_queue() {
   done
 }
 
-# Deletion is retried: the network may be down, and a slice that is being created may refuse it.
-delete_slice() {
-  local try
-  for ((try = 1; try <= DELETE_TRIES; try++)); do
-    read_state
-    [[ $state == ABSENT ]] && return 0
-    if [[ $state != UNANSWERED ]]; then
-      if [[ $owner != "$launch_id" ]]; then
-        say "The slice now named $name was made by someone else, and is left alone."
-        return 0
-      fi
-      request_deletion && return 0
-    fi
-    say "$name is not deleted yet. $(tail -n 3 "$scratch/stderr")"
-    pause
-  done
-  say "COULD NOT DELETE $name, WHICH MAY STILL BE BILLED." \
-    "Run: $0 delete --name=$name --zone=$zone --project=$project"
-  return 1
+place_options() { echo "--zone=$zone"; }
+
+# Returns 0 if nothing of this launch is left.
+try_deletion() {
+  read_state
+  [[ $state == ABSENT ]] && return 0
+  [[ $state != UNANSWERED ]] || return 1
+  if [[ $owner != "$launch_id" ]]; then
+    say "The slice now named $name was made by someone else, and is left alone."
+    return 0
+  fi
+  request_deletion
 }
 
 # gcloud writes to a file, because the terminal may be closed by now.

@@ -2,6 +2,7 @@
 # The watcher, which tells a job's own failures from preemptions and outages, and restarts it.
 
 readonly CRASH_RETRIES=2 # A new checkpoint resets the count.
+retries_used=0
 # The newest checkpoint's step, and since then: the number of crashes, the time at which an outage
 # began, and the seconds of its latest pause.
 saved_step=-1 crashes=0 outage_since='' outage_pause=0
@@ -83,6 +84,15 @@ await_outcome() {
       outcome=lost && return 0
     fi
   done
+}
+
+count_retry() {
+  if ((retries_used >= retries)); then
+    say "$1 Giving up after $retries retries. The same job resumes from its last checkpoint."
+    exit "$EXIT_RESUMABLE"
+  fi
+  retries_used=$((retries_used + 1))
+  say "$1 Retry $retries_used of $retries."
 }
 
 # Only a new checkpoint shows that an outage or a crash loop is over, since a trainer can run for
