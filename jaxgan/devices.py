@@ -78,6 +78,14 @@ class Devices:
         """
         return jax.lax.with_sharding_constraint(tree, self.replicated)
 
+    def gather_by_sum(self, values: jax.Array) -> jax.Array:
+        """Under `jit`, gives every device all of a vector that has a value for each row.
+
+        It is a sum over devices, so it joins the gradients' all-reduce and adds no collective.
+        """
+        diagonal = self.shard_batch(jnp.eye(len(values), dtype=bool))
+        return self.constrain_replicated(jnp.where(diagonal, values[:, None], 0).sum(axis=0))
+
     def put(self, host_rows: Tree) -> Tree:
         """Joins every host's share of a batch into global arrays."""
         return jax.make_array_from_process_local_data(self.batch_sharding, host_rows)

@@ -18,7 +18,9 @@ FORGET_BIAS = 1.0  # Added at run time, as in TensorFlow's cell, and so not in t
 def _product(rows: jax.Array, matrix: jax.Array) -> jax.Array:
     """rows @ matrix.T in float32. A CPU repacks the right operand on each call: keep it small."""
     contract_last = (((1,), (1,)), ((), ()))
-    return jax.lax.dot_general(matrix, rows, contract_last, preferred_element_type=jnp.float32).T
+    columns = jax.lax.dot_general(matrix, rows, contract_last, preferred_element_type=jnp.float32)
+    # Without the barrier, a CPU's compiler swaps the operands back to save this transpose.
+    return jax.lax.platform_dependent(columns, cpu=jax.lax.optimization_barrier, default=lambda x: x).T
 
 
 def _advance(memory: Memory, projected: jax.Array, kernel_t: jax.Array) -> tuple[Memory, Gates]:

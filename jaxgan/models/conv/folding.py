@@ -17,7 +17,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxgan.models.conv import convolutions, winograd
+from jaxgan.models.conv import convolutions, narrow, strided, winograd
 
 
 class _Form(NamedTuple):
@@ -29,9 +29,10 @@ _FORMS = {
     "literal": _Form(convolutions.native),
     "dilated": _Form(convolutions.native, deep=512),
     "phases": _Form(convolutions.for_old_tpus, deep=256),
-    "products": _Form(convolutions.for_cpu, deep=128),
+    "products": _Form(convolutions.native, deep=64),
 }
 _FORM_BY_DEVICE_KIND = {"cpu": "products", "TPU v2": "phases", "TPU v3": "phases"}
+_WINOGRAD_DEPTH = 32  # Without resampling, it pays in shallower layers.
 _PHASES = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 
@@ -41,8 +42,11 @@ def best_form(device_kind: str) -> str:
 
 def convolve(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     """Stride one, with zero padding that keeps the size."""
-    if form == "products" and _is_deep(kernel, form) and x.shape[1] % 2 == x.shape[2] % 2 == 0:
-        return winograd.apply(winograd.CONVOLVE, x, kernel)
+    if form == "products" and len(kernel) == 1:
+        return x @ kernel[0, 0].astype(x.dtype)
+    if form == "products" and len(kernel) == 3:
+        is_deep = min(kernel.shape[2:]) >= _WINOGRAD_DEPTH
+        return (winograd if is_deep else narrow).convolve(x, kernel)
     return _FORMS[form].convolution(x, kernel, _all_round(len(kernel) // 2))
 
 
@@ -64,7 +68,7 @@ def upsample_and_convolve(x: jax.Array, kernel: jax.Array, form: str) -> jax.Arr
     if not _is_deep(kernel, form):
         return _spread(x, _fold(kernel), form)
     if form == "products":
-        return winograd.apply(winograd.UPSAMPLE_AND_CONVOLVE, x, kernel)
+        return winograd.upsample_and_convolve(x, kernel)
     return _window_sums(_spread(x, kernel, form))
 
 
@@ -76,19 +80,21 @@ def convolve_and_downsample(x: jax.Array, kernel: jax.Array, form: str) -> jax.A
     if not _is_deep(kernel, form):
         return _stride(x, _fold(kernel / 4), form, margin=len(kernel) // 2)
     if form == "products":
-        return winograd.apply(winograd.CONVOLVE_AND_DOWNSAMPLE, x, kernel)
+        return winograd.convolve_and_downsample(x, kernel)
     return _stride(_window_sums(x, margin=1), kernel / 4, form, margin=0)
 
 
 def convolve_strided(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     """Halves the sides, with a kernel that is 4x4 to begin with."""
     if form == "products":
-        return convolutions.over_cells(x, kernel)
+        return strided.halve(x, kernel)
     return convolutions.native(x, kernel, _all_round(1), strides=(2, 2))
 
 
 def convolve_transposed(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     """Doubles the sides: each pixel paints a 4x4 patch, and the patches are summed."""
+    if form == "products":
+        return strided.double(x, kernel.swapaxes(2, 3))
     n, h, w, _ = x.shape
     doubled = jax.ShapeDtypeStruct((n, 2 * h, 2 * w, kernel.shape[-1]), x.dtype)
     halve = functools.partial(convolve_strided, kernel=kernel.swapaxes(2, 3), form=form)
@@ -135,6 +141,8 @@ def _spread(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     if form == "dilated":
         padding = _all_round((len(kernel) + 1) // 2)
         return convolutions.native(x, kernel, padding, lhs_dilation=(2, 2))
+    if form == "products":
+        return convolve_transposed(x, kernel[::-1, ::-1], form)
     odd, convolution = len(kernel) % 2, _FORMS[form].convolution
     phases = [
         convolution(x, kernel[i::2, j::2], ((1 - i, max(i, odd)), (1 - j, max(j, odd))))
@@ -150,6 +158,8 @@ def _stride(x: jax.Array, kernel: jax.Array, form: str, margin: int) -> jax.Arra
     """Convolves at every second pixel. The margin is zero or one."""
     if form == "dilated":
         return convolutions.native(x, kernel, _all_round(margin), strides=(2, 2))
+    if form == "products":
+        return convolve_strided(x, kernel, form)
     first, *others = (
         _FORMS[form].convolution(
             x[:, (i + margin) % 2 :: 2, (j + margin) % 2 :: 2],

@@ -35,10 +35,12 @@ def observe(real_images: jax.Array, real: jax.Array, fake: jax.Array) -> Metrics
     # A few pixels keep the reduction over devices small.
     stride = max(real_images.shape[1] // 8, 1)
     pixels = real_images[:, stride // 2 :: stride, stride // 2 :: stride]
+    # Two plain means share one all-reduce, where `var` would wait for the first.
+    variance = jnp.square(pixels).mean(axis=0) - jnp.square(pixels.mean(axis=0))
     # Wasserstein and relativistic logits have no natural zero, so their midpoint is the threshold.
     midpoint = (real.mean() + fake.mean()) / 2
     return {
-        "data/deviation": jnp.sqrt(pixels.var(axis=0).mean()),
+        "data/deviation": jnp.sqrt(jnp.maximum(variance.mean(), 0)),
         "critic/real_logit": real.mean(),
         "critic/fake_logit": fake.mean(),
         "critic/real_accuracy": jnp.mean(real > midpoint),

@@ -62,10 +62,11 @@ class Objective:
             logits, seen = judge(real.images, fake.images)
         (real_logits, fake_logits), (real, fake, stats) = logits, seen
         loss = self.loss.critic(real_logits, fake_logits).mean()
-        metrics = history.observe(untouched, real_logits, fake_logits)
+        all_real, all_fake = map(self.devices.gather_by_sum, logits)
+        metrics = history.observe(untouched, all_real, all_fake)
         if self.augment.pipeline == "ada":
-            zero = (real_logits.mean() + fake_logits.mean()) / 2 if self.loss.relative else 0
-            metrics["critic/real_sign"] = jnp.sign(real_logits - zero).mean()
+            zero = (all_real.mean() + all_fake.mean()) / 2 if self.loss.relative else 0
+            metrics["critic/real_sign"] = jnp.sign(all_real - zero).mean()
         weights = self.penalty
 
         def add(name: str, weight: float | jax.Array, penalty: jax.Array) -> jax.Array:

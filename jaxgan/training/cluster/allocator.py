@@ -15,6 +15,7 @@ import psutil
 from jaxgan.training.cluster import tpu_machine
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # From glibc's malloc.h.
+_MADV_HUGEPAGE = 14  # From Linux's mman.h.
 # glibc then keeps what a checkpoint frees too, so this is off for a model that fills the machine.
 _LARGEST_SHARE_OF_MEMORY = 1 / 8
 
@@ -41,6 +42,15 @@ def keep_freed_blocks(temporary_bytes: int) -> None:
         libc.malloc_trim(0)  # What the compiler has freed will not be needed again.
         libc.mallopt(_MMAP_MAX, 0)
         libc.mallopt(_TRIM_THRESHOLD, -1)  # Never trim the heap.
+        _advise_huge_pages(libc, 2 * temporary_bytes)
+
+
+def _advise_huge_pages(libc: ctypes.CDLL, size: int) -> None:
+    """Grows the heap by a block that asks for huge pages. No page is taken until it is used."""
+    libc.valloc.restype = ctypes.c_void_p
+    block = ctypes.c_void_p(libc.valloc(ctypes.c_size_t(size)))
+    libc.madvise(block, ctypes.c_size_t(size), _MADV_HUGEPAGE)
+    libc.free(block)
 
 
 def _has_accelerator() -> bool:
