@@ -7,10 +7,13 @@ from benchmarks.lstm_timing import VOCABULARY, WINDOW, parse_arguments, random_w
 from jaxgan.devices import Devices
 from jaxgan.settings import language
 from jaxgan.tasks.language.task import LanguageTask
+from jaxgan.training.cluster import allocator
+from jaxgan.training.program import Program
 
 
 def main() -> None:
     args = parse_arguments(__doc__)
+    allocator.tune_for_cpu()  # As the command does.
     config = language.defaults()
     config.model.units = args.units
     config.batch_size = args.batch_size
@@ -18,15 +21,15 @@ def main() -> None:
     config.precision = "float32"  # As the peers compute.
     facts = {"vocabulary": "".join(map(chr, range(VOCABULARY)))}
     task = LanguageTask(config, facts, Devices.of(jax.devices()[:1]))
-    key = jax.random.key(0)
-    state = jax.jit(task.init_state)(key)
-    update = jax.jit(task.schedule()[0].apply, donate_argnums=0)
+    program = Program(task)
+    allocator.keep_freed_blocks(program.temporary_bytes)
+    state = program.initial_state({})
     ids = np.array(random_windows(args.batch_size), np.int32)
-    batch = jax.device_put({"source": ids[:, :-1], "target": ids[:, 1:]})
+    batch = task.devices.scatter({"source": ids[:, :-1], "target": ids[:, 1:]})
 
     def step() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(update(state, batch, key))
+        state, _ = jax.block_until_ready(program.update(*program.schedule, state, batch, 0, 1, 0))
 
     report(step, args.steps)
 

@@ -20,7 +20,9 @@ def _product(rows: jax.Array, matrix: jax.Array) -> jax.Array:
     contract_last = (((1,), (1,)), ((), ()))
     columns = jax.lax.dot_general(matrix, rows, contract_last, preferred_element_type=jnp.float32)
     # Without the barrier, a CPU's compiler swaps the operands back to save this transpose.
-    return jax.lax.platform_dependent(columns, cpu=jax.lax.optimization_barrier, default=lambda x: x).T
+    return jax.lax.platform_dependent(
+        columns, cpu=jax.lax.optimization_barrier, default=lambda x: x
+    ).T
 
 
 def _advance(memory: Memory, projected: jax.Array, kernel_t: jax.Array) -> tuple[Memory, Gates]:

@@ -47,6 +47,7 @@ class _Layer(NamedTuple):
 _LAYERS = [
     _Layer("convolve", 3, 3, 32),
     _Layer("convolve", 3, 32, 3),
+    _Layer("convolve", 3, 16, 16),
     _Layer("convolve", 3, 128, 128),
     *(
         _Layer(operation, *shape)

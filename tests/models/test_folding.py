@@ -14,6 +14,9 @@ CASES = [(form, PLAIN, size) for form in ("dilated", "phases", "products") for s
 CASES += [("dilated", (1, 2, 4, 512, 512), 3), ("phases", (1, 2, 4, 256, 256), 3)]
 CASES += [("phases", THIN, 3), ("products", THIN, 3)]
 CASES += [("products", (2, 4, 6, *channels), 3) for channels in ((24, 32), (128, 136), (256, 8))]
+# An image as input, Winograd's larger tiles, and those tiles on a map that they do not divide.
+CASES += [("products", shape, 3) for shape in ((2, 4, 6, 3, 8), (3, 24, 16, 64, 72))]
+CASES += [("products", (3, 18, 22, 72, 64), 3)]
 
 
 def values_and_gradients(operation, form, x, kernel):
@@ -38,22 +41,37 @@ def test_values_and_first_and_second_gradients(operation, form, shape, size):
         assert np.linalg.norm(ours - theirs) < 1e-4 * np.linalg.norm(theirs)
 
 
+def share_of_multiplications(operation, form, channels, dtype=jnp.float32):
+    def flops(form):
+        x = jax.ShapeDtypeStruct((64, 64, 64, channels), dtype)
+        kernel = jax.ShapeDtypeStruct((3, 3, channels, channels), jnp.float32)
+        return count_flops(jax.make_jaxpr(operation, static_argnums=2)(x, kernel, form).jaxpr)
+
+    return pytest.approx(flops(form) / flops("literal"), rel=0.05)
+
+
 @pytest.mark.parametrize("form", ["dilated", "phases", "products"])
 @pytest.mark.parametrize("operation", OPERATIONS[1:])
-@pytest.mark.parametrize(("channels", "share"), [(8, 16 / 36), (512, 9 / 36)])
-def test_folding_saves_multiplications(operation, form, channels, share):
-    def flops(form):
-        inputs = jnp.zeros((1, 64, 64, channels)), jnp.zeros((3, 3, channels, channels))
-        return count_flops(jax.make_jaxpr(operation, static_argnums=2)(*inputs, form).jaxpr)
-
-    assert flops(form) / flops("literal") == pytest.approx(share, rel=0.05)
+def test_folding_saves_multiplications(operation, form):
+    assert share_of_multiplications(operation, form, channels=8) == 16 / 36
+    deep = 25 / 144 if form == "products" else 9 / 36
+    assert share_of_multiplications(operation, form, channels=2048) == deep
 
 
-def test_a_deep_map_of_odd_size():
-    x, kernel = np.ones((1, 3, 5, 128), np.float32), np.ones((3, 3, 128, 128), np.float32)
-    np.testing.assert_array_equal(
-        folding.convolve(x, kernel, "products"), folding.convolve(x, kernel, "literal")
-    )
+@pytest.mark.parametrize(("dtype", "share"), [(jnp.float32, 36 / 144), (jnp.bfloat16, 16 / 36)])
+def test_winograds_larger_tiles_are_for_float32(dtype, share):
+    assert share_of_multiplications(folding.convolve, "products", 2048, dtype) == share
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_map_of_any_size(seed):
+    rng = np.random.default_rng(seed)
+    channels = rng.choice([1, 3, 16, 20] if seed % 2 else [32, 40], 2)
+    x = rng.standard_normal((rng.integers(1, 6), *rng.integers(1, 24, 2), channels[0]), np.float32)
+    kernel = rng.standard_normal((3, 3, *channels), np.float32)
+    convolve = jax.jit(folding.convolve, static_argnums=2)
+    found, wanted = (convolve(x, kernel, form) for form in ("products", "literal"))
+    assert np.linalg.norm(found - wanted) < 1e-5 * np.linalg.norm(wanted)
 
 
 def test_winograds_form_exports_for_any_batch():

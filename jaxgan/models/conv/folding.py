@@ -8,7 +8,7 @@ itself, which takes 9. All forms agree within rounding; the wrong one is slower 
     literal   resample and convolve separately
     dilated   one strided or input-dilated convolution
     phases    a convolution of stride one for each position in a 2x2 cell
-    products  phases, but Winograd's matrix products for deep maps
+    products  for a CPU: Winograd's matrix products for deep maps, and a 4x4 kernel for the others
 """
 
 import functools

@@ -53,7 +53,7 @@ def _kernel_gradient(large: jax.Array, small: jax.Array) -> jax.Array:
     """The product of the large map's cells and four shifted copies of the small map."""
     n, h, w, depth = small.shape
     channels, groups = large.shape[-1], math.gcd(n, _GROUPS)
-    large = jax.lax.optimization_barrier(large)
+    large = jax.lax.optimization_barrier(large)  # XLA's fusion with a pad is not vectorised.
     cells = jnp.pad(large, _MARGIN).reshape(n, h + 1, 2, w + 1, 2 * channels).swapaxes(2, 3)
     shifts = [
         jnp.pad(small, ((0, 0), (i, 1 - i), (j, 1 - j), (0, 0))) for i in (0, 1) for j in (0, 1)

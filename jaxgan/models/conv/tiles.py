@@ -15,7 +15,7 @@ import numpy as np
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def cut(x: jax.Array, side: int, overlap: bool) -> jax.Array:
     n, h, w, channels = x.shape
-    x = jax.lax.optimization_barrier(x)
+    x = jax.lax.optimization_barrier(x)  # Or XLA computes `x` anew for each line that is moved.
     tiles = x.reshape(n, h // side, side, w // side, side, channels).transpose(2, 4, 0, 1, 3, 5)
     for axis in (0, 1) if overlap else ():
         before, after = _move(tiles, axis, side - 1, by=1), _move(tiles, axis, 0, by=-1)

@@ -17,9 +17,9 @@ import numpy as np
 
 from jaxgan.models.conv import tiles
 
-# Where Toom-Cook evaluates its polynomials for each side of tile. These points lose the least to
-# rounding (Barabasz et al., 2020), and resampling makes the product at -1 vanish.
-_POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 0.5, -2)}
+# Where Toom-Cook evaluates its polynomials for each side of tile. Since the points are symmetric,
+# resampling makes the product at -1 vanish.
+_POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -2)}
 # Transforming the kernel costs about as much as this many tiles do.
 _KERNEL_COST = 64
 _USUAL_BATCH = 16  # Stands in for the batch size that an export leaves open.
@@ -65,8 +65,9 @@ def _plain(side: int) -> _Scheme:
 def _upsampling(side: int) -> _Scheme:
     plain = _plain(side)
     repeat = np.eye(side // 2 + 2)[(np.arange(side + 2) + 1) // 2]
-    needed = np.array([*_POINTS[side], math.inf]) != -1
-    return _Scheme((plain.pixels @ repeat)[needed], plain.taps[needed], plain.products[:, needed])
+    pixels = plain.pixels @ repeat
+    needed = pixels.round(9).any(axis=1)
+    return _Scheme(pixels[needed], plain.taps[needed], plain.products[:, needed])
 
 
 def _downsampling(side: int) -> _Scheme:

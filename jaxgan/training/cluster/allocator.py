@@ -3,6 +3,7 @@
 XLA allocates an update's temporaries anew on every call. glibc hands so large a block back to the
 kernel, which then has to fault each page in again. Only the main thread's arena can keep one.
 Making all threads share that arena would do too, but XLA's compiler threads then queue for it.
+The memory that is kept is in huge pages, which spare the CPU most of its address look-ups.
 """
 
 import ctypes
