@@ -5,7 +5,22 @@
 
 from ml_collections import ConfigDict
 
-from jaxgan.settings import checks, gan
+from jaxgan.settings import checks, gan, shared
+
+# Runs that began with these values resume with them.
+FIRST_QUICK = {
+    "steps": 1200,
+    "batch_size": 32,
+    "penalty.r1": 3.0,
+    "penalty.r2": 3.0,
+    "penalty.every": 8,
+    "penalty.separate": False,
+    "optimizer.generator_lr": 1e-3,
+    "optimizer.critic_lr": 1e-3,
+    "optimizer.schedule": "constant",
+    "log_every": 50,
+    **dict.fromkeys(("checkpoint_every", "eval_every", "sample_every"), 200),
+}
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -13,16 +28,20 @@ def get_config(variant: str = "") -> ConfigDict:
     config = gan.defaults()
     if variant == "quick":
         gan.use_fashion_sample(config)
-        config.steps = 1200
+        config.steps = 2000
+        config.batch_size = 16
         config.reuse_fakes = True
         # In so short a run, networks this small learn too slowly under spectral norm. Penalties on
-        # the critic's slope take its place.
+        # the critic's slope take its place. As an update of their own, they compile sooner.
         config.model.spectral_norm = config.model.critic_spectral_norm = "none"
-        config.penalty.r1 = config.penalty.r2 = 3.0
-        config.penalty.every = 8
-        # These two keep the samples varied.
+        config.penalty.update(r1=0.5, r2=0.5, every=16, separate=True)
+        # These three keep the samples varied.
         config.loss = "relativistic"
         config.model.batch_deviation = True
-        config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-3
+        config.optimizer.schedule = "linear"
+        config.optimizer.generator_lr = config.optimizer.critic_lr = 1.4e-3
         config.optimizer.beta2 = 0.99
+        config.log_every = 100
+        config.checkpoint_every = config.eval_every = config.sample_every = 400
+        shared.keep_first_revision(config, FIRST_QUICK)
     return config

@@ -19,6 +19,7 @@ ROOT = pathlib.Path(__file__).parents[1]
 NO_CACHES = {"PYTHONDONTWRITEBYTECODE": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 TINY_GAN = {
+    "revision": 1,  # Its rates are constant, so a finished run extends as if it had never ended.
     "steps": 4,
     "batch_size": 8,
     "model.width": 4,

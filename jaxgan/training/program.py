@@ -43,6 +43,9 @@ class Program:
             raise UserError("An Update that skips steps (`every`) must have `reads_batch=False`.")
         self.shardings = _state_shardings(task)
         self.rates = {name: np.float32(rate) for name, rate in task.rates().items()}
+        variants = [each for update in self.schedule for each in (update, update.lazy) if each]
+        self._variants = list(dict.fromkeys(variants))
+        self._trace = functools.cache(self._trace_anew)
         self._compiled: dict[Update, jax.stages.Compiled] = {}
         self._finalize: Any = None  # Jitted here, and replaced by `compile` with its compiled form.
         if finalize := task.finalizer():
@@ -72,26 +75,26 @@ class Program:
     def flops_per_step(self) -> float:
         return self.mean_per_step(lambda update: count_flops(self.traced[update].jaxpr.jaxpr))
 
-    @functools.cached_property
+    @property
     def traced(self) -> dict[Update, jax.stages.Traced]:
-        variants = [each for update in self.schedule for each in (update, update.lazy) if each]
-        return {update: self._trace(update) for update in dict.fromkeys(variants)}
+        return {update: self._trace(update) for update in self._variants}
 
     def compile(self, *, finalizer: bool = False) -> dict[Update, jax.stages.Compiled]:
         """Compiles the updates, once. `finalizer` adds the task's, so that no save waits for it."""
         if self._compiled:
             return self._compiled
-        traced = list(self.traced.values())
-        if finalizer and self._finalize:
-            traced.append(self._finalize.trace(self.task.state_shapes[self.task.inference_player]))
         pool = concurrent.futures.ThreadPoolExecutor()
-        jobs = [pool.submit(each.lower().compile) for each in traced]
+        # Each program compiles while the next is being traced.
+        jobs = [pool.submit(self._trace(each).lower().compile) for each in self._variants]
+        if finalizer and self._finalize:
+            shapes = self.task.state_shapes[self.task.inference_player]
+            jobs.append(pool.submit(self._finalize.lower(shapes).compile))
         pool.shutdown(wait=False)  # A signal need not wait for the compiler.
         wait_with_bar("Compiling", jobs, "programs")
         compiled = [job.result() for job in jobs]
         if finalizer and self._finalize:
             self._finalize = compiled.pop()
-        self._compiled = dict(zip(self.traced, compiled, strict=True))
+        self._compiled = dict(zip(self._variants, compiled, strict=True))
         return self._compiled
 
     @property
@@ -127,7 +130,7 @@ class Program:
         name = self.task.inference_player
         return state | {name: self._finalize(state[name])} if self._finalize else state
 
-    def _trace(self, update: Update) -> jax.stages.Traced:
+    def _trace_anew(self, update: Update) -> jax.stages.Traced:
         def apply(
             state: State, batch: Batch, seeds: jax.Array, rates: Rates
         ) -> tuple[State, Metrics]:

@@ -82,6 +82,14 @@ def with_input_version(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
     return config
 
 
+def with_stored_revision(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
+    """A copy of `config` as its recipe was when the stored run began. Overrides still hold."""
+    config = copy.deepcopy(config)
+    if before := Manifest.read(workdir):
+        config.revision = min(config.revision, before.config.revision)
+    return config
+
+
 def with_inherited_sizes(config: ConfigDict, workdir: epath.Path | None = None) -> ConfigDict:
     """A copy of `config` with the sizes that it leaves to its warm start."""
 

@@ -16,6 +16,7 @@ _log = logging.getLogger(__name__)
 _FREE = ["steps", "max_hours", "log_every", "checkpoint_every", "eval_every", "sample_every"]
 _FREE += ["keep_checkpoints", "best_weights_only", "profile_*", "eval.*", "shard_optimizer"]
 _FREE += ["data.eval_source", "data.eval_split", "data.index_dir", "data.in_memory"]
+_FREE += ["revision"]  # The keys that it decides are compared instead.
 _DATA_LOCATION = ["data.source", "data.data_dir"]
 
 

@@ -226,6 +226,18 @@ def test_a_sharded_optimiser_gathers_only_the_updated_weights(monkeypatch):
     assert len(found["all-gather"]) == count / 2  # Adam keeps two arrays for each weight.
 
 
+def test_beside_batch_norms_an_update_has_one_all_reduce_and_no_other_collective():
+    spread = program(4)
+    norms = sum(name.endswith(".mean") for name in initial() if name.startswith("generator"))
+    assert norms == 7
+    # The critic's update runs the generator forwards, and the generator's runs it backwards too.
+    for compiled, passes in zip(spread.compile().values(), (1, 2), strict=True):
+        found = hlo.collectives(compiled.as_text())
+        assert {kind: len(each) for kind, each in found.items()} == {
+            "all-reduce": passes * norms + 1
+        }
+
+
 @pytest.mark.parametrize("form", ["dilated", "phases"])
 def test_the_default_model_convolves_in_bfloat16_alone(form):
     config = jaxgan.load_config("sagan.py", {"precision": "bfloat16", "folding": form})
