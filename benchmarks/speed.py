@@ -119,14 +119,15 @@ def product_gigaflops() -> float:
 
 
 def lstm(args: argparse.Namespace) -> Rows:
-    ours = worker("jaxgan", sys.executable, "lstm_jaxgan", "--steps=5")
-    for name, python in (("torch", peer_python("torch", args)), ("flax", sys.executable)):
-        yield "LSTM 2 x 1024, batch 32", ours, worker(name, python, f"lstm_{name}", "--steps=5")
+    ours = worker("jaxgan", sys.executable, "lstm_jaxgan", "--steps=15")
+    title = "LSTM 2 x 1024, batch 32"
+    yield title, ours, worker("torch", peer_python("torch", args), "lstm_torch", "--steps=15")
+    yield title, ours, worker("flax", sys.executable, "lstm_flax", "--steps=3")
 
 
 def loop(args: argparse.Namespace) -> Rows:
     for config, flags in {
-        "sagan.py:quick": ["--config.log_every=10"],
+        "sagan.py:quick": ["--config.log_every=16"],  # One cycle of its penalties.
         "char_lstm.py:quick": ["--config.log_every=5", "--config.data.source=LICENSE"],
         "classifier.py:quick": ["--config.log_every=2"],
     }.items():

@@ -23,6 +23,7 @@ DATA = {"images": IMAGES, "labels": LABELS, "class_names": list(COLOURS)}
 SETTINGS = {"steps": 6, "log_every": 1, "batch_size": 8, "data.image_size": 16, "penalty.r1": 0.0}
 SETTINGS |= {"checkpoint_every": 6, "eval_every": 2, "penalty.r2": 0.0, "model.options.hidden": 8}
 SETTINGS |= {"eval.samples": 16, "eval.real_samples": 16, "eval.batch_size": 8}
+SETTINGS |= {"optimizer.schedule": "constant"}  # So that `steps` can be raised.
 
 
 def config(changes=None):

@@ -48,6 +48,26 @@ def test_a_workdir_resumes_with_every_array_that_it_saved(released):
     assert list(runs.logged(workdir, "steps_per_second"))[-2:] == [STEPS, STEPS + 1]
 
 
+@pytest.mark.parametrize("released", ["gan-1"], indirect=True)
+def test_a_run_resumes_with_its_own_command_though_the_recipe_was_revised(released):
+    started = Manifest.read(released / "workdir").config
+    overrides = {key: value for key, value in runs.TINY_GAN.items() if key != "revision"}
+    for steps in (STEPS + 1, STEPS + 2):  # The second time, it reads what the first one stored.
+        config = jaxgan.load_config("sagan.py:quick", overrides | {"steps": steps})
+        assert config.optimizer.critic_lr != started.optimizer.critic_lr
+        result = jaxgan.train(config, "workdir", "train", devices=runs.first_devices(1))
+        assert result.step == steps
+        assert (result.config.optimizer, result.config.penalty) == (
+            started.optimizer,
+            started.penalty,
+        )
+
+    # An override is a change, even when it gives the revised value.
+    config.optimizer.critic_lr = config.optimizer.critic_lr
+    with pytest.raises(jaxgan.UserError, match=r"config.optimizer.critic_lr: 0.001 -> 0.0014"):
+        jaxgan.train(config, "workdir", "train", devices=runs.first_devices(1))
+
+
 def test_a_newer_version_is_refused(released, capsys):
     path = pathlib.Path("export/config.json")
     stored = json.loads(path.read_text())
