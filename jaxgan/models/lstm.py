@@ -25,6 +25,23 @@ def _product(rows: jax.Array, matrix: jax.Array) -> jax.Array:
     ).T
 
 
+def _kernel_gradient(inputs: jax.Array, d_outputs: jax.Array) -> jax.Array:
+    """Summed over the leading axes in their stored order, so that the gates are not transposed."""
+    leading = tuple(range(inputs.ndim - 1))
+    return jax.lax.dot_general(inputs, d_outputs, ((leading, leading), ((), ())))
+
+
+@jax.custom_vjp
+def _project(inputs: jax.Array, kernel: jax.Array) -> jax.Array:
+    return inputs @ kernel
+
+
+_project.defvjp(
+    lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)),
+    lambda saved, d: (jnp.einsum("...g,ug->...u", d, saved[1]), _kernel_gradient(saved[0], d)),
+)
+
+
 def _advance(memory: Memory, projected: jax.Array, kernel_t: jax.Array) -> tuple[Memory, Gates]:
     cell, output = memory
     i, j, f, o = jnp.split(projected + _product(output, kernel_t), 4, axis=-1)
@@ -79,7 +96,7 @@ def _recur_backward(saved: tuple, d_outputs: jax.Array) -> tuple[jax.Array, jax.
     _, d_projected = jax.lax.scan(step, blank, (d_outputs, cells_before, gates), reverse=True)
     # Shifting the outputs copies a quarter of what slicing the gradients would.
     outputs_before = jnp.concatenate([jnp.zeros_like(outputs[:1]), outputs[:-1]])
-    return d_projected, jnp.einsum("tbu,tbg->ug", outputs_before, d_projected)
+    return d_projected, _kernel_gradient(outputs_before, d_projected)
 
 
 recur.defvjp(_recur_forward, _recur_backward)
@@ -98,7 +115,7 @@ class Layer(nn.Module):
         self.bias = self.param("bias", nn.initializers.zeros, shape[1:]).astype(self.dtype)
 
     def project(self, inputs: jax.Array) -> jax.Array:
-        return inputs.astype(self.dtype) @ self.input_kernel + self.bias
+        return _project(inputs.astype(self.dtype), self.input_kernel) + self.bias
 
     def __call__(self, projected: jax.Array) -> jax.Array:
         return recur(projected, self.recurrent_kernel)
@@ -153,4 +170,4 @@ class CharLSTM(nn.Module):
             return self.layer[0].project(jnp.take(self.embedding, ids, axis=0))
         # Project the table, not the text. Looking up by a product spares the gradient a scatter.
         table = self.layer[0].project(self.embedding)
-        return nn.one_hot(ids, self.vocabulary_size, dtype=self.dtype) @ table
+        return _project(nn.one_hot(ids, self.vocabulary_size, dtype=self.dtype), table)
