@@ -59,7 +59,7 @@ def _to_image(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def _gradient_from_image(image: jax.Array, gradient: jax.Array) -> jax.Array:
     """The gradient of a kernel that reads `image`, from a plane for each tap and colour."""
-    n, h, w, channels = image.shape
+    _, h, w, channels = image.shape
     padded = jnp.pad(image.transpose(0, 3, 1, 2), ((0, 0), (0, 0), *_SAME))
     planes = jnp.concatenate([padded[:, :, i : i + h, j : j + w] for i, j in _TAPS], axis=1)
     by_image = jax.lax.collapse(planes, 2) @ jax.lax.collapse(gradient, 1, 3)
