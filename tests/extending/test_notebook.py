@@ -28,7 +28,8 @@ def config(steps):
     model = {"blocks": "mlp", "options": {"hidden": 8}}
     small = {"data.image_size": 8, "batch_size": 8, "eval.features": "none", "model": model}
     periods = dict.fromkeys(["checkpoint_every", "sample_every"], 10**6) | {"log_every": 50}
-    return jaxgan.load_config("sagan.py:quick", small | periods | {"steps": steps})
+    length = {"steps": steps, "optimizer.schedule": "constant"}
+    return jaxgan.load_config("sagan.py:quick", small | periods | length)
 
 images = np.random.default_rng(0).integers(256, size=(32, 8, 8), dtype=np.uint8)
 data = {"images": images, "labels": np.arange(32) % 2, "class_names": ["<b>dress", "shoe"]}
