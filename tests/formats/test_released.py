@@ -52,6 +52,7 @@ def test_a_workdir_resumes_with_every_array_that_it_saved(released):
 def test_a_run_resumes_with_its_own_command_though_the_recipe_was_revised(released):
     started = Manifest.read(released / "workdir").config
     overrides = {key: value for key, value in runs.TINY_GAN.items() if key != "revision"}
+    overrides["penalty.every"] = 16  # The archive's, which is not the first revision's.
     for steps in (STEPS + 1, STEPS + 2):  # The second time, it reads what the first one stored.
         config = jaxgan.load_config("sagan.py:quick", overrides | {"steps": steps})
         assert config.optimizer.critic_lr != started.optimizer.critic_lr

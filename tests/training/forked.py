@@ -24,6 +24,7 @@ _SMALL_GAN = {"data.source": "gs://bucket/records", "batch_size": 8, "model.z_di
 _SMALL_GAN |= {"model.options.hidden": 8, "penalty.r1": 0.0, "penalty.r2": 0.0}
 _SMALL_GAN |= {"eval.samples": 32, "eval.real_samples": 32, "eval.batch_size": 32}
 _SMALL_GAN |= {"average.standing_batches": 2, "health.grace_steps": 10**6, "sample_every": 10**6}
+_SMALL_GAN |= {"optimizer.schedule": "constant"}  # So that a test can change `steps` midway.
 
 
 def put_records(gcs, folder):
