@@ -2,14 +2,15 @@
 
 import argparse
 import contextlib
+import functools
 import importlib
 import logging
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from jaxgan.cli import signals
 from jaxgan.cli.flags import config_flags
@@ -44,6 +45,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None, *, command: Sequence[str] = ()) -> None:
     """Runs `command` + `argv`. Without `argv` it reads sys.argv, and an error ends the process."""
+    if argv is None:  # It stays to the end, since those errors can come after the last message.
+        sys.unraisablehook = functools.partial(_ignore_closed_loop, sys.unraisablehook)
     try:
         with signals.raising():
             _run([*command, *(sys.argv[1:] if argv is None else argv)])
@@ -82,6 +85,12 @@ def _run(argv: Sequence[str]) -> None:
         except Stopped as stop:
             _log.warning("%s", stop)
             raise
+
+
+def _ignore_closed_loop(hook: Callable[[Any], object], event: "sys.UnraisableHookArgs") -> None:
+    """Drops the error that each of a checkpoint's reads or writes raises after one has failed."""
+    if str(event.exc_value) != "Event loop is closed":
+        hook(event)
 
 
 def _explain(error: Exception) -> tuple[str, int]:

@@ -1,12 +1,11 @@
 """Standard error shows jaxgan's own messages and progress, but not its libraries' logs."""
 
 import contextlib
-import functools
 import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 from jaxgan.display import printable, progress
@@ -42,12 +41,5 @@ def logging_to_stderr() -> Iterator[None]:
         for library in ("absl", "tensorflow", "huggingface_hub", "gcsfs"):
             logging.getLogger(library).disabled = True
         warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # After a failed save.
-        sys.unraisablehook = functools.partial(_ignore_closed_loop, sys.unraisablehook)
     with progress.shown():
         yield
-
-
-def _ignore_closed_loop(hook: Callable[[Any], object], event: "sys.UnraisableHookArgs") -> None:
-    """Drops the error that each of a checkpoint's reads or writes raises after one has failed."""
-    if str(event.exc_value) != "Event loop is closed":
-        hook(event)
