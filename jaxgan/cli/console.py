@@ -38,7 +38,7 @@ def logging_to_stderr() -> Iterator[None]:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         # TensorFlow only reads files here, and announces these kernels at any log level.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-        for library in ("absl", "tensorflow", "huggingface_hub", "gcsfs"):
+        for library in ("absl", "asyncio", "tensorflow", "huggingface_hub", "gcsfs"):
             logging.getLogger(library).disabled = True
         warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # After a failed save.
     with progress.shown():
