@@ -52,7 +52,7 @@ def check(config: ConfigDict) -> None:
     checks.at_least(config, 1, "steps", "batch_size", "log_every", "checkpoint_every")
     checks.at_least(config, 1, "keep_checkpoints", "eval_every", "sample_every", "profile_steps")
     checks.at_least(config, 0, "profile_start", "max_hours")
-    checks.at_least(config, 1, "revision")
+    checks.within(config, 1, 1000, "revision")
     checks.within(config, 0, 2**31, "seed")
     checks.one_of(config, ("auto", "float32", "bfloat16"), "precision")
 
