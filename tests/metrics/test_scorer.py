@@ -172,7 +172,8 @@ def test_the_devices_share_the_work(features, resnet_weights):
         else:
             chosen = settings(features=features, weights=resnet_weights)
             encoder = load_network(chosen, devices).encoder
-        lowered = encoder.jitted.lower(encoder.variables, devices.scatter(seeded.images(64, 16)))
+        # Each CPU device transforms the kernels for itself, which only a large batch outweighs.
+        lowered = encoder.jitted.lower(encoder.variables, devices.scatter(seeded.images(2048, 16)))
         return lowered.compile().cost_analysis()["flops"]
 
     assert flops(mesh(8)) < flops(mesh(1)) / 7
