@@ -30,12 +30,7 @@ from jaxgan.training.workdir import arrays, downloads, guard, resuming
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.jsonl import Row
 from jaxgan.training.workdir.locking import lock_workdir
-from jaxgan.training.workdir.manifest import (
-    Manifest,
-    with_inherited_sizes,
-    with_input_version,
-    with_stored_revision,
-)
+from jaxgan.training.workdir.manifest import Manifest, with_inherited_sizes, with_stored_versions
 from jaxgan.training.workdir.reporting import Reporter
 from jaxgan.training.workdir.stored import saved_steps, starting_weights
 
@@ -104,8 +99,7 @@ def _open(
     config: ConfigDict, workdir: epath.Path, devices: Devices, mode: str, data: TrainingData | None
 ) -> tuple[Task, TrainingData]:
     """Opens the data and builds the task, once the hosts agree on their config and code."""
-    config = with_stored_revision(config, workdir)
-    config = with_input_version(with_inherited_sizes(config, workdir), workdir)
+    config = with_inherited_sizes(with_stored_versions(config, workdir), workdir)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
     versions["your code"] = user_code.digest()

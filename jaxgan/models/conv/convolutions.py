@@ -58,7 +58,7 @@ def by_groups(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 
 def _shift_then_multiply(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
-    """One product over patches, which suits a map that is thin, or small beside its kernel."""
+    """One product over patches, which suits a map that is thin."""
     size = len(kernel)
     padded = jnp.pad(x, ((0, 0), *padding, (0, 0)))
     h, w = padded.shape[1] - size + 1, padded.shape[2] - size + 1

@@ -1,7 +1,7 @@
 """A 4x4 kernel at every second pixel on a CPU, and its transpose.
 
 Each is the other's backward pass. Autodiff's own would dilate a map with zeros, which a CPU
-multiplies. Both see a map with its margin as cells of 2x2 pixels, over which the kernel is 2x2.
+multiplies. The transpose and the kernel's gradient see the larger map as cells of 2x2 pixels.
 """
 
 import math

@@ -71,22 +71,14 @@ class Manifest:
         return TASKS[self.config.task](self.config, self.facts, devices)
 
 
-def with_input_version(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
-    """A copy of `config` with the stored run's `data.input_version`, or else with the newest."""
-    if config.get("data", {}).get("input_version") != 0:
-        return config
-    before = Manifest.read(workdir)
-    stored = before.config.get("data", {}).get("input_version") if before else 0
-    config = copy.deepcopy(config)
-    config.data.input_version = stored or images.NEWEST_INPUT_VERSION
-    return config
-
-
-def with_stored_revision(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
-    """A copy of `config` as its recipe was when the stored run began. Overrides still hold."""
-    config = copy.deepcopy(config)
-    if before := Manifest.read(workdir):
+def with_stored_versions(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
+    """A copy of `config` with the stored run's `revision` and, if unset, `data.input_version`."""
+    config, before = copy.deepcopy(config), Manifest.read(workdir)
+    if before:
         config.revision = min(config.revision, before.config.revision)
+    if config.get("data", {}).get("input_version") == 0:
+        stored = before.config.get("data", {}).get("input_version") if before else 0
+        config.data.input_version = stored or images.NEWEST_INPUT_VERSION
     return config
 
 

@@ -17,7 +17,7 @@ from jaxgan.data.text import encodings
 from jaxgan.errors import UserError
 from jaxgan.io import archives
 from jaxgan.tasks.language.corpus import TrainingText
-from jaxgan.training.workdir.manifest import Manifest, with_input_version
+from jaxgan.training.workdir.manifest import Manifest, with_stored_versions
 from tests import runs
 from tests.data.samples import characters
 
@@ -118,12 +118,12 @@ def test_a_suggested_encoding_reads_the_file(save, line, encoding):
 
 def test_a_stored_run_goes_on_with_its_table_as_plain_text(save, tmp_path, caplog):
     config, workdir = runs.tiny_lstm(save(JSONL, "a.jsonl")), epath.Path(tmp_path)
-    assert "{" not in TrainingText(with_input_version(config, workdir)).text.vocabulary
+    assert "{" not in TrainingText(with_stored_versions(config, workdir)).text.vocabulary
     Manifest(config, {}).write(workdir)
     stored = json.loads((workdir / "config.json").read_text())
     del stored["config"]["data"]["input_version"], stored["config"]["data"]["text_column"]
     (workdir / "config.json").write_text(json.dumps(stored))
-    assert len(TrainingText(with_input_version(config, workdir)).text.ids) == len(JSONL)
+    assert len(TrainingText(with_stored_versions(config, workdir)).text.ids) == len(JSONL)
     assert "as plain text, not as a table" in caplog.text
 
 
