@@ -122,6 +122,7 @@ GANS: Registry[Callable[..., Any]] = Registry(
     "network",
     residual="jaxgan.tasks.gan.networks:residual",
     plain="jaxgan.tasks.gan.networks:plain",
+    skip="jaxgan.tasks.gan.networks:skip",
     stylegan2="jaxgan.tasks.gan.staged_networks:stylegan2",
     r3gan="jaxgan.tasks.gan.staged_networks:r3gan",
 )

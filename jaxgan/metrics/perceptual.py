@@ -23,16 +23,20 @@ def embed(images: jax.Array, variables: Tree | None) -> list[jax.Array]:
         return maps
     if images.shape[-1] == 4:
         pixels = pixels[..., :3] + 1 - pixels[..., 3:]  # On white.
-    count, height, width, channels = pixels.shape
-    side = max(height, width)
-    scale = min(max(side, _SMALLEST_SIDE), _LARGEST_SIDE) / side
-    shape = count, round(height * scale), round(width * scale), channels
-    inputs = backbones.normalize(127.5 * (jax.image.resize(pixels, shape, "linear") + 1))
+    inputs = network_inputs(pixels)
     features: Tree = backbones.backbone(NETWORK).apply(variables, inputs, method=_feature_maps)
     # As in LPIPS (Zhang et al., 2018), without its learnt weight for each channel.
     for each in features:
         maps.append(each * jax.lax.rsqrt(_STAGES * jnp.sum(each**2, -1, keepdims=True) + 1e-6))
     return maps
+
+
+def network_inputs(pixels: jax.Array, multiple: int = 1) -> jax.Array:
+    """Grey or RGB pixels as a backbone takes them, at sides that `multiple` divides."""
+    count, *sides, channels = pixels.shape
+    scale = min(max(*sides, _SMALLEST_SIDE), _LARGEST_SIDE) / max(sides)
+    shape = count, *(multiple * max(round(side * scale / multiple), 1) for side in sides), channels
+    return backbones.normalize(127.5 * (jax.image.resize(pixels, shape, "linear") + 1))
 
 
 def distance(maps: list[jax.Array], others: list[jax.Array]) -> jax.Array:

@@ -56,6 +56,9 @@ def defaults() -> ConfigDict:
         flip=False, kinds=(), strength=1.0, target=0.0, ramp_images=500_000
     )
     config.augment.update(pipeline="diffaugment", colour_share=1.0)
+    config.heads = shared.group(backbone="", weights="", weight=1.0, width=64, lr=1e-3)
+    config.reconstruction = shared.group(pixels=0.0, features=0.0, noise=0.005, share=1.0)
+    config.critic_weight = 1.0
     config.burn_in = shared.group(images=0, rate_factor=1.0, beta2=0.9, penalty_factor=1.0)
     config.health = shared.group(grace_steps=500, min_variety=0.15, max_accuracy=0.98, rollbacks=0)
     return config
@@ -141,10 +144,12 @@ def _check_built_in_model(config: ConfigDict) -> None:
     gan_sizes.check_size(config)
     checks.at_least(config, 1, "model.width")
     checks.at_least(config, 0, "model.critic_width", "model.shared_embedding")
-    if model.blocks not in ("residual", "plain"):
+    if model.blocks not in ("residual", "plain", "skip"):
         return  # The other networks' builders check their options.
-    if model.blocks == "plain" and model.attention:
-        raise UserError("Plain blocks have no attention. Add --config.model.attention=false.")
+    if model.blocks != "residual" and model.attention:
+        raise UserError(
+            f"{model.blocks.title()} blocks have no attention. Add --config.model.attention=false."
+        )
     norms = ("bounded", "exact", "none")
     checks.one_of(config, norms, "model.spectral_norm", "model.critic_spectral_norm")
     gan_sizes.check_attention_and_noise(config)

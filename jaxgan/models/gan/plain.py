@@ -15,7 +15,7 @@ from jaxgan.models.gan.layers import BatchNorm, Conv, LayerOptions
 from jaxgan.models.gan.sagan import Critic, Generator, width_multiples
 from jaxgan.models.gan.sizes import Pyramid
 
-_LEAK = 0.2
+LEAK = 0.2
 
 
 class PlainGeneratorBlock(nn.Module):
@@ -36,7 +36,7 @@ class PlainGenerator(Generator):
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         options = self.options
-        first, *widths = _widths(self.width, self.pyramid)[::-1]
+        first, *widths = plain_widths(self.width, self.pyramid)[::-1]
         widths.append(self.channels)
         z, conditions = self._conditions(z, labels, len(widths))
         block = nn.remat(PlainGeneratorBlock) if options.remat else PlainGeneratorBlock
@@ -60,16 +60,16 @@ class PlainCritic(Critic):
     ) -> jax.Array:
         conv = functools.partial(Conv, options=self.options)
         x = images.astype(self.options.dtype)
-        widths = _widths(self.width, Pyramid.of(*images.shape[1:3]))
+        widths = plain_widths(self.width, Pyramid.of(*images.shape[1:3]))
         for number, width in enumerate(widths[:-1] or widths, 1):
             halve = conv(width, 4, operation=folding.convolve_strided, name=f"block{number}")
-            x = nn.leaky_relu(halve(x), _LEAK)
-        h = nn.leaky_relu(conv(width, 3, name="conv1")(x), _LEAK)
+            x = nn.leaky_relu(halve(x), LEAK)
+        h = nn.leaky_relu(conv(width, 3, name="conv1")(x), LEAK)
         x += conv(width, 3, name="conv2")(h)
         # By the root of the count: a plain sum makes the first logits too large.
         sums = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32)
         return self._logits(sums / math.sqrt(x.shape[1] * x.shape[2]), labels, batches)
 
 
-def _widths(width: int, pyramid: Pyramid) -> list[int]:
+def plain_widths(width: int, pyramid: Pyramid) -> list[int]:
     return [2 * width * multiple for multiple in width_multiples(pyramid.doublings)]

@@ -68,6 +68,9 @@ class Layers:
             name=name,
         )
 
+    def max_pool(self, x: jax.Array) -> jax.Array:
+        return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+
 
 def layer_norm(name: str, dtype: Any) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=1e-6, use_fast_variance=False, dtype=dtype, name=name)
@@ -88,7 +91,7 @@ class Stem(nn.Module):
     def __call__(self, x: jax.Array, layers: Layers) -> jax.Array:
         x = layers.conv(self.conv_name, 64, 7, stride=2)(x)
         x = nn.relu(layers.norm(self.norm_name)(x))
-        return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        return layers.max_pool(x)
 
 
 class Backbone(nn.Module):

@@ -12,9 +12,11 @@ from ml_collections import ConfigDict
 
 from jaxgan.errors import UserError
 from jaxgan.models.conv import folding
+from jaxgan.models.gan.heads import Heads
 from jaxgan.models.gan.layers import LayerOptions
 from jaxgan.models.gan.plain import PlainCritic, PlainGenerator
 from jaxgan.models.gan.sagan import Critic, Generator
+from jaxgan.models.gan.skip import SkipGenerator
 from jaxgan.registry import GANS
 from jaxgan.settings import gan_sizes
 from jaxgan.tasks import modules
@@ -56,7 +58,7 @@ def _built_in(
     attention_size = gan_sizes.attention_side(model, image_size)
     options = LayerOptions(
         dtype=spec.dtype,
-        form=folding.best_form(spec.device_kind) if config.folding == "auto" else config.folding,
+        form=convolution_form(spec),
         spectral_norm=model.spectral_norm,
         orthogonal=model.orthogonal_init,
         remat=config.remat,
@@ -83,6 +85,17 @@ def _built_in(
 
 residual = functools.partial(_built_in, Generator, Critic)
 plain = functools.partial(_built_in, PlainGenerator, PlainCritic)
+skip = functools.partial(_built_in, SkipGenerator, PlainCritic)
+
+
+def build_heads(spec: modules.Spec) -> Heads:
+    options = LayerOptions(spec.dtype, convolution_form(spec), spectral_norm="exact")
+    return Heads(spec.classes, spec.config.heads.width, options)
+
+
+def convolution_form(spec: modules.Spec) -> str:
+    chosen = spec.config.folding
+    return folding.best_form(spec.device_kind) if chosen == "auto" else chosen
 
 
 def build_optimizer(

@@ -31,6 +31,11 @@ class LossAux(NamedTuple):
     metrics: Metrics
 
 
+def interleaved(real: Tree, fake: Tree) -> Tree:
+    """One batch of both. Joining them end to end would move rows between devices."""
+    return jax.tree.map(lambda a, b: jnp.stack([a, b], 1).reshape(-1, *a.shape[1:]), real, fake)
+
+
 @dataclasses.dataclass(frozen=True)
 class Objective:
     network: nn.Module
@@ -159,10 +164,6 @@ class Objective:
     def _apply_to_both(
         self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array
     ) -> tuple[jax.Array, jax.Array, dict[str, Tree]]:
-        # Interleaved, since joining them end to end would move rows between devices.
-        both = jax.tree.map(
-            lambda a, b: jnp.stack([a, b], axis=1).reshape(-1, *a.shape[1:]), real, fake
-        )
-        logits, stats = self._apply_critic(critic, both, key, batches=2)
+        logits, stats = self._apply_critic(critic, interleaved(real, fake), key, batches=2)
         real_logits, fake_logits = logits.reshape(-1, 2).T
         return real_logits, fake_logits, stats

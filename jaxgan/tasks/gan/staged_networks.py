@@ -3,12 +3,12 @@
 from typing import Any
 
 from jaxgan.errors import UserError
-from jaxgan.models.conv import folding
 from jaxgan.models.gan.r3gan import R3Critic, R3Generator
 from jaxgan.models.gan.sizes import Pyramid
 from jaxgan.models.gan.stages import Stages
 from jaxgan.models.gan.stylegan2 import StyleCritic, StyleGenerator
 from jaxgan.models.gan.stylegan2.critic import ARCHITECTURES
+from jaxgan.tasks.gan.networks import convolution_form
 from jaxgan.tasks.modules import Spec
 
 _MOST_LAYERS = 100
@@ -102,8 +102,7 @@ def _stages(
             "The largest map would have no channels. Raise config.model.width, or "
             f"config.model.options.channel_base to at least {pyramid.resolutions[-1]}."
         )
-    form = folding.best_form(spec.device_kind) if config.folding == "auto" else config.folding
-    shared = spec.dtype, form, config.remat
+    shared = spec.dtype, convolution_form(spec), config.remat
     return Stages(pyramid, base, most, *shared), Stages(pyramid, critic_base, critic_most, *shared)
 
 

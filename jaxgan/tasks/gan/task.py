@@ -18,13 +18,13 @@ from jaxgan.errors import UserError
 from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Evaluator, Facts, Metrics, Rates, Report, State, Task, Update, Weights
-from jaxgan.tasks.gan import grids, growing, health, losses, warm_start
+from jaxgan.tasks.gan import encoder, feature_critic, grids, growing, health, losses, warm_start
 from jaxgan.tasks.gan.critic_schedule import critic_schedule
 from jaxgan.tasks.gan.ema import with_standing_statistics
 from jaxgan.tasks.gan.history import initial_history
 from jaxgan.tasks.gan.model import GanModel
-from jaxgan.tasks.gan.networks import build_networks, build_optimizer
-from jaxgan.tasks.gan.objective import Objective
+from jaxgan.tasks.gan.networks import build_heads, build_networks, build_optimizer
+from jaxgan.tasks.gan.objective import Labelled, Objective
 from jaxgan.tasks.gan.updates import GanUpdates
 from jaxgan.tasks.image_task import ImageTask, RealImages
 from jaxgan.tasks.player import Player
@@ -41,6 +41,10 @@ class GanTask(ImageTask):
         super().__init__(config, facts, devices)
         spec = modules.Spec(self.image_shape, self.classes, self.dtype, config, devices.kind)
         self.generator, self.critic = build_networks(config.model.blocks, spec)
+        self.feature_critic = None
+        if backbone := config.heads.backbone:
+            self.feature_critic = feature_critic.FeatureCritic(backbone, build_heads(spec), devices)
+        self.reconstructs = bool(config.reconstruction.pixels or config.reconstruction.features)
         self.batch_parts = config.accumulate
         self.max_rollbacks = config.health.rollbacks
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
@@ -61,8 +65,9 @@ class GanTask(ImageTask):
             config,
             self.image_shape,
             self.classes,
-            pairs_labels=config.pair_labels or loss.paired or penalty.gradient > 0,
+            pairs_labels=any((config.pair_labels, loss.paired, penalty.gradient, self.reconstructs)),
             rates=self.rates(),
+            feature_critic=self.feature_critic,
         )
 
     @staticmethod
@@ -87,14 +92,26 @@ class GanTask(ImageTask):
         rows = max(self.config.batch_size // self.config.accumulate, 1)
         z, labels = jnp.zeros((rows, self.config.model.z_dim)), jnp.zeros(rows, jnp.int32)
         images, generator = modules.initialize(self.generator, generator_key, z, labels)
-        _, critic = modules.initialize(self.critic, critic_key, images.astype(jnp.float32), labels)
+        fake = Labelled(images.astype(jnp.float32), labels)
+        _, critic = modules.initialize(self.critic, critic_key, *fake)
         critic["history"] = initial_history(self.config)
         optimizer = build_optimizer(self.config.optimizer, 0.0)  # Its state holds no rate.
-        return {
+        state = {
             "generator": Player.create(generator, optimizer),
             "critic": Player.create(critic, optimizer),
             "average": Player.create(generator),
         }
+        if self.feature_critic:
+            heads = self.feature_critic.initial_variables(jax.random.fold_in(critic_key, 1), fake)
+            state["heads"] = Player.create(heads, optimizer)
+        if self.reconstructs:
+            sizes = self.image_shape[2], self.classes, self.config.model.z_dim
+            encoder_key = jax.random.fold_in(generator_key, 1)
+            state["encoder"] = Player.create(encoder.initial_variables(encoder_key, *sizes))
+        return state
+
+    def pretrained(self) -> dict[str, Weights]:
+        return {"heads": feature_critic.pretrained(self.config.heads)} if self.feature_critic else {}
 
     def warm_start(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         def shapes_for(classes: int) -> dict[str, Weights]:
@@ -124,7 +141,8 @@ class GanTask(ImageTask):
 
     def rates(self) -> Rates:
         settings = self.config.optimizer
-        return {"generator": settings.generator_lr, "critic": settings.critic_lr}
+        rates = {"generator": settings.generator_lr, "critic": settings.critic_lr}
+        return rates | {"heads": self.config.heads.lr} if self.feature_critic else rates
 
     def schedule(self) -> list[Update]:
         if self.config.penalty.path and not hasattr(self.generator, "synthesize"):

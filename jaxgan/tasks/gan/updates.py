@@ -12,8 +12,10 @@ from ml_collections import ConfigDict
 from jaxgan.devices import Devices, Tree
 from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Batch, Metrics, Rates, State
-from jaxgan.tasks.gan import burn_in, ema, history, path_length
+from jaxgan.tasks.gan import burn_in, ema, encoder, history, path_length
+from jaxgan.tasks.gan.augment.alpha import premultiplied
 from jaxgan.tasks.gan.augment.diffaugment import mirror
+from jaxgan.tasks.gan.feature_critic import FeatureCritic
 from jaxgan.tasks.gan.gradients import accumulate, gradients_of, in_stored_layout
 from jaxgan.tasks.gan.networks import build_optimizer
 from jaxgan.tasks.gan.objective import Labelled, LossAux, Objective
@@ -35,30 +37,32 @@ class GanUpdates:
     pairs_labels: bool  # Whether a fake has the label of the real image in its row.
     rates: Rates  # Each player's peak.
     step: jax.Array | int = 1
+    feature_critic: FeatureCritic | None = None
 
     def critic_update(
         self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
     ) -> tuple[State, Metrics]:
+        state = self._with_fitted_encoder(state, batch, key)
         critic = self._at_scheduled_strength(state["critic"])
 
-        def on_microbatch(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
-            real, z, labels, key = self.sample_inputs(batch, key)
+        def on_microbatch(batch: Batch, key: jax.Array) -> Tree:
+            real, z, labels, key = self._paired_inputs(state, batch, key)
             images, stats = self._generate(state["generator"], z, labels, key)
             fake = Labelled(images, labels)
-            return *self._critic_gradients(critic, real, fake, key, regularize), stats
+            found = self._critic_gradients(critic, real, fake, key, regularize)
+            return found, self._heads_gradients(state, real, fake, key), stats
 
-        gradients, aux, generator_stats = accumulate(
-            on_microbatch, batch, key, self.config.accumulate
-        )
-        critic, metrics = self._train_critic(critic, gradients, aux)
-        generator = _with_stats(state["generator"], generator_stats)
-        return state | {"critic": critic, "generator": generator}, metrics
+        found, of_heads, stats = accumulate(on_microbatch, batch, key, self.config.accumulate)
+        critic, metrics = self._train_critic(critic, *found)
+        state, heads_metrics = self._train_heads(state, of_heads)
+        generator = _with_stats(state["generator"], stats)
+        return state | {"critic": critic, "generator": generator}, metrics | heads_metrics
 
     def generator_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
         def on_microbatch(batch: Batch, key: jax.Array) -> tuple[Tree, LossAux, Stats]:
-            real, z, labels, key = self.sample_inputs(batch, key)
+            real, z, labels, key = self._paired_inputs(state, batch, key)
             fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
-            return *self._generator_gradients(state["critic"], real, fake, key, pull_back), stats
+            return *self._generator_gradients(state, real, fake, key, pull_back), stats
 
         return self._train_generator(
             state, *accumulate(on_microbatch, batch, key, self.config.accumulate)
@@ -68,15 +72,18 @@ class GanUpdates:
         self, state: State, batch: Batch, key: jax.Array, regularize: bool = False
     ) -> tuple[State, Metrics]:
         """A critic update and then a generator update, on the same fakes."""
-        real, z, labels, key = self.sample_inputs(batch, key)
+        state = self._with_fitted_encoder(state, batch, key)
+        real, z, labels, key = self._paired_inputs(state, batch, key)
         critic_key, generator_key = jax.random.split(key)
         fake, pull_back, stats = self._generate_with_vjp(state["generator"], z, labels, key)
         critic = self._at_scheduled_strength(state["critic"])
         found = self._critic_gradients(critic, real, fake, critic_key, regularize)
         critic, critic_metrics = self._train_critic(critic, *found)
-        found = self._generator_gradients(critic, real, fake, generator_key, pull_back)
-        state, metrics = self._train_generator(state | {"critic": critic}, *found, stats)
-        return state, critic_metrics | metrics
+        of_heads = self._heads_gradients(state, real, fake, generator_key)
+        state, heads_metrics = self._train_heads(state | {"critic": critic}, of_heads)
+        found = self._generator_gradients(state, real, fake, generator_key, pull_back)
+        state, metrics = self._train_generator(state, *found, stats)
+        return state, critic_metrics | heads_metrics | metrics
 
     def penalty_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
         """An update of the critic by R1 and R2 alone."""
@@ -149,6 +156,24 @@ class GanUpdates:
         real, z, labels = self.devices.shard_batch((real, z, labels))
         return real, z, labels, key
 
+    def _paired_inputs(
+        self, state: State, batch: Batch, key: jax.Array
+    ) -> tuple[Labelled, jax.Array, jax.Array, jax.Array]:
+        """`sample_inputs`, but under a reconstruction loss each z encodes the image in its row."""
+        real, z, labels, key = self.sample_inputs(batch, key)
+        if "encoder" in state:
+            paired = encoder.encode(state["encoder"], real, z, self.config.reconstruction.noise)
+            z = jnp.where(self._paired(len(z))[:, None] > 0, paired, z)
+        return real, z, labels, key
+
+    def _paired(self, rows: int) -> jax.Array:
+        return jnp.diff(jnp.floor(jnp.arange(rows + 1) * self.config.reconstruction.share))
+
+    def _with_fitted_encoder(self, state: State, batch: Batch, key: jax.Array) -> State:
+        if "encoder" not in state:
+            return state
+        return state | {"encoder": encoder.fit(state["encoder"], self.sample_inputs(batch, key)[0])}
+
     @property
     def _images_seen(self) -> jax.Array:
         """The real images that the critic was shown before this step."""
@@ -192,13 +217,55 @@ class GanUpdates:
         return gradients_of(lambda critic: loss(critic, real, fake, key, regularize), critic)
 
     def _generator_gradients(
-        self, critic: Player, real: Labelled, fake: Labelled, key: jax.Array, pull_back: Callable
+        self, state: State, real: Labelled, fake: Labelled, key: jax.Array, pull_back: Callable
     ) -> tuple[Tree, LossAux]:
         def loss(images: jax.Array) -> tuple[jax.Array, LossAux]:
-            return self.objective.generator_loss(critic, real, Labelled(images, fake.labels), key)
+            judged = Labelled(images, fake.labels)
+            total, aux = self.objective.generator_loss(state["critic"], real, judged, key)
+            total *= self.config.critic_weight
+            for name, (weight, term) in self._further_terms(state, real, judged, key).items():
+                total += weight * term
+                aux.metrics[f"loss/{name}"] = term
+            return total, aux
 
         image_gradients, aux = jax.grad(loss, has_aux=True)(fake.images)
         return pull_back(image_gradients)[0], aux
+
+    def _further_terms(
+        self, state: State, real: Labelled, fake: Labelled, key: jax.Array
+    ) -> dict[str, tuple[float, jax.Array]]:
+        """What the heads and reconstruction add to the generator's loss, each with its weight."""
+        weights, terms = self.config.reconstruction, {}
+        mask = self._paired(len(real.labels))[:, None, None, None]
+        if weights.pixels:
+            errors = premultiplied(fake.images) - premultiplied(real.images)
+            terms["pixels"] = weights.pixels, (mask * jnp.abs(errors)).mean()
+        if judge := self.feature_critic:
+            features = judge.features(state["heads"], fake.images, key)
+            adversarial = judge.generator_loss(state["heads"], features, fake.labels)
+            terms["generator_by_heads"] = self.config.heads.weight, adversarial
+            if weights.features:
+                pairs = zip(features, judge.features(state["heads"], real.images, key), strict=True)
+                squares = [(mask * jnp.square(a - b)).mean(dtype=jnp.float32) for a, b in pairs]
+                terms["features"] = weights.features, jnp.stack(squares).sum()
+        return terms
+
+    def _heads_gradients(
+        self, state: State, real: Labelled, fake: Labelled, key: jax.Array
+    ) -> tuple[Tree, LossAux] | None:
+        if not (judge := self.feature_critic):
+            return None
+        return gradients_of(lambda heads: judge.heads_loss(heads, real, fake, key), state["heads"])
+
+    def _train_heads(
+        self, state: State, found: tuple[Tree, LossAux] | None
+    ) -> tuple[State, Metrics]:
+        if not found:
+            return state, {}
+        gradients, aux = found
+        heads = _with_stats(state["heads"], aux.critic_stats)
+        heads, progress = self._optimize("heads", heads, gradients)
+        return state | {"heads": heads}, aux.metrics | progress
 
     def _train_critic(
         self, critic: Player, gradients: Tree, aux: LossAux
@@ -236,7 +303,7 @@ class GanUpdates:
         config, scheduled = self.config, self._scheduled
         of_critic = config.penalty.every * config.critic_steps
         every = of_critic if name == "critic" else config.penalty.path_every
-        share = every / (every + 1) if config.penalty.separate else 1.0
+        share = every / (every + 1) if config.penalty.separate and name != "heads" else 1.0
         # The optimiser gets a plain number, so that its state is the same under any schedule.
         schedule = schedules.rate_schedule(config.optimizer, config.steps, self.rates[name])
         rate = jnp.asarray(schedule(self.step - 1)) * (share * scheduled.rate_factor)
