@@ -56,11 +56,11 @@ def defaults() -> ConfigDict:
         flip=False, kinds=(), strength=1.0, target=0.0, ramp_images=500_000
     )
     config.augment.update(pipeline="diffaugment", colour_share=1.0)
-    config.heads = shared.group(backbone="", weights="", weight=1.0, width=64, lr=1e-3)
-    config.reconstruction = shared.group(pixels=0.0, features=0.0, noise=0.005, share=1.0)
-    config.critic_weight = 1.0
+    config.heads = shared.group(backbone="", weights="", weight=1.0, energy=0.0, width=64, lr=1e-3)
+    config.reconstruction = shared.group(pixels=0.0, features=0.0, noise=0.005)
     config.burn_in = shared.group(images=0, rate_factor=1.0, beta2=0.9, penalty_factor=1.0)
     config.health = shared.group(grace_steps=500, min_variety=0.15, max_accuracy=0.98, rollbacks=0)
+    config.health.min_spacing = 0.5
     return config
 
 
@@ -115,6 +115,7 @@ def check(config: ConfigDict) -> None:
     if config.model.blocks in registry.GANS.built_in:
         _check_built_in_model(config)
     _check_objective(config)
+    _check_heads_and_reconstruction(config)
     checks.one_of(config, ("adam", "rmsprop"), "optimizer.name")
     checks.positive(config, "optimizer.generator_lr", "optimizer.critic_lr", "optimizer.epsilon")
     checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2", "average.decay")
@@ -153,6 +154,19 @@ def _check_built_in_model(config: ConfigDict) -> None:
     norms = ("bounded", "exact", "none")
     checks.one_of(config, norms, "model.spectral_norm", "model.critic_spectral_norm")
     gan_sizes.check_attention_and_noise(config)
+
+
+def _check_heads_and_reconstruction(config: ConfigDict) -> None:
+    # DINOv2 is not on offer: it judges the samples, and training against it would flatter them.
+    checks.one_of(config, ("", *scoring.RESNETS), "heads.backbone")
+    checks.positive(config, "heads.weight", "heads.lr", "reconstruction.noise")
+    checks.at_least(config, 2, "heads.width")
+    checks.at_least(config, 0, "heads.energy", "reconstruction.pixels", "reconstruction.features")
+    if config.reconstruction.features and not config.heads.backbone:
+        raise UserError(
+            "config.reconstruction.features compares the features that the heads see, but there "
+            "are no heads. Set it to 0, or add --config.heads.backbone=resnet18."
+        )
 
 
 def _check_objective(config: ConfigDict) -> None:

@@ -28,6 +28,7 @@ MAXIMA = {
     "model.critic_width": 2048,
     "model.z_dim": 16_384,
     "model.shared_embedding": 16_384,
+    "heads.width": 2048,
     "model.units": 32_768,
     "model.layers": 100,
     "optimizer.warmup_steps": MAX_STEPS,

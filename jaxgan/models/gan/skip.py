@@ -26,7 +26,9 @@ class SkipBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, condition: jax.Array) -> jax.Array:
-        conv = Conv(self.features, 3, self.options, folding.upsample_and_convolve, False, name="conv")
+        conv = Conv(
+            self.features, 3, self.options, folding.upsample_and_convolve, False, name="conv"
+        )
         norm = BatchNorm(self.classes, self.options, self.train, self.momentum, name="norm")
         return nn.leaky_relu(norm(conv(x), condition), LEAK)
 

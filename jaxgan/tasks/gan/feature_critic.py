@@ -21,8 +21,8 @@ from jaxgan.models.gan.heads import Heads
 from jaxgan.models.vision import backbones, feature_maps
 from jaxgan.pretrained.timm_weights import load_timm
 from jaxgan.tasks import modules
-from jaxgan.tasks.base import Weights
-from jaxgan.tasks.gan import losses
+from jaxgan.tasks.base import Metrics, Weights
+from jaxgan.tasks.gan import energy, losses
 from jaxgan.tasks.gan.augment import diffaugment
 from jaxgan.tasks.gan.augment.alpha import premultiplied
 from jaxgan.tasks.gan.objective import Labelled, LossAux, interleaved
@@ -32,7 +32,6 @@ _log = logging.getLogger(__name__)
 
 Maps = list[jax.Array]
 
-# Without these, the heads learn a small set by heart within minutes.
 _AUGMENT_KINDS = ("colour", "translation")
 _LEAST_RATE = 1e-3  # Of the moments, which start as a plain mean.
 _VARIANCE_FLOOR = 0.1  # As a share of a map's mean variance, so that rare features stay small.
@@ -85,25 +84,38 @@ class FeatureCritic:
         metrics = {"loss/heads": loss, "heads/accuracy": accuracy}
         return loss, LossAux(stats | {"moments": moments}, metrics)
 
-    def features(self, player: Player, images: jax.Array, key: jax.Array) -> Maps:
-        """Standardised maps. Rows at one place in two batches get the same augmentation by `key`.
-
-        Given the key that `heads_loss` had, the compiler runs the network once for both.
-        """
-        maps = self._maps(player.stats[modules.FROZEN], images, key)
-        return _standardised(maps, player.stats["moments"])
-
-    def generator_loss(self, player: Player, features: Maps, labels: jax.Array) -> jax.Array:
-        logits: Any = self.heads.apply(_of_heads(player), features, labels)
-        return -_mean_over_heads(logits)
+    def generator_losses(
+        self, player: Player, real: Labelled, fake: Labelled, key: jax.Array
+    ) -> Metrics:
+        """Given the key that `heads_loss` had, the compiler runs the network once for both."""
+        real_maps, fake_maps = (
+            _standardised(self._maps(player.stats[modules.FROZEN], x, key), player.stats["moments"])
+            for x in (real.images, fake.images)
+        )
+        logits: Any = self.heads.apply(_of_heads(player), fake_maps, fake.labels)
+        pairs = list(zip(real_maps, fake_maps, strict=True))
+        energies = [energy.energy_distance(*each, fake.labels) for each in pairs]
+        errors = [jnp.square(a - b).mean(dtype=jnp.float32) for a, b in pairs]
+        return {
+            "by_heads": -_mean_over_heads(logits),
+            "energy": jnp.stack(energies).sum(),
+            "features": jnp.stack(errors).sum(),
+        }
 
     def _maps(self, frozen: Tree, images: jax.Array, key: jax.Array) -> Maps:
-        images = diffaugment.augment(premultiplied(images), key, _AUGMENT_KINDS, jnp.float32(1))
+        # Rows that are compared place by place get the same augmentation: a group of each batch.
+        groups = energy.in_groups(premultiplied(images))
+        augment = jax.vmap(jax.vmap(_augmented, in_axes=(0, None)))
+        images = jax.lax.collapse(augment(groups, jax.random.split(key, len(groups))), 0, 2)
         if images.shape[-1] == 4:
             images = images[..., :3] + 1 - images[..., 3:]  # On white.
         inputs = self.devices.shard_batch(perceptual.network_inputs(images, feature_maps.STRIDE))
         options = self.heads.options
         return feature_maps.feature_maps(self.backbone, frozen, inputs, options.dtype, options.form)
+
+
+def _augmented(image: jax.Array, key: jax.Array) -> jax.Array:
+    return diffaugment.augment(image[None], key, _AUGMENT_KINDS, jnp.float32(1))[0]
 
 
 def _of_heads(player: Player) -> Weights:

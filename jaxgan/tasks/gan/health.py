@@ -1,5 +1,7 @@
 """Signs that a GAN has collapsed, or that its critic has learnt the data by heart."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ from flax import traverse_util
 
 from jaxgan.models.gan import spectral
 from jaxgan.tasks.base import Report, State
+from jaxgan.tasks.gan import spacing
 from jaxgan.tasks.gan.model import GanModel
 from jaxgan.tasks.player import Player
 
@@ -15,13 +18,15 @@ _PAIRS = 48
 _EPOCHS_TO_MEMORISE = 20
 
 
-def diagnose(model: GanModel, state: State, step: int) -> Report:
+def diagnose(model: GanModel, state: State, step: int, real_spacing: Callable[[], float]) -> Report:
     config = model.task.config
     past = jax.device_get(state["critic"].stats["history"])
     variety = _deviation_within_class(model) / max(float(past["real_deviation"]), 1e-6)
     accuracy = float(past["accuracy"])
     norms = _largest_spectral_norms({name: state[name] for name in ("generator", "critic")})
-    scalars = {"health/variety": variety, "health/critic_accuracy": accuracy}
+    apart = spacing.of_samples(model)
+    scalars = {"health/variety": variety, "health/spacing": apart}
+    scalars["health/critic_accuracy"] = accuracy
     scalars |= {f"spectral_norm/{name}": float(norm) for name, norm in norms.items()}
     if step < config.health.grace_steps:
         return Report(scalars)
@@ -31,13 +36,20 @@ def diagnose(model: GanModel, state: State, step: int) -> Report:
             alarm=f"The generator has collapsed: samples of one class vary only {variety:.0%} as "
             "much as real images do.",
         )
+    # No spacing is much above one, so a healthy run need not read any real images.
+    if apart < config.health.min_spacing and apart < config.health.min_spacing * real_spacing():
+        return Report(
+            scalars,
+            alarm="The generator has collapsed to a handful of pictures: the outlines of its "
+            f"samples lie only {apart / real_spacing():.0%} as far apart as those of real images.",
+        )
     epochs = step * config.critic_steps * config.batch_size / model.task.facts["examples"]
     if accuracy > config.health.max_accuracy and epochs > _EPOCHS_TO_MEMORISE:
         return Report(
             scalars,
             alarm=f"The critic has memorised the data: after {epochs:.0f} passes it tells real "
             f"from generated {accuracy:.1%} of the time, which teaches the generator little. "
-            "Augmentation (configs/few_images.py) or more images would help.",
+            "Augmentation (config.augment), configs/few_images.py or more images would help.",
         )
     return Report(scalars)
 

@@ -18,7 +18,16 @@ from jaxgan.errors import UserError
 from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.tasks import modules, schedules
 from jaxgan.tasks.base import Evaluator, Facts, Metrics, Rates, Report, State, Task, Update, Weights
-from jaxgan.tasks.gan import encoder, feature_critic, grids, growing, health, losses, warm_start
+from jaxgan.tasks.gan import (
+    encoder,
+    feature_critic,
+    grids,
+    growing,
+    health,
+    losses,
+    spacing,
+    warm_start,
+)
 from jaxgan.tasks.gan.critic_schedule import critic_schedule
 from jaxgan.tasks.gan.ema import with_standing_statistics
 from jaxgan.tasks.gan.history import initial_history
@@ -35,7 +44,7 @@ _SAMPLING_PIXELS = 100 * 32 * 32
 
 class GanTask(ImageTask):
     inference_player = "average"
-    free_keys = ("health.*", "preview_size", "folding", "remat")
+    free_keys = ("health.*", "preview_size", "folding", "remat", "heads.weights")
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
@@ -57,6 +66,7 @@ class GanTask(ImageTask):
         """Built on first use, so that a model loads without the code of its loss."""
         config, penalty, devices = self.config, self.config.penalty, self.devices
         loss = losses.checked(config.loss, config.batch_size)
+        compares_rows = self.reconstructs or bool(self.feature_critic and config.heads.energy)
         interval = penalty.every * config.critic_steps
         return GanUpdates(
             self.generator,
@@ -65,7 +75,7 @@ class GanTask(ImageTask):
             config,
             self.image_shape,
             self.classes,
-            pairs_labels=any((config.pair_labels, loss.paired, penalty.gradient, self.reconstructs)),
+            pairs_labels=config.pair_labels or loss.paired or penalty.gradient > 0 or compares_rows,
             rates=self.rates(),
             feature_critic=self.feature_critic,
         )
@@ -111,7 +121,14 @@ class GanTask(ImageTask):
         return state
 
     def pretrained(self) -> dict[str, Weights]:
-        return {"heads": feature_critic.pretrained(self.config.heads)} if self.feature_critic else {}
+        if not self.feature_critic:
+            return {}
+        return {"heads": feature_critic.pretrained(self.config.heads)}
+
+    def describe_pretrained(self) -> str:
+        if not self.feature_critic:
+            return ""
+        return f"{feature_critic.weights_source(self.config.heads)}, for the heads alone"
 
     def warm_start(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         def shapes_for(classes: int) -> dict[str, Weights]:
@@ -121,10 +138,20 @@ class GanTask(ImageTask):
 
         networks = {"generator": self.generator, "average": self.generator, "critic": self.critic}
         live = all(hasattr(each, "carry_over") for each in networks.values())
+        helpers = self.pretrained() | self._inherited_axes(players)
+        players = {name: each for name, each in players.items() if name in networks}
         if live:
             players = {name: networks[name].carry_over(each) for name, each in players.items()}
         old, new = facts["class_names"], self.facts["class_names"]
-        return warm_start.for_new_classes(players, old, new, shapes_for, live)
+        return warm_start.for_new_classes(players, old, new, shapes_for, live) | helpers
+
+    def _inherited_axes(self, players: dict[str, Weights]) -> dict[str, Weights]:
+        """The encoder is fitted anew, but from its old axes, so that z keeps its meaning."""
+        if not (self.reconstructs and "encoder" in players):
+            return {}
+        axes = players["encoder"]["params"]["axes"]
+        fits = axes.shape == self.state_shapes["encoder"].params["axes"].shape
+        return {"encoder": {"params": {"axes": axes}}} if fits else {}
 
     def grow(self, players: dict[str, Weights], earlier: Task) -> dict[str, Weights]:
         assert isinstance(earlier, GanTask)
@@ -134,7 +161,7 @@ class GanTask(ImageTask):
         wanted = {name: player.variables for name, player in self.state_shapes.items()}
         generators = earlier.generator, self.generator
         average = growing.grown_generator(players["average"], wanted["average"], *generators)
-        grown = {"generator": average, "average": average}
+        grown = players | {"generator": average, "average": average}
         if "critic" in players:
             grown["critic"] = growing.grown_critic(players["critic"], wanted["critic"], self.critic)
         return grown
@@ -230,7 +257,12 @@ class GanTask(ImageTask):
         return Report(pictures={"samples": grid.samples()})
 
     def diagnose(self, state: State, step: int) -> Report:
-        return health.diagnose(self.model(state["average"].variables), state, step)
+        model = self.model(state["average"].variables)
+        return health.diagnose(model, state, step, lambda: self._real_spacing)
+
+    @functools.cached_property
+    def _real_spacing(self) -> float:
+        return spacing.of_real_images(self.open_data(self.config).source, self)
 
     def model(self, weights: Weights) -> GanModel:
         return GanModel(self, weights)

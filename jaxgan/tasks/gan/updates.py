@@ -162,12 +162,8 @@ class GanUpdates:
         """`sample_inputs`, but under a reconstruction loss each z encodes the image in its row."""
         real, z, labels, key = self.sample_inputs(batch, key)
         if "encoder" in state:
-            paired = encoder.encode(state["encoder"], real, z, self.config.reconstruction.noise)
-            z = jnp.where(self._paired(len(z))[:, None] > 0, paired, z)
+            z = encoder.encode(state["encoder"], real, z, self.config.reconstruction.noise)
         return real, z, labels, key
-
-    def _paired(self, rows: int) -> jax.Array:
-        return jnp.diff(jnp.floor(jnp.arange(rows + 1) * self.config.reconstruction.share))
 
     def _with_fitted_encoder(self, state: State, batch: Batch, key: jax.Array) -> State:
         if "encoder" not in state:
@@ -222,10 +218,9 @@ class GanUpdates:
         def loss(images: jax.Array) -> tuple[jax.Array, LossAux]:
             judged = Labelled(images, fake.labels)
             total, aux = self.objective.generator_loss(state["critic"], real, judged, key)
-            total *= self.config.critic_weight
             for name, (weight, term) in self._further_terms(state, real, judged, key).items():
                 total += weight * term
-                aux.metrics[f"loss/{name}"] = term
+                aux.metrics[f"loss/generator_{name}"] = term
             return total, aux
 
         image_gradients, aux = jax.grad(loss, has_aux=True)(fake.images)
@@ -235,20 +230,12 @@ class GanUpdates:
         self, state: State, real: Labelled, fake: Labelled, key: jax.Array
     ) -> dict[str, tuple[float, jax.Array]]:
         """What the heads and reconstruction add to the generator's loss, each with its weight."""
-        weights, terms = self.config.reconstruction, {}
-        mask = self._paired(len(real.labels))[:, None, None, None]
-        if weights.pixels:
-            errors = premultiplied(fake.images) - premultiplied(real.images)
-            terms["pixels"] = weights.pixels, (mask * jnp.abs(errors)).mean()
-        if judge := self.feature_critic:
-            features = judge.features(state["heads"], fake.images, key)
-            adversarial = judge.generator_loss(state["heads"], features, fake.labels)
-            terms["generator_by_heads"] = self.config.heads.weight, adversarial
-            if weights.features:
-                pairs = zip(features, judge.features(state["heads"], real.images, key), strict=True)
-                squares = [(mask * jnp.square(a - b)).mean(dtype=jnp.float32) for a, b in pairs]
-                terms["features"] = weights.features, jnp.stack(squares).sum()
-        return terms
+        heads, reconstruction = self.config.heads, self.config.reconstruction
+        weights = {"by_heads": heads.weight, "energy": heads.energy, **reconstruction}
+        terms = {"pixels": jnp.abs(premultiplied(fake.images) - premultiplied(real.images)).mean()}
+        if self.feature_critic:
+            terms |= self.feature_critic.generator_losses(state["heads"], real, fake, key)
+        return {name: (weights[name], term) for name, term in terms.items() if weights[name]}
 
     def _heads_gradients(
         self, state: State, real: Labelled, fake: Labelled, key: jax.Array
