@@ -1,21 +1,25 @@
-"""Gives the few-images recipe and SAGAN's the same time on a small set of photos, at 32 px.
+"""Trains the few-images recipe, gives the first release's the same time, and scores both by DINOv2.
 
-    python -m benchmarks.few_images TRAIN VAL --out DIR
-    python -m benchmarks.few_images TRAIN --out DIR --minutes 5 --seeds 0 --rates 1e-4:4e-4 ...
+    python -m benchmarks.few_images TRAIN [VAL] --out DIR
+    python -m benchmarks.few_images TRAIN --out DIR --variant quick --shares 1 --collapse
 
-Without VAL, a fifth of TRAIN is held out and scored, which is how to tune. DIR keeps the runs, and
-the samples and nearest neighbours of each. A run that is already there is only scored.
+Run it in a clone, on an idle machine. DIR keeps the runs, and the samples and nearest neighbours of
+each. A run that is already there is only scored.
 """
 
 import argparse
+import fractions
+import io
+import os
 import pathlib
+import shutil
 import signal
-import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
+import time
 from collections.abc import Mapping
-from os import environ
 from typing import Any
 
 import numpy as np
@@ -30,145 +34,161 @@ from jaxgan.display import pictures
 from jaxgan.metrics.generative.neighbours import nearest
 from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import scoring
+from jaxgan.tasks.gan import spacing
 from jaxgan.tasks.gan.grids import ClassGrid
 from jaxgan.tasks.gan.model import GanModel
 
-PREPROCESS = Preprocess(size=32, channels=3)
-FEW_IMAGES = "configs/few_images.py:quick"
-SAGAN_RATES = "2e-4:8e-4"
-# The clock ends each run.
-SHARED = {"steps": 10**6, "checkpoint_every": 2000, "sample_every": 2000, "eval.features": "none"}
-SHARED |= {"log_every": 100}
+RELEASE = "0a79b81"
+RELEASED_CONFIGS = {"64": "configs/few_images.py", "quick": "configs/few_images.py:quick"}
+RESTART_SECONDS = 60  # Makes up for the second start of a released run that is continued.
+SAMPLES = 1000
 SCORES = ("fid", "precision", "recall")
+# Left to the heads, the generator falls to one picture for each class.
+COLLAPSING = {"heads.energy": 0, "reconstruction.pixels": 0, "reconstruction.features": 0}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("train")
-    parser.add_argument("val", nargs="?")
+    parser.add_argument("train", type=pathlib.Path)
+    parser.add_argument("val", nargs="?", help="for the floor; without it, TRAIN is halved")
     parser.add_argument("--out", type=pathlib.Path, required=True)
-    parser.add_argument("--minutes", type=float, default=20, help="for each run")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
-    parser.add_argument("--rates", nargs="*", default=[SAGAN_RATES], help="GENERATOR:CRITIC")
-    parser.add_argument("--resnet_size", type=int, default=96, help="pixels that it is shown")
+    parser.add_argument("--variant", choices=RELEASED_CONFIGS, default="64")
+    parser.add_argument("--shares", nargs="+", default=["1/3", "1"], help="of the recipe's steps")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--collapse", action="store_true", help="add a run that should alarm")
     args = parser.parse_args()
 
-    out = args.out.resolve()
-    out.mkdir(parents=True, exist_ok=True)
-    train = open_source(args.train)
-    if args.val:
-        val = open_source(args.val)
-    else:
-        held_out = np.arange(len(train)) % 5 == 0
-        train, val = (train.subset(np.flatnonzero(part)) for part in (~held_out, held_out))
-    # Decoded once, so that neither recipe spends its time on JPEGs.
-    images = out / "train.npz"
-    np.savez(images, images=pixels(train), labels=train.labels, class_names=train.class_names)
-
-    recipes: dict[str, tuple[str, dict[str, Any]]] = {"few_images": (FEW_IMAGES, {})}
-    recipes |= {f"sagan_{each}": ("configs/sagan.py", sagan_settings(each)) for each in args.rates}
-    for seed in args.seeds:
-        for name, (config, settings) in recipes.items():
-            if not (run := out / f"{name}_seed{seed}").exists():
-                settings = settings | SHARED | {"seed": seed, "data.source": images}
-                train_for(args.minutes, config, settings, run)
-
-    runs = {name: [out / f"{name}_seed{seed}" for seed in args.seeds] for name in recipes}
-    compare(runs, open_source(str(images)), val, args.resnet_size)
-
-
-def sagan_settings(rates: str) -> dict[str, Any]:
-    """SAGAN's recipe, with the other's width and images."""
-    other = jaxgan.load_config(FEW_IMAGES, {"data.source": "unread"})
-    generator_lr, critic_lr = rates.split(":")
-    return {
-        "batch_size": 32,
-        "data.image_size": other.data.image_size,
-        "data.resize": other.data.resize,
-        "model.width": other.model.width,
-        "model.z_dim": other.model.z_dim,
-        "optimizer.generator_lr": generator_lr,
-        "optimizer.critic_lr": critic_lr,
-    }
+    out, name = args.out.resolve(), f"configs/few_images.py:{args.variant}"
+    common = {"data.source": args.train.resolve(), "seed": args.seed}
+    config = jaxgan.load_config(name, {"data.source": str(args.train)})
+    release = extract_release(out / "release")
+    runs: list[pathlib.Path] = []
+    for share in sorted(map(fractions.Fraction, args.shares)):
+        steps = round(share * config.steps)
+        ours, theirs = out / f"recipe_{steps}", out / f"released_beside_{steps}"
+        train(name, common | {"steps": steps}, ours)
+        limit = seconds(ours)
+        if runs and not record(theirs).exists():  # Its rates are constant, so it can go on.
+            shutil.copytree(runs[-1], theirs, dirs_exist_ok=True)
+            limit += RESTART_SECONDS - seconds(runs[-2])
+        train(RELEASED_CONFIGS[args.variant], common | {"steps": 10**6}, theirs, release, limit)
+        runs += [ours, theirs]
+    if args.collapse:
+        train(name, common | COLLAPSING | {"steps": 1000}, out / "collapsed")
+    preprocess = Preprocess(size=config.data.image_size, channels=3)
+    table = Table(open_source(str(args.train)), preprocess)
+    table.add_floor(open_source(args.val) if args.val else None)
+    for ours, theirs in zip(runs[::2], runs[1::2], strict=True):
+        change = table.add_run(ours, ours) / table.add_run(theirs, ours) - 1
+        print(f"The recipe's distance against the released one's: {change:+.1%}")
+    if args.collapse:
+        table.add_run(out / "collapsed", out / "collapsed")
 
 
-def train_for(minutes: float, config: str, settings: Mapping[str, Any], run: pathlib.Path) -> None:
-    """Start-up and compiling count, from an empty cache."""
-    print(f"Training {run.name} for {minutes:g} minutes", file=sys.stderr)
-    command = commands.train_command(config, run, settings)
-    with tempfile.TemporaryDirectory() as cache, log_of(run).open("w") as log:
-        variables = environ | {"JAXGAN_CACHE": cache}
-        options: dict[str, Any] = {"stdout": log, "stderr": log}
-        with subprocess.Popen(command, cwd=commands.ROOT, env=variables, **options) as process:
+def extract_release(folder: pathlib.Path) -> pathlib.Path:
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=commands.ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def train(
+    config: str,
+    settings: Mapping[str, Any],
+    run: pathlib.Path,
+    code: pathlib.Path = commands.ROOT,
+    limit: float | None = None,
+) -> None:
+    """Trains to the end, or for `limit` seconds. Compiling counts, from an empty cache."""
+    if record(run).exists():
+        return
+    print(f"Training {run.name}", file=sys.stderr)
+    command, began = commands.train_command(config, run, settings), time.monotonic()
+    with tempfile.TemporaryDirectory() as cache, run.with_suffix(".log").open("w") as log:
+        variables = os.environ | {"JAXGAN_CACHE": cache, "PYTHONPATH": str(code)}
+        with subprocess.Popen(command, cwd=code, env=variables, stdout=log, stderr=log) as process:
             try:
-                process.wait(minutes * 60)
+                if process.wait(limit) or limit:
+                    raise SystemExit(f"The run ended early. See {log.name}.")
             except subprocess.TimeoutExpired:
                 process.send_signal(signal.SIGTERM)
-                return
-    raise SystemExit(f"The run ended early. See {log_of(run)}.")
+    record(run).write_text(str(time.monotonic() - began))
 
 
-def compare(
-    runs: Mapping[str, list[pathlib.Path]], train: ImageSource, val: ImageSource, resnet_size: int
-) -> None:
-    """Scores as many samples as there are training images, which themselves give the floor."""
-    settings, devices = scoring.defaults(), Devices.of()
-    settings.update(features="resnet18", resnet_size=resnet_size, samples=len(train))
-    scorer = Scorer(settings, val, PREPROCESS, devices)
+def record(run: pathlib.Path) -> pathlib.Path:
+    return run.with_suffix(".seconds")
 
-    def report(name: str, scalars: Mapping[str, float], images: np.ndarray, more: str) -> None:
-        distance, precision, recall = (scalars[f"eval/resnet18_{key}"] for key in SCORES)
-        _, gaps = nearest(images, train, PREPROCESS, 1)
+
+def seconds(run: pathlib.Path) -> float:
+    return float(record(run).read_text())
+
+
+class Table:
+    """Prints a row of scores for each set of images, against the training images."""
+
+    def __init__(self, train: ImageSource, preprocess: Preprocess) -> None:
+        self.train, self.preprocess, self.devices = train, preprocess, Devices.of()
+        self.scorer = self.scorer_against(train)
+        print(f"{commands.hardware()}. DINOv2-small at 112 px, up to {SAMPLES} images a side.")
+        print("A gap is to the nearest training image or its mirror image, in grey levels.")
         print(
-            f"{name:<24}{distance:>9.1f}{precision:>11.2f}{recall:>8.2f}"
-            f"{np.median(gaps):>9.1f}{gaps.min():>7.1f}{more}"
+            f"{'':<22} distance precision recall median_gap least_gap minutes  steps spacing alarms"
         )
 
-    print(f"{commands.hardware()}. ResNet-18 at {resnet_size} px, against {len(val)} images.")
-    print("Gaps are to the nearest training image, in grey levels; the real row's are VAL's.")
-    print(f"{'':<24} distance  precision  recall   median  least    steps  alarms")
-    report("real", scorer.score_source(train).scalars, pixels(val), "")
-    distances: dict[str, list[float]] = {name: [] for name in runs}
-    for name, each_seed in runs.items():
-        for run in each_seed:
-            model = jaxgan.load(str(run))
-            assert isinstance(model, GanModel)
-            count, labels = len(train), train.labels if model.class_names else None
-            images = model.generate(model.noise(range(count)), labels)
-            rows = np.arange(0, count, scorer.batch_size)[:, None] + np.arange(scorer.batch_size)
-            scalars = scorer.score(
-                (devices.put(images[each % count]) for each in rows), count
-            ).scalars
-            distances[name].append(scalars["eval/resnet18_fid"])
-            steps = commands.logged(run, "updates/generator")[-1]
-            alarms = log_of(run).read_text().count("At step ")
-            spread = images[np.linspace(0, count - 1, len(val)).astype(int)]
-            report(run.name, scalars, pictures.to_uint8(spread), f"{steps:>9,.0f}{alarms:>8}")
-            draw(model, train, run)
+    def scorer_against(self, real: ImageSource) -> Scorer:
+        settings = scoring.defaults()
+        settings.update(features="dinov2", weights="facebook/dinov2-small", dinov2_size=112)
+        settings.update(samples=SAMPLES, real_samples=SAMPLES)
+        return Scorer(settings, real, self.preprocess, self.devices)
 
-    ours, *others = map(statistics.mean, distances.values())
-    if others:
-        print(f"few_images' distance against SAGAN's at its best: {ours / min(others) - 1:+.1%}")
+    def add_floor(self, val: ImageSource | None) -> None:
+        train, scorer = self.train, self.scorer
+        if val is None:
+            train, val = (train.subset(np.arange(first, len(train), 2)) for first in (0, 1))
+            scorer = self.scorer_against(train)
+        images = next(evaluation_batches(val, self.preprocess, batch_size=len(val)))["image"]
+        self.add(f"real, {len(val)} others", scorer.score_source(val).scalars, images, train, "")
+
+    def add_run(self, run: pathlib.Path, timed_by: pathlib.Path) -> float:
+        """Returns the distance. The samples' classes are as frequent as the real images' are."""
+        model, size = jaxgan.load(str(run)), self.scorer.batch_size
+        assert isinstance(model, GanModel)
+        spread = np.linspace(0, len(self.train) - 1, SAMPLES).astype(int)
+        labels = np.asarray(self.train.labels)[spread] if model.class_names else None
+        images = model.generate(model.noise(range(SAMPLES)), labels)
+        rows = np.arange(0, SAMPLES, size)[:, None] + np.arange(size)
+        batches = (self.devices.put(images[each % SAMPLES]) for each in rows)
+        scalars = self.scorer.score(batches, SAMPLES).scalars
+        steps = commands.logged(run, "updates/generator")[-1]
+        alarms = run.with_suffix(".log").read_text().count("At step ")
+        more = f"{seconds(timed_by) / 60:>8.1f}{steps:>7,.0f}{spacing.of_samples(model):>8.2f}"
+        self.add(run.name, scalars, pictures.to_uint8(images), self.train, f"{more}{alarms:>7}")
+        draw(model, self.train, run)
+        return scalars["eval/dinov2_fid"]
+
+    def add(
+        self, name: str, scores: Mapping[str, float], images: Any, train: ImageSource, more: str
+    ) -> None:
+        distance, precision, recall = (scores[f"eval/dinov2_{key}"] for key in SCORES)
+        both = np.concatenate([images, images[:, :, ::-1]])
+        gaps = nearest(both, train, self.preprocess, 1)[1].reshape(2, -1).min(axis=0)
+        print(
+            f"{name:<22}{distance:>9,.0f}{precision:>10.2f}{recall:>7.2f}"
+            f"{np.median(gaps):>11.1f}{gaps.min():>10.1f}{more}",
+            flush=True,
+        )
 
 
 def draw(model: GanModel, train: ImageSource, run: pathlib.Path) -> None:
-    classes = model.class_numbers()
+    rows = np.resize(model.class_numbers(), max(len(model.class_names), 10))
     sheets = {
-        "samples": ClassGrid(model, np.repeat(classes, 12), 12).samples(),
-        "neighbours": ClassGrid(model, np.repeat(classes, 2), 1).neighbours(train, 5),
+        "samples": ClassGrid(model, np.repeat(np.sort(rows), 8), 8).samples(),
+        "neighbours": ClassGrid(model, np.sort(rows), 1).neighbours(train, 4),
     }
     for kind, picture in sheets.items():
         run.with_name(f"{run.name}_{kind}.png").write_bytes(pictures.encode_png(picture))
-
-
-def pixels(source: ImageSource) -> np.ndarray:
-    return next(evaluation_batches(source, PREPROCESS, batch_size=len(source)))["image"]
-
-
-def log_of(run: pathlib.Path) -> pathlib.Path:
-    return run.with_name(f"{run.name}.log")
 
 
 if __name__ == "__main__":

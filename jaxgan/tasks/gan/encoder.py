@@ -18,6 +18,7 @@ from jaxgan.tasks.player import Player
 _FITTING_BATCHES = 256
 _THUMBNAIL_SIDE = 16
 _MOST_COMPONENTS = 64
+_RIDGE = 1e-5  # Keeps the axes defined for images that are all alike.
 
 
 def initial_variables(key: jax.Array, channels: int, classes: int, z_dim: int) -> Weights:
@@ -63,12 +64,12 @@ def _fit(encoder: Player, real: Labelled) -> Player:
         means = (values + values.sum(axis=0) / counts.sum()) / (counts + 1)
         cross = means.T @ values
         scatter = sums["products"] - cross - cross.T + means.T @ (counts * means)
-        # The ridge keeps the axes defined for images that are all alike.
-        covariance = scatter / counts.sum() + 1e-5 * jnp.eye(len(scatter))
+        covariance = scatter / counts.sum()
         # One round of orthogonal iteration for each batch. No axis may change its sign.
-        axes, triangle = jnp.linalg.qr(covariance @ encoder.params["axes"])
+        axes = encoder.params["axes"]
+        axes, triangle = jnp.linalg.qr(covariance @ axes + _RIDGE * axes)
         axes *= jnp.where(jnp.diagonal(triangle) < 0, -1, 1)
-        variance = jnp.maximum(jnp.trace(covariance), 1e-5)
+        variance = jnp.trace(covariance) + _RIDGE * len(covariance)
         shares = jnp.maximum(jnp.sum(axes * (covariance @ axes), axis=0), 0) / variance
     params = {"axes": axes, "means": means, "shares": shares, "variance": variance}
     return encoder.replace(params=params, stats={"sums": sums})
