@@ -1,7 +1,7 @@
 """A GAN for 500 to 10,000 photos. Name their folder with --config.data.source.
 
-As it stands, it is for an accelerator. :64 takes about an hour on a laptop. Both download a
-ResNet-18. :quick is at 32 px, and downloads nothing.
+Without a variant it is for an accelerator, and :64 takes about an hour on a laptop. Both are at
+64 px, and download a ResNet-18. :quick is at 32 px, and downloads nothing.
 """
 
 from ml_collections import ConfigDict
@@ -26,53 +26,49 @@ FIRST = {
     "average.half_life": 0,
     "average.ramp": 0.0,
 }
-FIRST_QUICK = FIRST | {"steps": 30_000, "penalty.r1": 0.05, "penalty.r2": 0.05}
 
 
 def get_config(variant: str = "") -> ConfigDict:
     checks.variant(variant, "64", "quick")
     config = gan.defaults()
-    config.steps = 40_000
-    config.batch_size = 32
     config.reuse_fakes = True
     config.data.update(source="", image_size=64, resize="antialias", in_memory=True)
-
-    config.model.update(blocks="skip", width=32, critic_width=8, z_dim=64)
-    config.model.update(attention=False, batch_deviation=True)
+    config.model.update(z_dim=64, attention=False, batch_deviation=True)
     config.model.spectral_norm = config.model.critic_spectral_norm = "none"
-    config.optimizer.update(generator_lr=2e-3, critic_lr=1e-3, beta2=0.99, schedule="linear")
-    config.average.update(half_life=500_000, ramp=0.05)
+    config.optimizer.update(generator_lr=1e-3, critic_lr=1e-3, beta2=0.99)
+    config.penalty.every = 8
 
     # Beyond mirroring, it sets in only once the critic starts to learn the images by heart.
     config.augment.update(flip=True, kinds=("colour", "translation", "cutout"))
     config.augment.update(strength=0.0, target=0.8, ramp_images=100_000)
-    config.penalty.every = 8
 
     config.eval.update(features="swd", samples=2000, real_samples=2000, batch_size=100)
     config.log_every = 500
     config.checkpoint_every = config.eval_every = config.sample_every = 2000
 
     if variant == "quick":
-        config.steps = 30_000
-        config.batch_size = 16
+        config.update(steps=30_000, batch_size=16, loss="relativistic")
         config.data.image_size = 32
-        config.model.update(width=24, critic_width=16)
-        config.loss = "relativistic"
+        config.model.update(blocks="plain", width=24, critic_width=16)
         config.penalty.r1 = config.penalty.r2 = 0.05
-        config.optimizer.generator_lr = 1e-3
-        config.reconstruction.pixels = 2.0
-        shared.keep_first_revision(config, FIRST_QUICK)
-        return config
-
-    # The heads do most of the teaching. Alone they would settle for one picture of each class,
-    # which the energy distance and reconstruction prevent.
-    config.heads.update(backbone="resnet18", weight=10.0, energy=40.0)
-    config.reconstruction.update(pixels=80.0, features=5.0)
-    if variant == "64":
-        config.steps = 16_000
-        config.batch_size = 16
+    elif variant == "64":
+        use_heads(config)
+        config.update(steps=16_000, batch_size=16, log_every=100)
         config.model.update(width=16, critic_width=4)
-        config.log_every = 100
     else:
+        use_heads(config)
+        config.update(steps=40_000, batch_size=32)
+        config.model.update(width=32, critic_width=8)
         shared.keep_first_revision(config, FIRST)
     return config
+
+
+def use_heads(config: ConfigDict) -> None:
+    """Heads on a frozen ResNet do most of the teaching, and the pixel critic a little."""
+    config.model.blocks = "skip"
+    # Alone, the heads settle for one picture of each class. The energy distance varies the
+    # pictures' shapes, and reconstruction their colours.
+    config.heads.update(backbone="resnet18", weight=10.0, energy=40.0)
+    config.reconstruction.update(pixels=80.0, features=5.0)
+    config.optimizer.update(generator_lr=2e-3, schedule="linear")
+    config.average.update(half_life=500_000, ramp=0.05)
