@@ -35,6 +35,8 @@ STAND_INS = {
     "image_height=64 --config.data.image_width=48": "image_height=16 --config.data.image_width=12",
     "--classes pants": "--classes green",
     "shoes,t-shirt": "red,blue",
+    "heads.backbone=resnet18": "heads.backbone=resnet18 --config.heads.weights=resnet.safetensors",
+    "few_images.py:64": "few_images.py:64 --config.heads.weights=resnet.safetensors",
     "MODEL": "runs/first",
     "trousers.jpg": "photo.jpg",
     "photo.jpg --classes": "photo.jpg --steps 5 --features pixels --classes",
