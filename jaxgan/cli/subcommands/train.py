@@ -20,7 +20,7 @@ _NEXT = {
     "language": "Texts are in {folder}/samples. Next, try\n  jaxgan sample {quoted}",
     "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
 }
-_OWN_PHOTOS = "  jaxgan train --config=configs/few_images.py:quick --config.data.source=YOUR_PHOTOS"
+_OWN_PHOTOS = "  jaxgan train --config=configs/few_images.py:64 --config.data.source=YOUR_PHOTOS"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
