@@ -21,8 +21,7 @@ _SIDE = 32
 def spacing(images: np.ndarray) -> float:
     """Of uint8 NHWC images: 0 if most have a twin, and near 1 if no two have an edge in common."""
     greys = pictures.on_white(images).mean(axis=-1, dtype=np.float32)
-    size = _SIDE, _SIDE
-    small = np.stack([Image.fromarray(each).resize(size, Image.Resampling.BOX) for each in greys])
+    small = np.array([Image.fromarray(x).resize((_SIDE,) * 2, Image.Resampling.BOX) for x in greys])
     edges = np.hstack([np.diff(small, axis=axis).reshape(len(small), -1) for axis in (1, 2)])
     edges /= np.maximum(np.linalg.norm(edges, axis=1, keepdims=True), 1e-6)
     squares = np.square(edges[:, None] - edges).sum(axis=-1) / 2
