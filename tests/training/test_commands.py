@@ -19,7 +19,7 @@ QUICK = "--config=configs/sagan.py:quick"
         (["--config=configs/sagen.py"], "no config file configs/sagen.py. jaxgan has: biggan.py"),
         (["--config=configs/sagan.py:fast"], "no variant :fast. It has: :quick"),
         ([QUICK, "--config.bach_size=8"], "Did you mean config.batch_size"),
-        ([QUICK, "--config.width=8"], "Did you mean config.model.width?"),
+        ([QUICK, "--config.width=8"], "mean config.heads.width or config.model.width?"),
         ([QUICK, "--config.steps=many"], "config.steps must be a whole number, not 'many'"),
         ([QUICK, "--config.data.image_size", "100"], "is 104 px, and the next is 96 px"),
         ([QUICK, "--config.optimizer.critic_lr=nan"], "critic_lr is nan, but must be above 0"),
