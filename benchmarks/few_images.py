@@ -1,7 +1,7 @@
 """Trains the few-images recipe, gives the first release's the same time, and scores both by DINOv2.
 
     python -m benchmarks.few_images TRAIN [VAL] --out DIR
-    python -m benchmarks.few_images TRAIN --out DIR --variant quick --shares 1 --collapse
+    python -m benchmarks.few_images TRAIN --out DIR --shares 1/8 --collapse
 
 Run it in a clone, on an idle machine. DIR keeps the runs, and the samples and nearest neighbours of
 each. A run that is already there is only scored.

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 
 from jaxgan.devices import Tree
 from jaxgan.models.vision import backbones
-from jaxgan.models.vision.stages import Backbone, Layers
+from jaxgan.models.vision.feature_maps import STAGES, early_maps
+from jaxgan.models.vision.stages import Layers
 
 NETWORK = "resnet18"
-_STAGES = 4  # The last of the five sees what an image is, not how it looks.
 _SMALLEST_SIDE, _LARGEST_SIDE = 64, 256
 
 
@@ -23,11 +23,11 @@ def embed(images: jax.Array, variables: Tree | None) -> list[jax.Array]:
         return maps
     if images.shape[-1] == 4:
         pixels = pixels[..., :3] + 1 - pixels[..., 3:]  # On white.
-    inputs = network_inputs(pixels)
-    features: Tree = backbones.backbone(NETWORK).apply(variables, inputs, method=_feature_maps)
+    layers = Layers(jnp.float32, train=False)
+    features = early_maps(NETWORK, variables, network_inputs(pixels), layers)
     # As in LPIPS (Zhang et al., 2018), without its learnt weight for each channel.
     for each in features:
-        maps.append(each * jax.lax.rsqrt(_STAGES * jnp.sum(each**2, -1, keepdims=True) + 1e-6))
+        maps.append(each * jax.lax.rsqrt(STAGES * jnp.sum(each**2, -1, keepdims=True) + 1e-6))
     return maps
 
 
@@ -51,11 +51,3 @@ def premultiplied(images: Tree) -> Tree:
         return images
     colours, alpha = images[..., :3], images[..., 3:]
     return jnp.concatenate([(colours + 1) * (alpha + 1) / 2 - 1, alpha], axis=-1)
-
-
-def _feature_maps(network: Backbone, x: jax.Array) -> list[jax.Array]:
-    layers = Layers(network.dtype, train=False)
-    maps = [x]
-    for stage in network.stages[:_STAGES]:
-        maps.append(stage(maps[-1], layers))
-    return maps[1:]

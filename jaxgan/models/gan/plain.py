@@ -11,20 +11,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxgan.models.conv import folding
-from jaxgan.models.gan.layers import BatchNorm, Conv, LayerOptions
-from jaxgan.models.gan.sagan import Critic, Generator, width_multiples
+from jaxgan.models.gan.layers import BatchNorm, Conv
+from jaxgan.models.gan.sagan import Critic, Generator, GeneratorBlock, width_multiples
 from jaxgan.models.gan.sizes import Pyramid
 
 LEAK = 0.2
 
 
-class PlainGeneratorBlock(nn.Module):
-    features: int
-    classes: int
-    options: LayerOptions
-    train: bool
-    momentum: float
-
+class PlainGeneratorBlock(GeneratorBlock):
     @nn.compact
     def __call__(self, x: jax.Array, condition: jax.Array) -> jax.Array:
         norm = BatchNorm(self.classes, self.options, self.train, self.momentum, name="norm")

@@ -9,21 +9,15 @@ import jax
 import jax.numpy as jnp
 
 from jaxgan.models.conv import folding
-from jaxgan.models.gan.layers import BatchNorm, Conv, LayerOptions
+from jaxgan.models.gan.layers import BatchNorm, Conv
 from jaxgan.models.gan.plain import LEAK, plain_widths
-from jaxgan.models.gan.sagan import Generator
+from jaxgan.models.gan.sagan import Generator, GeneratorBlock
 
 _EMBEDDING = 32
 _IMAGE_GAIN = 0.3  # Keeps the first sum of all the resolutions' images out of tanh's flat ends.
 
 
-class SkipBlock(nn.Module):
-    features: int
-    classes: int
-    options: LayerOptions
-    train: bool
-    momentum: float
-
+class SkipBlock(GeneratorBlock):
     @nn.compact
     def __call__(self, x: jax.Array, condition: jax.Array) -> jax.Array:
         conv = Conv(

@@ -13,26 +13,31 @@ from jaxgan.models.vision.backbones import backbone
 from jaxgan.models.vision.stages import Backbone, Layers
 
 STRIDE = 16  # Of the last map. It must divide the images' sides.
-_STAGES = 4  # The stem and three more. The fifth sees what an image is, not how it looks.
+STAGES = 4  # The stem and three more. The fifth sees what an image is, not how it looks.
 _NATIVE_SIDE = 16  # From this side up, a CPU's own convolution is as quick as Winograd's.
+
+
+def early_maps(name: str, variables: Any, images: jax.Array, layers: Layers) -> Any:
+    """The outputs of the stem and the next three stages, from normalised images."""
+
+    def run(network: Backbone, x: jax.Array) -> list[jax.Array]:
+        maps = [x]
+        for stage in network.stages[:STAGES]:
+            maps.append(stage(maps[-1], layers))
+        return maps[1:]
+
+    return backbone(name, layers.dtype).apply(variables, images, method=run)
 
 
 def feature_maps(name: str, variables: Any, images: jax.Array, dtype: Any, form: str) -> Any:
     """The maps at a quarter, an eighth and a sixteenth of the normalised images' size."""
-
-    def run(network: Backbone, x: jax.Array) -> list[jax.Array]:
-        layers = (_CpuLayers if form == "products" else Layers)(dtype, train=False)
-        maps = [x]
-        for stage in network.stages[:_STAGES]:
-            maps.append(stage(maps[-1], layers))
-        return maps[2:]
-
-    return backbone(name, dtype).apply(variables, images, method=run)
+    layers = (_CpuLayers if form == "products" else Layers)(dtype, train=False)
+    return early_maps(name, variables, images, layers)[1:]
 
 
 def used_variables(variables: Any) -> Any:
     """Those of a whole backbone's variables that `feature_maps` reads."""
-    stages = [f"stages_{index}" for index in range(_STAGES)]
+    stages = [f"stages_{index}" for index in range(STAGES)]
     return {kind: {name: tree[name] for name in stages} for kind, tree in variables.items()}
 
 
