@@ -1,7 +1,13 @@
-"""The environment that keeps every client library away from cloud and metadata hosts."""
+"""The environment that keeps every client library away from cloud and metadata hosts.
+
+`python tests/offline.py COMMAND...` runs a command in it.
+"""
 
 import os
 import socket
+import subprocess
+import sys
+import tempfile
 
 # Bound but never listening, so the port is ours and every connection to it is refused at once.
 _closed_port = socket.socket()
@@ -45,3 +51,9 @@ def isolate(home):
     for name in ("GOOGLE_APPLICATION_CREDENTIALS", "XDG_CACHE_HOME", "HF_HOME", "JAXGAN_CACHE"):
         os.environ.pop(name, None)
     os.environ.update(cloud_variables(NOWHERE), HOME=home, CLOUDSDK_CONFIG=f"{home}/gcloud")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        isolate(scratch)
+        sys.exit(subprocess.call(sys.argv[1:]))

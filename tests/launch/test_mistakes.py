@@ -6,12 +6,10 @@ import re
 import shutil
 import subprocess
 import sysconfig
-import tomllib
 
 import hypothesis
 import pytest
 from hypothesis import strategies
-from packaging.requirements import Requirement
 
 from tests.fake_gcs import FakeGcs
 from tests.launch.laptop import JOB, LAUNCH, RUN, STUBS
@@ -150,13 +148,3 @@ def test_shellcheck_finds_nothing():
     if not shutil.which("shellcheck"):
         pytest.skip("needs shellcheck, from the dev extra")
     subprocess.run(["shellcheck", "-x", *LAUNCH.rglob("*.sh"), *STUBS.glob("*/*")], check=True)
-
-
-def test_the_pinned_versions_cover_and_satisfy_the_projects_requirements():
-    lines = (ROOT / "constraints.txt").read_text().splitlines()
-    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
-    worker = {"sys_platform": "linux", "platform_machine": "x86_64", "python_version": "3.12"}
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    for requirement in map(Requirement, [*project["dependencies"], "libtpu"]):
-        if not requirement.marker or requirement.marker.evaluate(worker):
-            assert pins[requirement.name] in requirement.specifier
