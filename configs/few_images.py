@@ -6,26 +6,7 @@ Without a variant it is for an accelerator, and :64 takes about an hour on a lap
 
 from ml_collections import ConfigDict
 
-from jaxgan.settings import checks, gan, shared
-
-# Runs that began with these values resume with them.
-FIRST = {
-    "steps": 100_000,
-    "loss": "relativistic",
-    "model.blocks": "plain",
-    "model.critic_width": 16,
-    "heads.backbone": "",
-    "heads.weight": 1.0,
-    "heads.energy": 0.0,
-    "reconstruction.pixels": 0.0,
-    "reconstruction.features": 0.0,
-    "penalty.r1": 0.1,
-    "penalty.r2": 0.1,
-    "optimizer.generator_lr": 1e-3,
-    "optimizer.schedule": "constant",
-    "average.half_life": 0,
-    "average.ramp": 0.0,
-}
+from jaxgan.settings import checks, gan
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -59,7 +40,6 @@ def get_config(variant: str = "") -> ConfigDict:
         use_heads(config)
         config.update(steps=40_000, batch_size=32)
         config.model.update(width=32, critic_width=8)
-        shared.keep_first_revision(config, FIRST)
     return config
 
 

@@ -5,22 +5,7 @@
 
 from ml_collections import ConfigDict
 
-from jaxgan.settings import checks, gan, shared
-
-# Runs that began with these values resume with them.
-FIRST_QUICK = {
-    "steps": 1200,
-    "batch_size": 32,
-    "penalty.r1": 3.0,
-    "penalty.r2": 3.0,
-    "penalty.every": 8,
-    "penalty.separate": False,
-    "optimizer.generator_lr": 1e-3,
-    "optimizer.critic_lr": 1e-3,
-    "optimizer.schedule": "constant",
-    "log_every": 50,
-    **dict.fromkeys(("checkpoint_every", "eval_every", "sample_every"), 200),
-}
+from jaxgan.settings import checks, gan
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -43,5 +28,4 @@ def get_config(variant: str = "") -> ConfigDict:
         config.optimizer.beta2 = 0.99
         config.log_every = 100
         config.checkpoint_every = config.eval_every = config.sample_every = 400
-        shared.keep_first_revision(config, FIRST_QUICK)
     return config

@@ -9,6 +9,7 @@ from jaxgan.version import __version__
 
 # These import JAX only on first use, so that `jaxgan --help` is quick.
 with epy.lazy_api_imports(globals()):
+    from jaxgan.api.comparing import compare
     from jaxgan.api.models import evaluate, export, load
     from jaxgan.api.result import Result
     from jaxgan.api.sources import inspect, pack
@@ -63,6 +64,7 @@ __all__ = [
     "Update",
     "UserError",
     "__version__",
+    "compare",
     "default_config",
     "evaluate",
     "export",

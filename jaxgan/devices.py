@@ -11,8 +11,6 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from jaxgan import compat
-
 Tree = Any
 
 
@@ -21,10 +19,6 @@ class Devices:
     """The devices that a job runs on, or is only compiled for."""
 
     mesh: Mesh
-
-    by_rows = compat.Renamed("batch_sharding")
-    split = compat.Renamed("shard_batch")
-    whole = compat.Renamed("constrain_replicated")
 
     @classmethod
     def of(cls, devices: Sequence[Any] | None = None) -> "Devices":
@@ -70,6 +64,8 @@ class Devices:
     def shard_batch(self, tree: Tree) -> Tree:
         """Under `jit`, gives each device its rows. Otherwise each would compute them all."""
         return jax.lax.with_sharding_constraint(tree, self.batch_sharding)
+
+    split = shard_batch
 
     def constrain_replicated(self, tree: Tree) -> Tree:
         """Under `jit`, gives every device all of each array.

@@ -15,6 +15,8 @@ TENSORFLOW_DEFAULTS = {
     "GCS_READ_CACHE_BLOCK_SIZE_MB": "0",
     # A remembered size would cut short a file that another machine has just rewritten.
     "GCS_STAT_CACHE_MAX_AGE": "0",
+    # After one missed token, TensorFlow would stay anonymous for the rest of the process.
+    "GCS_AUTH_MAX_REQUESTS": "12",
 }
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import importlib.util
+import linecache
 import os
 import pathlib
 import sys
@@ -42,6 +44,16 @@ def digest() -> str:
     return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:12]
 
 
+def is_own(file: str) -> bool:
+    """Whether a file, or a notebook's cell, is the user's and not a library's or generated."""
+    return bool(file) and file != "<string>" and not file.startswith(_LIBRARIES)
+
+
+def is_own_class(cls: type) -> bool:
+    module = sys.modules.get(cls.__module__)
+    return cls.__module__ == "__main__" or is_own(getattr(module, "__file__", None) or "")
+
+
 def run_file(path: epath.Path) -> types.ModuleType:
     """Runs a file as a module of its own. While it runs, it can import the files beside it."""
     module = types.ModuleType(f"jaxgan_user_{path.stem}")  # The stem alone could hide a library.
@@ -49,7 +61,10 @@ def run_file(path: epath.Path) -> types.ModuleType:
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
     sys.path.append(folder := str(path.parent))
     try:
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+        source = importlib.util.decode_source(path.read_bytes())
+        # Tracebacks and digests then show what ran, even from a bucket or after an edit.
+        linecache.cache[str(path)] = len(source), None, source.splitlines(True), str(path)
+        exec(compile(source, str(path), "exec"), vars(module))
     finally:
         del sys.path[max(index for index, each in enumerate(sys.path) if each == folder)]
     return module

@@ -19,7 +19,11 @@ ROOT = pathlib.Path(__file__).parents[1]
 NO_CACHES = {"PYTHONDONTWRITEBYTECODE": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 TINY_GAN = {
-    "revision": 1,  # Its rates are constant, so a finished run extends as if it had never ended.
+    "optimizer.schedule": "constant",  # So that a finished run extends as if it had never ended.
+    "optimizer.generator_lr": 1e-3,
+    "optimizer.critic_lr": 1e-3,
+    "penalty.every": 8,
+    "penalty.separate": False,
     "steps": 4,
     "batch_size": 8,
     "model.width": 4,

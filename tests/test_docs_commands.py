@@ -10,6 +10,7 @@ import safetensors.numpy
 
 import jaxgan
 from jaxgan.cli import commands
+from jaxgan.settings import loading
 from tests import runs
 from tests.data.samples import encode
 from tests.extending.conftest import registries_as_they_were  # noqa: F401
@@ -94,13 +95,20 @@ def desk(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_configs(monkeypatch):
-    load = jaxgan.load_config
+    """Sizes are made small wherever keys are set, on a recipe or on a stored config."""
+    load, customised = jaxgan.load_config, loading.customised
 
     def load_small(name, overrides=None):
         kind = "stylegan2" if "stylegan2" in str(name) else load(name, overrides).task
         return load(name, dict(overrides or {}) | SMALL[kind])
 
-    monkeypatch.setattr("jaxgan.settings.loading.load_config", load_small)
+    def keep_small(config, overrides):
+        is_stylegan = config.model.get("blocks") == "stylegan2"
+        small = SMALL["stylegan2" if is_stylegan else config.task]
+        return customised(config, {key: x for key, x in overrides.items() if key not in small})
+
+    monkeypatch.setattr(loading, "load_config", load_small)
+    monkeypatch.setattr(loading, "customised", keep_small)
     monkeypatch.setattr(jaxgan, "load_config", load_small)
 
 

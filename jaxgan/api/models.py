@@ -6,7 +6,6 @@ from typing import Any
 
 from etils import epath
 
-from jaxgan import environment
 from jaxgan.api.call import call_on_all_hosts, public_call
 from jaxgan.data import sources
 from jaxgan.data.images import arrays, discarded
@@ -14,27 +13,31 @@ from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.exports import exporting
-from jaxgan.io import files
+from jaxgan.io import download, files
 from jaxgan.metrics.generative.scorer import Scorer
-from jaxgan.settings import gan, images, loading, scoring
+from jaxgan.settings import gan, images, loading, paths, scoring
 from jaxgan.tasks.base import Model, Report
 from jaxgan.training.evaluation import require_evaluator
 from jaxgan.training.program import compilation_cache
-from jaxgan.training.workdir import downloads
-from jaxgan.training.workdir.stored import read_stored
+from jaxgan.training.workdir.choosing import Step
+from jaxgan.training.workdir.stored import read_stored, run_of
 
 _log = logging.getLogger(__name__)
 
 
-def load(path: epath.PathLike, step: int | None = None, devices: Devices | None = None) -> Model:
-    """The model in a workdir (by default at its newest step) or in an export.
+def load(
+    path: epath.PathLike, step: Step = None, devices: Devices | None = None, *, quiet: bool = False
+) -> Model:
+    """The model in a workdir or in an export.
+
+    `step` is a number, "last" or "best". By default it is the best step of a task that is scored on
+    held-out data, and of a GAN the newest that raised no alarm.
 
     It is a GanModel, a LanguageModel, a ClassifierModel, or the model of a user's task. No data is
     read. Only a path on gs:// loads TensorFlow, whose client reads it.
     """
-    environment.initialize()
-    stored = read_stored(path, devices or Devices.of(), step)
-    return stored.task.model(stored.task.devices.replicate(stored.weights))
+    with public_call(quiet):
+        return read_stored(path, devices or Devices.of(), step).model()
 
 
 def evaluate(
@@ -44,7 +47,7 @@ def evaluate(
     features: str | None = None,
     weights: epath.PathLike | None = None,
     samples: int | None = None,
-    step: int | None = None,
+    step: Step = None,
     image_size: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
@@ -83,7 +86,7 @@ def export(
     out: epath.PathLike,
     format: str = "safetensors",
     *,
-    step: int | None = None,
+    step: Step = None,
     quiet: bool = False,
 ) -> epath.Path:
     """Writes a workdir's model, without its optimiser, to the new folder that it returns.
@@ -96,14 +99,16 @@ def export(
         return files.absolute(out)
 
 
-def _score_model(
-    path: epath.Path, step: int | None, overrides: Mapping[str, Any]
-) -> tuple[int, Report]:
+def _score_model(path: epath.Path, step: Step, overrides: Mapping[str, Any]) -> tuple[int, Report]:
     devices = Devices.of()
     stored = read_stored(path, devices, step, overrides=overrides)
-    workdir = path.parent if path.name == "best" else path
-    downloads.restore(workdir, downloads.urls(stored.task.config))
-    return stored.step, require_evaluator(stored.task).evaluate(devices.replicate(stored.weights))
+    config = stored.task.config
+    real = "data.eval_source" if config.get("data", {}).get("eval_source") else "data.source"
+    paths.require_known(config, real, "--source")
+    paths.require_known(config, "eval.weights", "--weights")
+    with download.kept_in(run_of(path)):
+        evaluator = require_evaluator(stored.task)
+        return stored.step, evaluator.evaluate(devices.replicate(stored.weights))
 
 
 def _compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:

@@ -13,12 +13,10 @@ from jaxgan.display import notebook
 from jaxgan.errors import UserError
 from jaxgan.io import files
 from jaxgan.tasks.base import Model
-from jaxgan.training.cluster import hosts
-from jaxgan.training.workdir.best import read_record
-from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir import best
+from jaxgan.training.workdir.checkpoints import saved_steps
 from jaxgan.training.workdir.jsonl import JsonlWriter
 from jaxgan.training.workdir.resuming import read_workdir
-from jaxgan.training.workdir.stored import saved_steps
 
 if TYPE_CHECKING:
     from jaxgan.api.curves import Curves
@@ -49,13 +47,13 @@ class Result:
         self.config: ConfigDict = config
         self.step: int = max(saved_steps(self.workdir), default=0)
         self.history: list[dict[str, Any]] = JsonlWriter(self.workdir).rows()
-        self.best: BestScore | None = _best(self.workdir / "best")
+        self.best: BestScore | None = _best(self.workdir)
         self._devices = devices
 
     @functools.cached_property
     def model(self) -> Model:
         """The model at `step`. It is loaded on first use, so a sweep does not fill the memory."""
-        return load(self.workdir, self.step, self._devices)
+        return load(self.workdir, self.step, self._devices, quiet=True)
 
     def plot(self, *keys: str) -> "Curves":
         """A Matplotlib figure with a panel for each key or glob pattern of `history`.
@@ -67,12 +65,12 @@ class Result:
         has_loss = any(key.startswith("loss") for row in self.history for key in row)
         losses = "loss*" if has_loss else "steps_per_second"  # A user's task may log none.
         scores = [self.best["metric"]] if self.best else []
-        return curves.draw(self.history, keys or [losses, *scores])
+        return curves.draw({"": self.history}, keys or [losses, *scores])
 
     def __repr__(self) -> str:
         text = f"The run in {self.workdir}, at step {self.step:,} of {self.config.steps:,}"
-        if best := self.best:
-            text += f". Its best {best['metric']} is {best['score']:.4g}, at step {best['step']:,}"
+        if top := self.best:
+            text += f". Its best {top['metric']} is {top['score']:.4g}, at step {top['step']:,}"
         return f"{text}."
 
     def _repr_html_(self) -> str:
@@ -94,11 +92,8 @@ class Result:
         return newest
 
 
-def _best(folder: epath.Path) -> BestScore | None:
-    if not hosts.run_on_first(folder.exists):
+def _best(workdir: epath.Path) -> BestScore | None:
+    if not (records := best.by_method(best.read_records(workdir))):
         return None
-    with Checkpoints(folder) as checkpoints:
-        if not (record := read_record(checkpoints)):
-            return None
-    metric = record["method"][0]
-    return BestScore(step=record["step"], metric=metric, score=record["score"], path=str(folder))
+    top, path = records[0], str(workdir / records[0].folder)
+    return BestScore(step=top.step, metric=top.metric, score=top.score, path=path)

@@ -26,6 +26,7 @@ def inspect(
     image_size: int | None = None,
     limit: int = 0,
     speed: bool = False,
+    overwrite: bool = False,
     quiet: bool = False,
     **keys: Any,
 ) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def inspect(
     with public_call(quiet), arrays.as_source("source", source) as name:
         data = data_config(name, usual_size if image_size is None else image_size, keys)
         if out:
-            outputs.check_file(out, inputs.of_data(data))
+            outputs.check_file(out, inputs.of_data(data), overwrite)
         request = splits.Request(data.split, most_bytes=inspection.SPEED_SAMPLE_BYTES * speed)
         found = sources.find_source(name, data, request)
         limit = limit or (inspection.SPEED_IMAGES_CHECKED if speed else len(found))
@@ -75,10 +76,8 @@ def pack(
         if data.channels == 4 and encoding == "jpeg":
             raise UserError("JPEG has no transparency. Drop --encoding jpeg, or --channels 4.")
         folder = storage.absolute(os.fspath(out))
-        if inputs.covers(name, f"{folder}/packed"):
-            raise UserError(f"{out} is inside the source. Give --out a folder outside it.")
-        outputs.check_not_in_run(out)
         pack_metadata.check_destination(folder)
+        outputs.check_place(out, inputs.of_data(data))
         found = sources.open_source(name, data, data.split)
 
         from jaxgan.data import packing  # Loads TensorFlow, so it waits until the source is sound.

@@ -1,10 +1,10 @@
 """`jaxgan.train` and `jaxgan.plan`."""
 
 import contextlib
-import copy
 import dataclasses
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from typing import Any
 from unittest import mock
 
@@ -22,13 +22,15 @@ from jaxgan.settings import loading
 from jaxgan.tasks.base import TrainingData
 from jaxgan.training import run
 from jaxgan.training.cluster.chips import Slice
+from jaxgan.training.workdir.resuming import Named
 
 
 def train(
-    config: ConfigDict,
+    config: ConfigDict | None,
     workdir: epath.PathLike,
     mode: str = "train_and_eval",
     *,
+    overrides: Mapping[str, Any] | None = None,
     data: arrays.Arrays | TrainingData | None = None,
     eval_data: arrays.Arrays | None = None,
     callback: Callable[[dict[str, Any]], object] | None = None,
@@ -40,6 +42,8 @@ def train(
 ) -> Result:
     """Trains, resumes or evaluates the run in `workdir`.
 
+    Without a `config`, the run goes on with its stored one. `overrides` sets keys of either.
+
     `data` and `eval_data` hold "images", and perhaps "labels" and "class_names". They take the
     place of the config's sources. `callback` gets each new row of metrics.jsonl. If it returns
     True or raises, the run is saved and ends there, and the same call continues it.
@@ -47,12 +51,12 @@ def train(
     Raises UserError for a mistake, and Stopped after a signal or a notebook's interrupt. Two kinds
     of UserError are Diverged, if training fails, and Unavailable, for an outage.
     """
-    if not isinstance(config, ConfigDict):
+    if not isinstance(config, ConfigDict | None):
         raise UserError(
             f"The config is a {type(config).__name__}. Make one with jaxgan.load_config, as in "
             'jaxgan.load_config("sagan.py:quick", {"steps": 100}).'
         )
-    config, failures = copy.deepcopy(config), list[BaseException]()
+    named, failures = loading.flatten(overrides or {}), list[BaseException]()
     batches: Any = data if hasattr(data, "batches") else None
 
     def wants_stop(row: dict[str, Any]) -> bool:
@@ -64,15 +68,16 @@ def train(
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     with call_on_all_hosts(quiet), contextlib.ExitStack() as stack:
-        if data is not None and batches is None:
-            _use_arrays(config, "", stack.enter_context(arrays.as_source("data", data)))
-        if eval_data is not None:
-            source = stack.enter_context(arrays.as_source("eval_data", eval_data))
-            _use_arrays(config, "eval_", source)
+        for prefix, images in {"": data if batches is None else None, "eval_": eval_data}.items():
+            if images is not None:
+                _require_images(config, prefix)
+                source = stack.enter_context(arrays.as_source(f"{prefix}data", images))
+                named |= {f"data.{prefix}source": source, f"data.{prefix}split": ""}
+        given = Named(named) if config is None else loading.customised(config, named)
         options = run.Options(
-            mode, allow_changes, eval_timeout, price_per_hour, callback and wants_stop
+            mode, allow_changes, eval_timeout, price_per_hour, sys.argv, callback and wants_stop
         )
-        run.train(config, workdir, options, devices, batches)
+        config = run.train(given, workdir, options, devices, batches)
         if failures:
             raise failures[0]
         return Result(workdir, devices, config=config)
@@ -89,10 +94,9 @@ def plan(
         return dataclasses.asdict(make_plan(config, Slice.named(tpu), folder))
 
 
-def _use_arrays(config: ConfigDict, prefix: str, source: str) -> None:
-    if "image_size" not in config.get("data", {}):
+def _require_images(config: ConfigDict | None, prefix: str) -> None:
+    if config is not None and "image_size" not in config.get("data", {}):
         raise UserError(
             f"`{prefix}data` takes arrays of images, but the task {config.get('task')!r} reads no "
             f"images. Name its data in config.data.{prefix}source."
         )
-    config.data.update({f"{prefix}source": source, f"{prefix}split": ""})

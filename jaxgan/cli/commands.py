@@ -21,6 +21,7 @@ from jaxgan.version import __version__
 # Each has a module in subcommands/, which imports JAX only inside its `run`.
 _COMMANDS = (
     "train",
+    "show",
     "inspect",
     "pack",
     "sample",
@@ -74,6 +75,7 @@ def _run(argv: Sequence[str]) -> None:
 
     environment.initialize()
     args = _parse(argv)
+    args.words = ["jaxgan", *argv]
     if args.command != "train" or not args.mode.startswith("train"):
         # JAX would take most of a GPU at once, and a trainer may be using it.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

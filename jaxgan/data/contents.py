@@ -27,10 +27,10 @@ class Contents:
     others: dict[str, str]  # With whole paths, since some lie beside an archive and not in it.
 
     @classmethod
-    def of(cls, path: str, input_version: int) -> "Contents":
+    def of(cls, path: str) -> "Contents":
         """`path` is a file, a folder or a glob. Archives count only where nothing else is data."""
-        found = cls._sorted(*_list(path), input_version)
-        if input_version not in (1, 2) and found._has_only_illustrations():
+        found = cls._sorted(*_list(path))
+        if found._has_only_illustrations():
             found.others.update({name: f"{found.root}/{name}" for name in found.images})
             found.images.clear()
         for _ in range(_MOST_NESTED):
@@ -39,7 +39,7 @@ class Contents:
                 break
             beside = {name: at for name, at in found.others.items() if name not in packed}
             root = archives.unpacked(packed)
-            found = cls._sorted(root, list(storage.walk(root)), input_version)
+            found = cls._sorted(root, list(storage.walk(root)))
             found.others.update(beside)
         return found
 
@@ -52,11 +52,11 @@ class Contents:
         return any(storage.stamp(path).size > 10 * shown for path in packed)
 
     @classmethod
-    def _sorted(cls, root: str, paths: list[str], input_version: int) -> "Contents":
+    def _sorted(cls, root: str, paths: list[str]) -> "Contents":
         found = cls(root, [], [], {})
         for path in paths:
             name = path.removeprefix(root).lstrip("/")
-            kind = file_kinds.kind_of(path, input_version)
+            kind = file_kinds.kind_of(path)
             if kind == "other":
                 found.others[name] = path
             else:

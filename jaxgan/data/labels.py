@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
@@ -69,7 +70,10 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 
 
 def read_names(path: str) -> Names:
-    """From a file with a name on each line, or with lines like `0:daisy`."""
+    """From a name on each line, from lines like `0:daisy`, or from a run's config.json."""
+    if posixpath.basename(path) == "config.json":
+        facts = storage.read_json(storage.absolute(path)).get("data", {})
+        return Names(tuple(facts.get("class_names", ())))
     content = storage.read(storage.absolute(path))
     if problem := storage.placeholder_problem(content):
         raise UserError(f"{path} {problem}.")

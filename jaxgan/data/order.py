@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-# Stored runs depend on these two, and on every random draw in this file.
+# These set how many spans feed a batch.
 _LEAST_STREAMS = 16
 _MOST_ROWS_PER_STREAM = 32
 

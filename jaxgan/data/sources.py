@@ -3,6 +3,7 @@
 import dataclasses
 import glob
 import logging
+import shlex
 from collections.abc import Sequence
 
 from ml_collections import ConfigDict
@@ -14,7 +15,7 @@ from jaxgan.data.images import array_files, arrays, folders, validation
 from jaxgan.data.images.image_source import ImageSource
 from jaxgan.data.records import tfds_folders
 from jaxgan.errors import UserError
-from jaxgan.io import storage
+from jaxgan.io import outputs, storage
 from jaxgan.io.files import is_remote
 from jaxgan.settings import images as settings
 
@@ -54,8 +55,7 @@ def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSo
         source = _find(parts[0], data, request)
     else:
         source = joining.join(spec, [_find(part, data, request) for part in parts], data)
-    pixel_range = None if data.input_version in (1, 2) else settings.pixel_range(data)
-    return dataclasses.replace(source, pixel_range=pixel_range, input_version=data.input_version)
+    return dataclasses.replace(source, pixel_range=settings.pixel_range(data))
 
 
 def _find(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
@@ -73,11 +73,16 @@ def _find(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     if "://" in spec and not is_remote(spec):
         raise UserError(f"Cannot read {spec}. Copy it to a local folder or to gs:// first.")
     path = storage.absolute(spec)
-    # Where the config says what is scored, the validation files must stay out of training.
-    divided = data.split or data.eval_split or data.eval_source or data.input_version in (1, 2)
+    if storage.is_folder(path) and outputs.is_run(path):
+        raise UserError(
+            f"{spec} is a run or an export, not a source of images. To see what it holds, run "
+            f"`jaxgan show {shlex.quote(spec)}`."
+        )
+    # A configured evaluation split is never trained on.
+    divided = data.split or data.eval_split or data.eval_source
     if glob.has_magic(path) and not divided and not storage.exists(path):
         request = dataclasses.replace(request, by_glob=True)
-    return _open_files(spec, Contents.of(path, data.input_version), data, request)
+    return _open_files(spec, Contents.of(path), data, request)
 
 
 def _open_files(
@@ -95,7 +100,7 @@ def _open_files(
     if not images and (stacks := array_files.among(others)):
         source = array_files.open_files(spec, root, stacks, data, request)
         return _leaving_out(source, sorted({*others} - {*stacks}), "beside the arrays")
-    if len(images) <= MOST_ILLUSTRATIONS and data.input_version not in (1, 2):
+    if len(images) <= MOST_ILLUSTRATIONS:
         conversions.refuse_known(root, others)
     if images:
         rest = {name: found.others[name] for name in sorted({*others} - {*images})}

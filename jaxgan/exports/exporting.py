@@ -7,11 +7,13 @@ from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.exports import programs
 from jaxgan.exports.web import page
-from jaxgan.io import files, outputs
-from jaxgan.tasks.base import Model, Weights
+from jaxgan.io import files, inputs, outputs
+from jaxgan.tasks.base import Model, Task, Weights
 from jaxgan.tasks.gan.model import GanModel
-from jaxgan.training.workdir.manifest import Manifest
-from jaxgan.training.workdir.stored import WEIGHTS_FILE, encode_weights, read_stored
+from jaxgan.training.workdir import weights_file
+from jaxgan.training.workdir.choosing import Step
+from jaxgan.training.workdir.manifest import Manifest, read_model_manifest
+from jaxgan.training.workdir.stored import read_stored, run_of
 
 _PROGRAM_WRITERS = {
     "stablehlo": programs.write_stablehlo,
@@ -22,42 +24,37 @@ _FILES = r"config\.json|index\.html|model\.\w+|(saved_model|fingerprint)\.c?pb.*
 
 
 def export(
-    model: epath.PathLike, out: epath.PathLike, kind: str = "safetensors", step: int | None = None
+    model: epath.PathLike, out: epath.PathLike, kind: str = "safetensors", step: Step = None
 ) -> int:
     """Returns the step exported. `jaxgan.load` opens an export of any kind."""
     folder = files.absolute(out)
-    outputs.check_folder(out, _FILES)
+    if kind not in ("safetensors", *_PROGRAM_WRITERS):
+        raise UserError(
+            f"The format is {kind!r}, but must be safetensors, stablehlo, saved_model or litert."
+        )
     if kind == "saved_model" and set("[\\") & set(str(folder)):
         raise UserError(
             f"TensorFlow cannot load a SavedModel from {folder}, since it reads a bracket or a "
             "backslash as part of a pattern. Choose another --out."
         )
+    outputs.check_folder(out, _FILES, inputs.of_config(read_model_manifest(model).config))
     stored = read_stored(model, Devices.of(jax.local_devices()[:1]), step)
-    manifest = Manifest(stored.task.config, stored.task.facts, kind, stored.step)
-    if kind not in ("safetensors", *_PROGRAM_WRITERS):
-        raise UserError(
-            f"The format is {kind!r}, but must be safetensors, stablehlo, saved_model or litert."
-        )
+    manifest = Manifest.of_export(stored.task, kind, stored.step)
     with outputs.filling(out, _FILES):
         if kind in _PROGRAM_WRITERS:
-            portable = _portable(manifest, stored.weights)
-            _PROGRAM_WRITERS[kind](folder, portable.signature(), stored.weights)
+            portable = _portable(stored.task, stored.weights)
+            with programs.without_source_locations():
+                _PROGRAM_WRITERS[kind](folder, portable.signature(), stored.weights)
             if kind == "litert" and isinstance(portable, GanModel):
-                files.write_bytes(folder / "index.html", page.render(portable, _run_name(model)))
-        files.write_bytes(folder / WEIGHTS_FILE, encode_weights(stored.task, stored.weights))
+                files.write_bytes(folder / "index.html", page.render(portable, run_of(model).name))
+        weights_file.write(folder, manifest.config, manifest.facts, stored.weights)
         manifest.write(folder)  # Last, so that an export cut short never looks whole.
     return stored.step
 
 
-def _portable(manifest: Manifest, weights: Weights) -> Model:
+def _portable(task: Task, weights: Weights) -> Model:
     """The model in float32 and with plain convolutions, which suit any device."""
     plain = {"precision": "float32", "folding": "literal"}
-    config = manifest.config.copy_and_resolve_references()
+    config = task.config.copy_and_resolve_references()
     config.update({key: value for key, value in plain.items() if key in config})
-    task = Manifest(config, manifest.facts).task(Devices.of(jax.local_devices()[:1]))
-    return task.model(weights)
-
-
-def _run_name(model: epath.PathLike) -> str:
-    path = files.absolute(model)
-    return (path.parent if path.name == "best" else path).name
+    return Manifest(config, task.facts).task(task.devices).model(weights)

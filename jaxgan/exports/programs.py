@@ -1,11 +1,12 @@
 """A model's function as a program that runs without jaxgan: StableHLO, SavedModel or LiteRT."""
 
+import contextlib
 import errno
 import functools
 import logging
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -21,6 +22,18 @@ _log = logging.getLogger(__name__)
 
 _PLATFORMS = ("cpu", "cuda", "tpu")
 _LITERT_TOLERANCE = 0.01  # About one level of a pixel. Rounding alone stays far below it.
+
+
+@contextlib.contextmanager
+def without_source_locations() -> Iterator[None]:
+    """JAX would note beside each operation the paths of the files that made it."""
+    option = "jax_traceback_in_locations_limit"
+    before = jax.config.values[option]
+    jax.config.update(option, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(option, before)
 
 
 def write_stablehlo(folder: epath.Path, signature: Signature, weights: Weights) -> None:

@@ -18,6 +18,7 @@ from jaxgan.exports import seed_files, writing
 from jaxgan.exports.sample_options import MAX_SAMPLES
 from jaxgan.exports.sample_options import SampleOptions as SampleOptions
 from jaxgan.io import files, inputs, outputs
+from jaxgan.settings import paths
 from jaxgan.tasks.base import Model, Samples
 from jaxgan.tasks.gan import grids, latents
 from jaxgan.tasks.gan.model import GanModel
@@ -29,7 +30,9 @@ _MOST_FRAMES = 100
 _NEIGHBOURS = 5
 
 
-def write_samples(model: GanModel, out: epath.PathLike, options: SampleOptions) -> None:
+def write_samples(
+    model: GanModel, out: epath.PathLike, options: SampleOptions, overwrite: bool = False
+) -> None:
     path = files.absolute(out)
     suffix = "" if path.is_dir() else path.suffix.lower()
     if suffix not in ("", ".png", ".npz", *films.SUFFIXES):
@@ -39,9 +42,11 @@ def write_samples(model: GanModel, out: epath.PathLike, options: SampleOptions) 
     if options.view and suffix != ".png":
         raise UserError(f"--view {options.view} makes one picture, so --out must end in .png.")
     options.check_fits(suffix)
+    read = [options.source, *(str(latents.locate(each)) for each in options.latents)]
     if suffix:
-        read = (str(latents.locate(each)) for each in options.latents)
-        check_destination(out, model, options.source, *read)
+        check_destination(out, model, *read, overwrite=overwrite)
+    else:
+        writing.check_folder(out, _sources(model, *read))
     if options.names_latents and options.view in ("", "classes"):
         seed_files.write(model, path, suffix, options)
     elif suffix == ".png":
@@ -53,7 +58,9 @@ def write_samples(model: GanModel, out: epath.PathLike, options: SampleOptions) 
         _write_many(model, path, suffix, options)
 
 
-def write_own_samples(model: Model, out: str | None, flags: Mapping[str, Any]) -> None:
+def write_own_samples(
+    model: Model, out: str | None, flags: Mapping[str, Any], overwrite: bool
+) -> None:
     """For a user's own task: calls `model.sample` with the given flags."""
     task = f"The task {model.task.config.task!r}"
     if not (sample := getattr(model, "sample", None)):
@@ -65,7 +72,7 @@ def write_own_samples(model: Model, out: str | None, flags: Mapping[str, Any]) -
         except TypeError:
             raise UserError(f"{task} has no use for --{flag}.") from None
     if out:
-        check_destination(out, model)
+        check_destination(out, model, overwrite=overwrite)
     drawn = sample(**flags)
     if not isinstance(drawn, str | Samples):
         raise UserError(f"{task} must sample jaxgan.Samples or text, not {type(drawn).__name__}.")
@@ -76,10 +83,13 @@ def write_own_samples(model: Model, out: str | None, flags: Mapping[str, Any]) -
         sys.stdout.buffer.write(content + b"\n")  # Whatever the locale.
 
 
-def check_destination(out: epath.PathLike, model: Model, *also_read: str) -> None:
-    """Refuses a file that the model was trained or scored on. Every host calls it."""
-    sources = [*inputs.of_config(model.task.config), *filter(None, also_read)]
-    hosts.run_on_first(lambda: outputs.check_file(out, sources))
+def check_destination(out: epath.PathLike, model: Model, *also_read: str, overwrite: bool) -> None:
+    """Refuses a file that must not be written for this model. Every host calls it."""
+    hosts.run_on_first(lambda: outputs.check_file(out, _sources(model, *also_read), overwrite))
+
+
+def _sources(model: Model, *also_read: str) -> list[str]:
+    return [*inputs.of_config(model.task.config), *filter(None, also_read)]
 
 
 def write_progress(workdir: epath.PathLike, out: epath.PathLike) -> None:
@@ -117,6 +127,8 @@ def _picture(model: GanModel, options: SampleOptions) -> np.ndarray:
     if options.view == "attention":
         return _grid(model, options, columns=1, frames=64).attention()
     data = model.task.config.data
+    if not options.source:
+        paths.require_known(model.task.config, "data.source", "--source")
     source = open_source(options.source, data) if options.source else open_training_source(data)
     if options.view == "real":
         return _grid(model, options, columns=5, frames=2).beside_real(source)

@@ -26,6 +26,7 @@ def write_texts(
     prompt_file: str = "",
     count: int = 1,
     seed: int = 0,
+    overwrite: bool = False,
     **drawing: Any,
 ) -> None:
     """Text number n has the seed `seed` + n. `drawing` goes to `LanguageModel.stream`."""
@@ -36,7 +37,7 @@ def write_texts(
     if prompt_file:
         prompt = _read_prompt(prompt_file)
     if out:
-        check_destination(out, model, prompt_file)
+        check_destination(out, model, prompt_file, overwrite=overwrite)
 
     def pieces() -> Iterator[str]:
         for number in range(count):
@@ -60,7 +61,7 @@ def _read_prompt(name: str) -> str:
     path = storage.absolute(name)
     if not storage.exists(path) or storage.is_folder(path):
         raise UserError(f"--prompt_file names no file: {name}.")
-    (file,) = text_files.identify({path: True}, "auto", "none", input_version=0)
+    (file,) = text_files.identify({path: True}, "auto", "none")
     prompt = ""
     for piece in file.pieces():
         if len(prompt := prompt + piece) > MAX_SAMPLE_LENGTH + 1:

@@ -50,12 +50,15 @@ def write_npz(
     outputs.remember(path)
 
 
+def check_folder(path: epath.PathLike, sources: Sequence[str]) -> None:
+    hosts.run_on_first(lambda: outputs.check_folder(path, _FOLDER_FILES, sources))
+
+
 def write_folder(
     path: epath.Path,
     images: Iterable[np.ndarray],
     names_and_metadata: Iterable[tuple[str, Mapping[str, str]]],
 ) -> None:
-    hosts.run_on_first(lambda: outputs.check_folder(path, _FOLDER_FILES))
     if not hosts.is_first():
         _take_part(images)
         return

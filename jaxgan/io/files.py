@@ -15,6 +15,7 @@ from etils import epath
 from etils.epath import gpath
 
 from jaxgan.errors import UserError
+from jaxgan.io import storage_errors
 
 
 def cache_folder(name: str) -> pathlib.Path:
@@ -51,9 +52,16 @@ def atomic_write(path: epath.PathLike) -> Iterator[epath.Path]:
         raise
 
 
+def remove_partial(path: epath.Path) -> None:
+    """Removes what an `atomic_write` of `path` left when its process was killed."""
+    for scratch in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}.partial"):
+        scratch.unlink(missing_ok=True)
+
+
 def write_bytes(path: epath.PathLike, content: bytes) -> None:
     if is_remote(path):
         epath.Path(path).write_bytes(content)  # An upload is atomic already.
+        storage_errors.note_use(path)
         return
     with atomic_write(path) as scratch:
         scratch.write_bytes(content)

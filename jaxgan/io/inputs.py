@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from jaxgan.io import files, storage
 
 _KEYS = ("source", "eval_source", "class_names_file", "labels_file")
+_NOT_PATHS = ("", "none", "imagenet")
 
 
 def of_data(data: ConfigDict) -> list[str]:
@@ -22,13 +23,13 @@ def of_data(data: ConfigDict) -> list[str]:
             names.append(f"{root}/{name.split(':')[1]}")
         elif isinstance(name, str):
             names += [name, *(part.strip() for part in name.split(","))]  # Texts may be several.
-    return list(filter(None, dict.fromkeys(names)))
+    return [name for name in dict.fromkeys(names) if name not in ("", "none")]
 
 
 def of_config(config: ConfigDict) -> list[str]:
     """The inputs of the config's data, and its files of weights."""
-    weights = [config.get(group, {}).get("weights") for group in ("model", "eval")]
-    named = [each for each in weights if each and isinstance(each, str)]
+    weights = [config.get(group, {}).get("weights") for group in ("model", "heads", "eval")]
+    named = [each for each in weights if isinstance(each, str) and each not in _NOT_PATHS]
     return of_data(config.get("data", {})) + named
 
 

@@ -1,12 +1,11 @@
-"""Where a command's --out may go. It replaces an earlier output, but no input or part of a run."""
+"""Where an output may go: never into a source or a run, and not over a stranger's file unasked."""
 
 import contextlib
-import glob
 import hashlib
 import os
 import pathlib
-import posixpath
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 
 from etils import epath
@@ -20,8 +19,9 @@ _PARTS = {
     "config.json": (
         b'"jaxgan_version"',
         r"(config|score)\.json|metrics\.jsonl|model\.(safetensors|stablehlo|tflite)|\w+\.pb"
-        r"|\.claim|\.metrics\.lock|(.*/)?events\.out\..*|best|samples(/\w+_\d{7,}\.(png|txt))?"
-        r"|(checkpoints|compiled|downloads|statistics|plugins|variables|assets)(/.*)?",
+        r"|\.claim|\.metrics\.lock|(.*/)?events\.out\..*|samples(/\w+_\d{7,}\.(png|txt))?"
+        r"|(best(-[0-9a-f]{8})?|checkpoints|compiled|downloads|starts|statistics)(/.*)?"
+        r"|(plugins|variables|assets)(/.*)?",
     ),
     "jaxgan_pack.json": (
         b'"finished"',
@@ -31,27 +31,30 @@ _PARTS = {
 _UNFINISHED = ".jaxgan-unfinished"
 
 
-def check_file(out: epath.PathLike, sources: Iterable[str] = ()) -> None:
-    """Refuses a file that must not be written. `sources` are as `inputs.of_config` gives them."""
-    path = storage.absolute(os.fspath(out))
-    check_not_in_run(out)
-    if not storage.exists(path):
-        return
-    if storage.is_folder(path):
+def check_file(out: epath.PathLike, sources: Iterable[str] = (), overwrite: bool = False) -> None:
+    """Refuses a file that must not or cannot be written. Call it before the work.
+
+    `sources` are as `inputs.of_config` gives them. `overwrite` allows another program's file.
+    """
+    path, sources = storage.absolute(os.fspath(out)), list(sources)
+    exists = storage.exists(path)
+    if exists and storage.is_folder(path):
         raise UserError(f"{out} is a folder. Give --out the name of a file.")
-    if not files.is_remote(path) and _is_special(path):
+    if exists and not files.is_remote(path) and _is_special(path):
         raise UserError(f"{out} is a device or a pipe. Give --out the name of an ordinary file.")
-    receipt = _receipt(path)
-    earlier_output = bool(receipt and receipt.exists())
-    for source in sources:
-        if earlier_output:  # It may lie in a source's folder, but is an input once it is named.
-            is_input = inputs.resolved(source) == inputs.resolved(path)
-        else:
-            is_input = any(inputs.holds(name, path) for name in _possible_paths(source, path))
-        if is_input:
-            raise UserError(f"{out} is an input, from {source}. Choose another --out.")
-    if inputs.resolved(path).endswith(".py") and not earlier_output:
-        raise UserError(f"{out} is a config or other code. Choose another --out.")
+    _check_apart(out, sources)
+    receipt = _receipt(path) if exists else None
+    if exists and not (receipt and receipt.exists()):
+        for source in sources:
+            if inputs.holds(source, path):
+                raise UserError(f"{out} is an input, from {source}. Choose another --out.")
+        if not overwrite:
+            raise UserError(
+                f"{out} exists, and jaxgan does not know it as an output of its own. Choose "
+                "another --out, or add --overwrite to replace it."
+            )
+    _try_writing(out, storage.parent(path))
+    files.remove_partial(files.absolute(path))
 
 
 def write_file(out: epath.PathLike, content: bytes) -> None:
@@ -63,27 +66,77 @@ def write_file(out: epath.PathLike, content: bytes) -> None:
 def remember(out: epath.PathLike) -> None:
     """Records that this file is an output, which may be replaced for as long as it is unchanged."""
     if receipt := _receipt(storage.absolute(os.fspath(out))):
-        with contextlib.suppress(OSError):  # Without a receipt, `check_file` is only stricter.
+        with contextlib.suppress(OSError):  # Then replacing the file later takes --overwrite.
             receipt.touch()
 
 
-def check_not_in_run(out: epath.PathLike) -> None:
-    """Refuses a path that a run, an export or a pack uses. Other names in there are free."""
+def is_run(folder: str) -> bool:
+    """Whether `folder` is a workdir or an export."""
+    return _is_marked(folder, "config.json")
+
+
+def owner_of(out: epath.PathLike) -> str:
+    """The run, export or pack that uses this path, if any. Other names in there are free."""
     for path in dict.fromkeys([storage.absolute(os.fspath(out)), inputs.resolved(os.fspath(out))]):
         for folder in _folders_above(path):
-            for name, (word, parts) in _PARTS.items():
+            for name, (_, parts) in _PARTS.items():
                 is_part = re.fullmatch(parts, path.removeprefix(folder).lstrip("/"))
-                if is_part and word in (files.read_if_present(f"{folder}/{name}") or b""):
-                    raise UserError(
-                        f"{out} is a part of the run, export or pack in {folder}. "
-                        "Choose another --out."
-                    )
+                if is_part and _is_marked(folder, name):
+                    return folder
+    return ""
 
 
-def check_folder(out: epath.PathLike, own: str) -> None:
+def check_place(out: epath.PathLike, sources: Iterable[str] = ()) -> None:
+    """Refuses a folder in which no output must or can be written. Call it before the work."""
+    _check_apart(out, sources, "/output.png")
+    _try_writing(out, storage.absolute(os.fspath(out)))
+
+
+def check_folder(out: epath.PathLike, own: str, sources: Iterable[str] = ()) -> None:
     """Accepts an empty folder, or what a killed command left: files that match the regex `own`."""
+    _require_empty(out, own)
+    check_place(out, sources)
+
+
+def _is_marked(folder: str, name: str) -> bool:
+    return _PARTS[name][0] in (files.read_if_present(f"{folder}/{name}") or b"")
+
+
+def _check_apart(out: epath.PathLike, sources: Iterable[str], below: str = "") -> None:
+    if owner := owner_of(out):
+        raise UserError(
+            f"{out} is a part of the run, export or pack in {owner}. Choose another --out."
+        )
+    for source in sources:
+        if inputs.resolved(source) == inputs.resolved(os.fspath(out)):
+            raise UserError(f"{out} is an input, from {source}. Choose another --out.")
+        if inputs.covers(source, os.fspath(out) + below):
+            raise UserError(
+                f"{out} is inside the source {source}, where it would be read as an input. Choose "
+                "an --out outside it."
+            )
+
+
+def _try_writing(out: epath.PathLike, folder: str) -> None:
+    """Writes in `folder`, or in the nearest that exists above it, and leaves nothing behind."""
+    if files.is_remote(folder):
+        probe = epath.Path(folder) / f".jaxgan-probe-{os.getpid()}"
+        files.write_bytes(probe, b"")
+        probe.unlink()
+        return
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {out}, in {folder}: {error.strerror}. Choose another --out."
+        ) from error
+
+
+def _require_empty(out: epath.PathLike, own: str) -> None:
     folder = storage.absolute(os.fspath(out))
-    check_not_in_run(out)
+    _check_apart(out, ())
     if not storage.exists(folder):
         return
     if storage.is_folder(folder):
@@ -98,7 +151,7 @@ def check_folder(out: epath.PathLike, own: str) -> None:
 @contextlib.contextmanager
 def filling(out: epath.PathLike, own: str) -> Iterator[None]:
     """The block writes files that match `own` in `out`. After a failure it can be run again."""
-    check_folder(out, own)
+    _require_empty(out, own)
     folder = files.absolute(out)
     existed = folder.exists()
     _remove(folder, own)
@@ -130,15 +183,6 @@ def _is_special(path: str) -> bool:
     """Whether it is a device or a pipe. /dev/stdout counts even if it leads to a regular file."""
     folder = os.path.realpath(os.path.dirname(path))
     return not os.path.isfile(path) or folder == "/dev" or folder.startswith("/proc/")
-
-
-def _possible_paths(source: str, path: str) -> list[str]:
-    """Where a relative source may be, since a run stores it without its working directory."""
-    tail = re.sub(r"^(\.\./)+", "", posixpath.normpath(source))
-    first = tail.partition("/")[0]
-    if "://" in source or first in ("", ".", "..", "~") or glob.has_magic(first):
-        return [source]
-    return [source, *(f"{folder}/{tail}" for folder in _folders_above(path))]
 
 
 def _folders_above(path: str) -> Iterator[str]:

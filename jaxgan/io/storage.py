@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from jaxgan.errors import UserError
+from jaxgan.io import storage_errors
 from jaxgan.io.files import is_remote
 
 _IGNORED = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
@@ -157,6 +158,7 @@ def chunks(path: str, size: int) -> Iterator[bytes]:
 def stamp(path: str) -> Stamp:
     if is_remote(path):
         remote = _gfile().stat(path)
+        storage_errors.note_use(path)
         return Stamp(remote.length, remote.mtime_nsec)
     try:
         local = os.stat(path)

@@ -50,6 +50,12 @@ _SAID_TO_BE_MISSING = re.compile(
     r"Could not find directory (gs://.+)|(gs://.+) doesn't exist or not a directory"
 )
 _READING = ("storage.objects.get", "storage.objects.list")
+_used_buckets: set[str] = set()
+
+
+def note_use(path: epath.PathLike) -> None:
+    """Records that a bucket has served this process, so that a later 401 is a missed token."""
+    _used_buckets.update(re.findall(r"^gs://[^/]+", os.fspath(path)))
 
 
 def explain(error: BaseException) -> UserError | None:
@@ -119,9 +125,10 @@ def retried(function: Callable[[], T]) -> T:
         try:
             return function()
         except Exception as error:
-            if not outage(error):
+            if not (fault := outage(error)):
                 raise
-        _log.warning("Cloud Storage does not answer. Trying again in %g seconds.", pause)
+        cause = str(fault).partition(". ")[0]
+        _log.warning("%s. Trying again in %g seconds.", cause, pause)
         time.sleep(pause)
     return function()
 
@@ -144,6 +151,11 @@ def _from_bucket(text: str) -> UserError | None:
         return None
     bucket = f"gs://{match[1]}" if (match := _BUCKET.search(text)) else "gs://BUCKET"
     if _NO_CREDENTIALS.search(text):
+        if bucket in _used_buckets or (_used_buckets and not match):
+            return Unavailable(
+                f"The credentials for {bucket} worked, but could not be renewed. Run the same "
+                "command again."
+            )
         return UserError(
             f"Cloud Storage got no valid credentials for {bucket}. Run `gcloud auth "
             "application-default login`, or give the machine a service account."

@@ -44,7 +44,7 @@ class Plan:
 
 def make_plan(config: ConfigDict, tpu: Slice, hlo_folder: str | None = None) -> Plan:
     if hlo_folder:
-        outputs.check_not_in_run(hlo_folder)
+        outputs.check_place(hlo_folder, inputs.of_config(config))
     config = with_inherited_sizes(config)
     program = program_for(config, tpu)
     devices = program.task.devices

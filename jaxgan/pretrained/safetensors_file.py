@@ -10,8 +10,8 @@ import numpy as np
 import safetensors
 from etils import epath
 
-from jaxgan.errors import UserError
-from jaxgan.io import files, storage
+from jaxgan.errors import Unavailable, UserError
+from jaxgan.io import download, files, storage, storage_errors
 from jaxgan.pretrained import torch_weights
 
 _log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def _locate(source: str, example: str) -> epath.Path:
             f"There are no weights at {source!r}. Give a .safetensors file, a folder that holds "
             f"{_FILE}, or a Hugging Face name such as {example}."
         )
-    return epath.Path(_fetch(source))
+    return download.kept_or_fetched(f"hf:{source}/{_FILE}", lambda: _fetch(source))
 
 
 def _fetch(repository: str) -> str:
@@ -66,17 +66,30 @@ def _fetch(repository: str) -> str:
         _log.info("Downloading %s from Hugging Face.", repository)
         return huggingface_hub.hf_hub_download(repository, _FILE)
     except Exception as error:  # Its HTTP and transfer libraries' errors share no other base.
-        raise UserError(
+        raise (Unavailable if _is_passing(error) else UserError)(
             f"Cannot get {repository} from Hugging Face: {_explain(error)}. To do without the Hub, "
             f"copy that model's {_FILE} into a folder and give the folder in place of its name."
         ) from error
 
 
-def _explain(error: BaseException) -> str:
+def _status(error: BaseException) -> int:
     # The client reports some refusals as connection problems, with the response in the cause.
-    cause = error.__cause__ or error
-    responses = [getattr(each, "response", None) for each in (error, cause)]
-    status = next((each.status_code for each in responses if each is not None), None)
+    responses = (getattr(each, "response", None) for each in storage_errors.causes(error))
+    return next((each.status_code for each in responses if each is not None), 0)
+
+
+def _is_passing(error: BaseException) -> bool:
+    """A Hub that is never reached may be out of this machine's reach for good."""
+    import huggingface_hub.errors
+
+    if status := _status(error):
+        return download.is_passing(status)
+    never_began = huggingface_hub.errors.LocalEntryNotFoundError, ValueError
+    return not isinstance(error, never_began) and not getattr(error, "errno", None)
+
+
+def _explain(error: BaseException) -> str:
+    cause, status = error.__cause__ or error, _status(error)
     if status in (401, 403):
         return f"access was refused (HTTP {status}). Check the name; a private model needs HF_TOKEN"
     if status == 404:

@@ -13,7 +13,6 @@ RESIZE_METHODS = ("antialias", "tfgan")
 FITS = ("crop", "pad", "stretch")
 MAX_CLASSES = 100_000
 MAX_IMAGE_SIZE = 4096
-NEWEST_INPUT_VERSION = 3
 
 
 def defaults(*, source: str, image_size: int) -> ConfigDict:
@@ -42,7 +41,6 @@ def defaults(*, source: str, image_size: int) -> ConfigDict:
     data.image_shape = ""
     data.pixel_range = ""
     data.index_dir = ""
-    data.input_version = 0
     return data
 
 
@@ -54,7 +52,6 @@ def check(config: ConfigDict) -> None:
     checks.one_of(config, RESIZE_METHODS, "data.resize")
     checks.within(config, 0, MAX_CLASSES + 1, "data.num_classes")
     checks.one_of(config, (-1, 0, 1), "data.first_label")
-    checks.one_of(config, range(NEWEST_INPUT_VERSION + 1), "data.input_version")
     image_shape(config.data)
     pixel_range(config.data)
 

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from jaxgan.settings import checks, images, shared
+from jaxgan.settings import checks, shared
 
 MAX_SAMPLE_LENGTH = 1_000_000
 
@@ -19,7 +19,6 @@ def defaults() -> ConfigDict:
         text_column="",
         held_out=0.1,
         window=100,
-        input_version=0,
     )
     config.model = shared.group(units=1024, layers=2, dropout=0.0, embedding_gain=1.0)
     config.optimizer = shared.group(
@@ -56,7 +55,6 @@ def check(config: ConfigDict) -> None:
     checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2")
     checks.within(config, 1, MAX_SAMPLE_LENGTH + 1, "eval.sample_length")
     checks.one_of(config, ("adam", "muon"), "optimizer.name")
-    checks.one_of(config, range(images.NEWEST_INPUT_VERSION + 1), "data.input_version")
     checks.require(
         config, _is_encoding, "'auto' or a text encoding such as 'cp1251'", "data.encoding"
     )

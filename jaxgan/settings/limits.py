@@ -61,14 +61,6 @@ def check(config: ConfigDict) -> None:
     check_bytes(rows * ids, "An evaluation batch", ["eval.batch_size", "eval.span", "eval.context"])
 
 
-def clamp(config: ConfigDict) -> None:
-    """Lets a model load whose run, older than the limits, said "all" with a huge number."""
-    maxima = MAXIMA | {"steps": MAX_STEPS // max(int(_number(config, "critic_steps")), 1)}
-    for key, most in maxima.items():
-        if not key.startswith("model.") and _number(config, key) > most:
-            config.update_from_flattened_dict({key: most})
-
-
 def check_bytes(count: float, what: str, keys: list[str]) -> None:
     if count > MAX_INPUT_BYTES:
         raise UserError(

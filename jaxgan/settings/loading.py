@@ -1,5 +1,6 @@
 """Finding a config file, overriding its keys, and checking the result."""
 
+import copy
 import difflib
 import inspect
 import json
@@ -21,6 +22,10 @@ from jaxgan.settings.values import Config
 MODES = ("train_and_eval", "train", "eval", "continuous_eval")
 OPTIONS = "model.options"  # One setting, whose keys are those of a registered builder.
 
+# The packaged configs, with their tasks. Any other file in configs/ is a user's own.
+RECIPES = dict.fromkeys(("biggan", "few_images", "r3gan", "sagan", "stylegan2", "wgan"), "gan")
+RECIPES |= {"char_lstm": "language", "classifier": "classifier"}
+
 _PACKAGE = pathlib.Path(__file__).parents[1]
 _EXPECTED = {
     bool: "true or false",
@@ -38,7 +43,22 @@ def load_config(
     file, variant = split_name(os.fspath(name))
     config = Config.of(_run_config_file(_locate(file), variant))
     customise(config, overrides or {})
+    object.__setattr__(config, "_recipe", recipe_named(os.fspath(name)))  # It is no setting.
     return _locked(config)
+
+
+def recipe_named(name: str) -> str:
+    """Such as "sagan:quick", however a packaged config is spelt; empty for any other file."""
+    file, variant = split_name(name)
+    if (stem := pathlib.Path(file).stem) not in RECIPES:
+        return ""
+    is_packaged = _locate(file).read_bytes() == _packaged()[f"{stem}.py"].read_bytes()
+    return ":".join(filter(None, [stem, variant])) if is_packaged else ""
+
+
+def recipe_of(config: ConfigDict, otherwise: str | None) -> str | None:
+    """What `recipe_named` gave for the file that `load_config` read, if it made `config`."""
+    return otherwise if (recipe := vars(config).get("_recipe")) is None else recipe
 
 
 def default_config(task: str) -> ConfigDict:
@@ -54,6 +74,12 @@ def customise(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
     for key, value in flatten(overrides).items():
         override(config, key, value)
     check(config)
+
+
+def customised(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+    """A checked copy of `config`, with `overrides`."""
+    customise(config := copy.deepcopy(config), overrides)
+    return config
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -107,6 +133,8 @@ def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[st
 
 def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
     """A config from its JSON form. Keys added since it was stored take their defaults."""
+    if stored["task"] not in TASK_SETTINGS:  # Such a run can be looked at, but not built.
+        return _locked(Config.of(stored))
     config = default_config(stored["task"])
     for key, value in flatten(stored).items():
         override(config, key, value)
@@ -147,14 +175,23 @@ def _unknown_key(key: str, known: Mapping[str, Any]) -> UserError:
     return UserError(f"There is no key config.{key}.{hint} docs/config.md lists them all.")
 
 
-def _locate(file: str) -> epath.Path:
-    if (path := files.absolute(file)).is_file():
-        return path
+def _packaged() -> dict[str, pathlib.Path]:
     # A wheel has the configs inside the package; a checkout has them beside it.
     folder = (
         _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
     )
-    packaged = {each.name: each for each in sorted(folder.glob("*.py"))}
+    return {each.name: each for each in sorted(folder.glob("*.py"))}
+
+
+def _locate(file: str) -> epath.Path:
+    if (path := files.absolute(file)).suffix == ".json":
+        raise UserError(
+            f"{file} is not a Python file. A run goes on with its stored config if it is given "
+            "only its workdir, and jaxgan.Result(workdir).config is that config."
+        )
+    if path.is_file():
+        return path
+    packaged = _packaged()
     name = file.removeprefix("./").removeprefix("configs/").removesuffix(".py") + ".py"
     if name not in packaged:
         raise UserError(f"There is no config file {file}. jaxgan has: {', '.join(packaged)}.")

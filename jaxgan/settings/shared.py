@@ -5,7 +5,6 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxgan.settings import checks
-from jaxgan.settings.values import Derived
 
 SCHEDULES = ("constant", "linear", "cosine")  # The shapes of the learning rate in every task.
 
@@ -17,7 +16,6 @@ def group(**keys: Any) -> ConfigDict:
 def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:
     config = ConfigDict()
     config.task = task
-    config.revision = 1
     config.seed = 0
     config.steps = steps
     config.max_hours = 0.0
@@ -30,29 +28,17 @@ def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:
     config.keep_checkpoints = 3
     config.best_weights_only = False
     config.eval_every = 1000
+    config.eval_early = True
     config.sample_every = 1000
     config.profile_start = 0
     config.profile_steps = 5
     return config
 
 
-def keep_first_revision(config: ConfigDict, values: dict[str, Any]) -> None:
-    """Makes `config` its recipe's second revision. Runs begun under the first get `values`."""
-    config.revision = 2
-
-    def by_revision(first: Any, second: Any) -> Derived:
-        return Derived(lambda number: first if number == 1 else second, config.get_ref("revision"))
-
-    for key, value in values.items():
-        parent, _, name = key.rpartition(".")
-        (config[parent] if parent else config)[name] = by_revision(value, config[key])
-
-
 def check(config: ConfigDict) -> None:
     checks.at_least(config, 1, "steps", "batch_size", "log_every", "checkpoint_every")
     checks.at_least(config, 1, "keep_checkpoints", "eval_every", "sample_every", "profile_steps")
     checks.at_least(config, 0, "profile_start", "max_hours")
-    checks.within(config, 1, 1000, "revision")
     checks.within(config, 0, 2**31, "seed")
     checks.one_of(config, ("auto", "float32", "bfloat16"), "precision")
 

@@ -28,6 +28,10 @@ class Config(ConfigDict):
         is_group = isinstance(value, ConfigDict | Mapping)
         super().__setitem__(key, Config.of(value) if is_group else plain(value))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        object.__setattr__(self, "_recipe", state.get("_recipe"))  # See `loading.recipe_of`.
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ConfigDict) and self.to_dict() == other.to_dict()
 

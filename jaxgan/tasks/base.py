@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
@@ -11,7 +12,6 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxgan import compat
 from jaxgan.devices import Devices, Tree
 from jaxgan.display import notebook, pictures
 from jaxgan.errors import UserError
@@ -22,6 +22,8 @@ Batch = Mapping[str, Any]
 Metrics = dict[str, jax.Array]
 # What a model must know of its data, such as class names or a vocabulary. Stored as JSON.
 Facts = dict[str, Any]
+# A fact of a migrated run: this release may read its data otherwise than the one that began it.
+OTHER_READING = "other_reading"
 # The Flax variables of the model that users get: "params", and any statistics.
 Weights = dict[str, Tree]
 # Learning rates by name. They are floats on the host, and float32 scalars inside an update.
@@ -99,12 +101,19 @@ class TrainingData(Protocol):
         """This host's rows of global batch number `start`, and of all later ones."""
 
 
+def is_same_data(facts: Facts, fingerprint: str) -> bool:
+    """Whether data with this fingerprint is what a model with these facts was trained on."""
+    return facts["fingerprint"] == fingerprint or bool(facts.get(OTHER_READING))
+
+
 class Model:
     """A trained model, as `jaxgan.load` returns it. It needs no data and no TensorFlow.
 
     `jaxgan sample` calls a method `sample`, if the model has one, with `seed` and the other flags
     that were given as keyword arguments. It returns `Samples` or text.
     """
+
+    step: int | None = None  # Of the checkpoint that it was loaded from.
 
     def __init__(self, task: "Task", weights: Weights) -> None:
         self.task = task
@@ -147,16 +156,13 @@ class Task(abc.ABC):
     # Glob patterns of the task's own config keys that a resume may change, since they leave the
     # trained weights as they would have been.
     free_keys: ClassVar[tuple[str, ...]] = ()
+    # The keys that only choose a new run's weights. A resume refuses to change them.
+    first_weights_keys: ClassVar[tuple[str, ...]] = ("warm_start",)
+    scores_held_out = True  # If so, a workdir stands for its best step and not its newest.
+    epoch_steps = math.inf  # The steps of a pass over the data. A short one is scored early.
     schedule_depends_on_steps = False  # Whether changing config.steps moves the learning rates.
     batch_parts = 1  # Into how many equal parts an update cuts its batch.
     max_rollbacks = 0  # How often an alarm sends the run back to a healthy checkpoint.
-
-    served = compat.Renamed("inference_player")
-    inherit = compat.Renamed("warm_start")
-    settling = compat.Renamed("finalizer")
-
-    def __init_subclass__(cls) -> None:
-        compat.carry_overrides(cls, Task)
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         self.config = config
@@ -167,6 +173,11 @@ class Task(abc.ABC):
     @staticmethod
     @abc.abstractmethod
     def open_data(config: ConfigDict) -> TrainingData: ...
+
+    @classmethod
+    def reopen_data(cls, config: ConfigDict, facts: Facts) -> TrainingData:
+        """`open_data` for a stored run, whose weights were made for these `facts`."""
+        return cls.open_data(config)
 
     @staticmethod
     @abc.abstractmethod

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import sources
 from jaxgan.data.batches import require_room_in_memory, training_batches
-from jaxgan.data.images import discarded
+from jaxgan.data.images import discarded, validation
 from jaxgan.data.images.folders import FileReader
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices, host_rank
@@ -131,7 +131,9 @@ class ImageTask(Task):
         }
 
     def check_data(self, data: TrainingData) -> None:
-        """Reads no batch: opening decoded a few images, and a batch fetches a whole window."""
+        """Decodes the images, but reads no batch, which would fetch a whole window of a bucket."""
+        if isinstance(data, RealImages) and not self.config.data.skip_bad_images:
+            validation.check_rest(data.source)
 
     def describe_data(self) -> str:
         facts, data, count = self.facts, self.config.data, len(self.facts["class_names"])

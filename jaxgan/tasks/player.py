@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxgan import compat
 from jaxgan.devices import Tree
 
 
@@ -24,8 +23,6 @@ class Player(flax.struct.PyTreeNode):
     params: Tree
     stats: dict[str, Tree]
     optimizer_state: optax.OptState = ()
-
-    descend = compat.Renamed("apply_gradients")
 
     @classmethod
     def create(
@@ -56,6 +53,8 @@ class Player(flax.struct.PyTreeNode):
         else:
             changes, state = optimizer.update(gradients, state, self.params)
         return self.replace(params=optax.apply_updates(self.params, changes), optimizer_state=state)
+
+    descend = apply_gradients
 
 
 def _counts(state: optax.OptState) -> list[jax.Array]:

@@ -5,15 +5,10 @@ import optax
 from ml_collections import ConfigDict
 
 
-def rate_schedule(
-    settings: ConfigDict,
-    steps: int,
-    peak: jax.Array | float,
-    rise: jax.Array | float | None = None,
-) -> optax.Schedule:
+def rate_schedule(settings: ConfigDict, steps: int, peak: jax.Array | float) -> optax.Schedule:
     """Rises to `peak` over the warm-up, then holds or falls to reach zero after the last step.
 
-    `settings` has `schedule` and `warmup_steps`. `rise` is by default `warmup_rise`.
+    `settings` has `schedule` and `warmup_steps`.
     """
     warmup = settings.warmup_steps
     remaining = max(steps - warmup, 1)
@@ -24,15 +19,10 @@ def rate_schedule(
     }[settings.schedule]
     if not warmup:
         return after_warmup
-    rise = warmup_rise(settings, peak) if rise is None else rise
+    rise = peak - peak / (warmup + 1)  # The first step's rate is above zero.
     return optax.join_schedules(
         [lambda step: peak - rise * (1 - step / warmup), after_warmup], [warmup]
     )
-
-
-def warmup_rise(settings: ConfigDict, peak: jax.Array | float) -> jax.Array | float:
-    """How far below the peak the first step's rate lies."""
-    return peak - peak / (settings.warmup_steps + 1)
 
 
 def depends_on_steps(settings: ConfigDict) -> bool:

@@ -1,21 +1,23 @@
 """The training loop, for any task: the updates of each step, then logs, saves and evaluations."""
 
+import contextlib
 import dataclasses
 import logging
 import math
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import jax
 from etils import epath
 
 from jaxgan.display.progress import progress_bar
-from jaxgan.errors import Diverged, Stopped
+from jaxgan.errors import Diverged, Stopped, UserError
 from jaxgan.io import storage_errors
-from jaxgan.tasks.base import Metrics, Report, State
+from jaxgan.tasks.base import Batch, Metrics, Report, State
 from jaxgan.training.cluster import hosts
-from jaxgan.training.cluster.stopping import stop_requests
+from jaxgan.training.cluster.stopping import stop_all_hosts, stop_requests
 from jaxgan.training.evaluation import Evaluation
+from jaxgan.training.periods import Periods
 from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.program import Program
 from jaxgan.training.throughput import Budget, Throughput, profiler
@@ -24,59 +26,96 @@ from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.reporting import Reporter
 
 _log = logging.getLogger(__name__)
-_NO_BEST = "No checkpoint has been scored; the sample grids show which one to keep."
 
 
 class Rollback(Exception):
     """The task found training unhealthy, so the run goes back to an earlier checkpoint."""
 
 
-class Periods(NamedTuple):
-    """The steps between two logs, saves, samples and evaluations."""
-
-    log: int
-    save: int
-    sample: int
-    evaluate: int
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Loop:
     program: Program
-    steps: int
     periods: Periods
-    profiled_steps: range
     workdir: epath.Path
     checkpoints: Checkpoints
     reporter: Reporter
     evaluation: Evaluation | None
     budget: Budget
+    alarm: str = ""  # Of the latest health check. It stands for the steps until the next.
+    _checked_step: int | None = None
+    _finished: tuple[int, State, Metrics] | None = None  # The latest step whose updates all ran.
+    _batches: tuple[Batch, ...] = ()
+    _input_error: Exception | None = None  # This host's, until all hosts have stopped.
+
+    @property
+    def steps(self) -> int:
+        return self.program.task.config.steps
 
     def run(self, state: State, start: int, prefetcher: Prefetcher, rollbacks: int) -> None:
         """Trains from `start` finished steps to the last, or until time or the callback ends it."""
+        with stop_requests() as should_stop:
+            try:
+                self._train(state, start, prefetcher, rollbacks, should_stop)
+            except (Rollback, Stopped, Diverged):
+                raise
+            except Exception:
+                self._rescue()
+                raise
+            finally:
+                self._finished = None
+        self._finish_saving()
+
+    def catch_up(self, step: int, state: State) -> None:
+        """Runs the health check, samples and evaluation that a stop at the saved `step` cut off."""
+        metadata, is_last = self.checkpoints.metadata(step), self.budget.is_spent()
+        self.alarm = metadata["alarm"]
+        with stop_requests() as should_stop:
+            if metadata.get("stopped"):
+                samples = is_last or step in self.periods.sample
+                if samples or step in self.periods.save:
+                    self._check_health(step, state, may_repeat=True)
+                if samples:
+                    self._preview(step, state, may_repeat=True)
+            evaluation = self.evaluation if is_last or step in self.periods.evaluate else None
+            if evaluation and not evaluation.is_done(step):
+                evaluation.run(step, state, self.alarm)
+        if should_stop() and step < self.steps:
+            raise Stopped(f"Stopped at the saved step {step}. The same command resumes.")
+
+    def _train(
+        self,
+        state: State,
+        start: int,
+        prefetcher: Prefetcher,
+        rollbacks: int,
+        should_stop: Callable[[], bool],
+    ) -> None:
         program = self.program
         metrics: Metrics = {}
         found: Metrics = {}
-        profile = profiler(self.profiled_steps, self.workdir, start)
+        profile = profiler(program.task.config, self.workdir, start)
         arrays.local_checksums(arrays.flatten(state))  # Compiled now, so that no save waits.
         throughput = Throughput(program, prefetcher, start)
         self.budget.start(start)
-        bar = progress_bar("Training", self.steps, "step", initial=start)
-        with bar, stop_requests() as should_stop:
+        with progress_bar("Training", self.steps, "step", initial=start) as bar:
             for step in range(start + 1, self.steps + 1):
                 previous = found
+                # They are all taken first, so that bad input never leaves a step half done.
+                batches = list(self._next_batches(prefetcher, busy_with=found))
+                batch = batches[0]
                 for position, update in program.updates_of(step):
                     if update.reads_batch:
-                        batch = prefetcher.next(busy_with=found)
+                        batch = batches.pop(0)
                     state, found = program.update(update, state, batch, rollbacks, step, position)
                     metrics |= found
+                self._finished = step, state, metrics
 
                 # Waiting for the step before keeps one queued, and delays a signal by two at most.
                 jax.block_until_ready(previous)
                 bar.update()
                 profile(step, state)
                 self.checkpoints.check()
-                due = any(self._due(step, each) for each in self.periods)
+                due = step in self.periods
                 stopping = should_stop() and step < self.steps
                 # Hosts compare clocks only at steps that they all know in advance.
                 last = (due or jax.process_count() == 1) and self.budget.is_spent()
@@ -85,7 +124,7 @@ class Loop:
                 jax.block_until_ready(state)
                 with throughput.paused():
                     values = _finite(jax.device_get(metrics), step)
-                    if stopping or last or self._due(step, self.periods.log):
+                    if stopping or last or step in self.periods.log:
                         self._log(step, values | throughput.lap(step))
                     if stopping:
                         self._stop(step, program.finalize(state))
@@ -96,45 +135,41 @@ class Loop:
                         break
                 if last:
                     break
-        self._finish_saving()
 
-    def catch_up(self, step: int, state: State) -> None:
-        """Runs the health check, samples and evaluation that a stop at the saved `step` cut off."""
-        with stop_requests():
-            if self.checkpoints.metadata(step).get("stopped"):
-                samples = self._due(step, self.periods.sample)
-                if samples or self._due(step, self.periods.save):
-                    self._is_healthy(step, state, may_repeat=True)
-                if samples:
-                    self._preview(step, state, may_repeat=True)
-            evaluation = self.evaluation if self._due(step, self.periods.evaluate) else None
-            if evaluation and not evaluation.is_done(step):
-                evaluation.run(step, state, self.checkpoints)
-
-    def _due(self, step: int, period: int) -> bool:
-        return step % period == 0 or step == self.steps
+    def _next_batches(self, prefetcher: Prefetcher, busy_with: Metrics) -> tuple[Batch, ...]:
+        """One step's. A save needs every host, so one whose input fails goes on until all stop."""
+        reads = range(self.program.batches_per_step)
+        try:
+            if not self._input_error:
+                self._batches = tuple(prefetcher.next(busy_with) for _ in reads)
+        except Exception as error:
+            # After an outage the run must resume exactly, which a repeated batch would prevent.
+            if jax.process_count() == 1 or not self._batches or storage_errors.outage(error):
+                raise
+            self._input_error = error
+            stop_all_hosts()
+        return self._batches
 
     def _save_and_evaluate(
         self, step: int, state: State, should_stop: Callable[[], bool], last: bool
     ) -> None:
         """Runs the health check, the save, the samples and the evaluation, each if it is due."""
-        saves = last or self._due(step, self.periods.save)
-        samples = last or self._due(step, self.periods.sample)
-        evaluation = self.evaluation if last or self._due(step, self.periods.evaluate) else None
+        saves = last or step in self.periods.save
+        samples = last or step in self.periods.sample
+        evaluation = self.evaluation if last or step in self.periods.evaluate else None
         if not (saves or samples or evaluation):
             return
         state = self.program.finalize(state)
-        healthy = (saves or samples) and self._is_healthy(step, state)
+        if saves or samples:
+            self._check_health(step, state)
         if saves:
-            if self.evaluation:
-                self.evaluation.best.wait()  # It may be copying a step that this save deletes.
-            storage_errors.retried(self.reporter.flush)
-            self._save(step, state, healthy=healthy)
+            hosts.run_on_first(lambda: storage_errors.retried(self.reporter.flush))
+            self._save(step, state)
         if samples:
             self._preview(step, state)
         try:
             if evaluation:
-                evaluation.run(step, state, self.checkpoints)
+                evaluation.run(step, state, self.alarm)
         except Stopped:
             self._stop(step, state)
         if should_stop() and step < self.steps and not last:
@@ -143,38 +178,59 @@ class Loop:
     def _stop(self, step: int, state: State) -> NoReturn:
         """Ends the job after a signal. It saves first, as the machine may be gone in seconds."""
         self._save_at_once(step, state)
-        self.reporter.flush()
+        with contextlib.suppress(Exception):  # The reporter tries again as it closes, and warns.
+            self.reporter.flush()
         self._finish_saving()
         raise Stopped(f"Stopped after saving step {step}. The same command resumes.")
 
+    def _rescue(self) -> None:
+        """Saves the last finished step, if it is sound and the error still allows a save."""
+        with contextlib.suppress(Exception):  # The first error is the one to report.
+            self.checkpoints.wait()
+            if self._finished and hosts.all_arrive():
+                step, state, metrics = self._finished
+                _finite(jax.device_get(metrics), step)
+                self._save_at_once(step, self.program.finalize(state))
+                self._finish_saving()
+                _log.warning("An error ends the run, which is saved at step %d.", step)
+
     def _save_at_once(self, step: int, state: State) -> None:
         if step not in self.checkpoints.steps():
-            if self.evaluation and self.checkpoints.keep == 1:
-                self.evaluation.best.wait()
-            self._save(step, state, healthy=False, stopped=True)
+            self._save(step, state, stopped=True)
 
     def _finish_saving(self) -> None:
         self.checkpoints.wait()
         hosts.run_on_first(lambda: guard.mark_saved(self.workdir))
+        for error in filter(None, hosts.gather(self._input_error and str(self._input_error))):
+            raise UserError(f"{error}\nThe run is saved at step {self.checkpoints.steps()[-1]}.")
 
-    def _save(self, step: int, state: State, **metadata: bool) -> None:
-        run = {"seconds": self.budget.seconds, "config": self.program.task.config.to_dict()}
-        self.checkpoints.save(step, arrays.flatten(state), metadata | run)
+    def _save(self, step: int, state: State, stopped: bool = False) -> None:
+        metadata = {
+            "seconds": self.budget.seconds,
+            "config": self.program.task.config.to_dict(),
+            "healthy": step == self._checked_step and not self.alarm,
+            "alarm": self.alarm,
+            "stopped": stopped,
+        }
+        self.checkpoints.save(step, arrays.flatten(state), metadata)
 
     def _preview(self, step: int, state: State, *, may_repeat: bool = False) -> None:
         task = self.program.task
         report = task.preview(state[task.inference_player].variables)
         self.reporter.report(step, report, may_repeat=may_repeat)
 
-    def _is_healthy(self, step: int, state: State, *, may_repeat: bool = False) -> bool:
+    def _check_health(self, step: int, state: State, *, may_repeat: bool = False) -> None:
         report = self.program.task.diagnose(state, step)
         self.reporter.report(step, report, may_repeat=may_repeat)
-        if alarm := hosts.run_on_first(lambda: report.alarm):
-            best = self.evaluation.best.describe() if self.evaluation else ""
-            _log.warning("At step %d: %s %s", step, alarm, best or _NO_BEST)
-            if self.program.task.max_rollbacks:
-                raise Rollback
-        return not alarm
+        self.alarm, self._checked_step = hosts.run_on_first(lambda: report.alarm), step
+        if not self.alarm:
+            return
+        healthy = self.checkpoints.newest_healthy()
+        kept = [f"Step {healthy} is the newest healthy checkpoint, and is kept."] * bool(healthy)
+        kept += [self.evaluation.describe_best()] if self.evaluation else []
+        _log.warning("At step %d: %s", step, " ".join([self.alarm, *kept]))
+        if self.program.task.max_rollbacks:
+            raise Rollback
 
     def _log(self, step: int, values: dict[str, float]) -> None:
         self.reporter.report(step, Report(values))

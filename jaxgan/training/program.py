@@ -36,11 +36,13 @@ class Program:
     """A task's compiled updates. It needs only shapes, so its devices need not be there."""
 
     def __init__(self, task: Task) -> None:
-        _check_batch_size(task)
+        check_batch_size(task, task.devices.count)
         self.task = task
         self.schedule = task.schedule()
         if any(update.every > 1 and update.reads_batch for update in self.schedule):
             raise UserError("An Update that skips steps (`every`) must have `reads_batch=False`.")
+        if not self.batches_per_step:
+            raise UserError("A task's schedule needs an Update that reads a batch.")
         self.shardings = _state_shardings(task)
         self.rates = {name: np.float32(rate) for name, rate in task.rates().items()}
         variants = [each for update in self.schedule for each in (update, update.lazy) if each]
@@ -197,14 +199,14 @@ def _state_shardings(task: Task) -> State:
     }
 
 
-def _check_batch_size(task: Task) -> None:
+def check_batch_size(task: Task, devices: int) -> None:
     size, parts = task.config.batch_size, task.batch_parts
-    unit = task.devices.count * parts
+    unit = devices * parts
     if size % unit:
         nearest = sorted({max(size // unit, 1) * unit, math.ceil(size / unit) * unit})
         accumulating = f" times config.accumulate of {parts}" if parts > 1 else ""
         raise UserError(
-            f"config.batch_size is {size}, which does not divide by {task.devices.count} devices"
+            f"config.batch_size is {size}, which does not divide by {devices} devices"
             f"{accumulating}. Use {' or '.join(map(str, nearest))}."
         )
 

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import logging
 import pathlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 from etils import epath
@@ -13,8 +13,8 @@ from ml_collections import ConfigDict
 
 from jaxgan import environment, user_code
 from jaxgan.devices import Devices
-from jaxgan.errors import Diverged, UserError
-from jaxgan.io import files, storage_errors
+from jaxgan.errors import Diverged, Unavailable, UserError
+from jaxgan.io import download, files, storage_errors
 from jaxgan.registry import TASKS
 from jaxgan.settings import loading
 from jaxgan.tasks.base import Task, TrainingData
@@ -22,136 +22,191 @@ from jaxgan.training import announcements
 from jaxgan.training.cluster import allocator, hosts
 from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.evaluation import Evaluation, require_evaluator
-from jaxgan.training.loop import Loop, Periods, Rollback
+from jaxgan.training.loop import Loop, Rollback
+from jaxgan.training.periods import Periods
 from jaxgan.training.prefetch import Prefetcher
-from jaxgan.training.program import Program, check_sizes, compilation_cache
+from jaxgan.training.program import Program, check_batch_size, check_sizes, compilation_cache
 from jaxgan.training.throughput import Budget
-from jaxgan.training.workdir import arrays, downloads, guard, resuming
-from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.training.workdir import arrays, best, differences, guard, own_code, resuming, starts
+from jaxgan.training.workdir.checkpoints import Checkpoints, saved_steps
 from jaxgan.training.workdir.jsonl import Row
 from jaxgan.training.workdir.locking import lock_workdir
-from jaxgan.training.workdir.manifest import Manifest, with_inherited_sizes, with_stored_versions
+from jaxgan.training.workdir.manifest import Manifest, with_inherited_sizes
 from jaxgan.training.workdir.reporting import Reporter
-from jaxgan.training.workdir.stored import saved_steps, starting_weights
+from jaxgan.training.workdir.resuming import Named
+from jaxgan.training.workdir.stored import starting_weights
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """What a job takes beside its config. None of it is stored with the run."""
+    """What a job takes beside its config."""
 
     mode: str
     allow_changes: bool
     eval_timeout: float
     price_per_hour: float
+    command: Sequence[str] = ()  # For the workdir's record of its starts.
     wants_stop: Callable[[Row], bool] | None = None  # It gets each new row of metrics.
+
+    @property
+    def trains(self) -> bool:
+        return self.mode.startswith("train")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    """A job that has passed the checks of its config, its data and its workdir."""
+
+    task: Task
+    data: TrainingData
+    workdir: epath.Path
+    options: Options
+    before: Manifest | None  # None unless the workdir holds a checkpoint or a best step.
+    recipe: str | None
+    changes: list[str]
+
+    @property
+    def scores_as_before(self) -> bool:
+        old = self.before.config if self.before else self.task.config
+        return differences.scoring(old) == differences.scoring(self.task.config)
+
+    def record_start(self, step: int) -> None:
+        start = self.options.command, self.options.mode, step, self.task.devices, self.changes
+        _write(self.workdir, lambda: starts.record(self.workdir, *start))
+        _write(self.workdir, download.keep_fetched)
 
 
 def train(
-    config: ConfigDict,
+    given: ConfigDict | Named,
     workdir: epath.PathLike,
     options: Options,
     devices: Devices | None = None,
     data: TrainingData | None = None,
-) -> None:
-    """The work of `jaxgan.train` and of the command. `data` takes the place of the task's own."""
+) -> ConfigDict:
+    """The work of `jaxgan.train` and of the command. Returns the config that the job had.
+
+    `data` takes the place of the task's own.
+    """
     if (mode := options.mode) not in loading.MODES:
         raise UserError(f"The mode is {mode!r}, but must be one of {', '.join(loading.MODES)}.")
     environment.initialize()
     hosts.join()
     workdir = files.absolute(workdir)
-    with storage_errors.explained():
+    with storage_errors.explained(), download.kept_in(workdir):
         with compilation_cache():  # The cache stays out of a workdir until that is accepted.
-            _accept(workdir, config)
+            accepted = _accept(given, workdir)
         with compilation_cache(workdir):
-            task, data = _open(config, workdir, devices or Devices.of(), mode, data)
-            if mode.startswith("train"):
-                _train(task, data, workdir, options)
-            else:
-                _evaluate(task, workdir, options)
+            job = _open(*accepted, workdir, options, devices or Devices.of(), data)
+            _train(job) if options.trains else _evaluate(job)
+    return job.task.config
 
 
-def check(config: ConfigDict, workdir: epath.PathLike, options: Options) -> None:
-    """Finds the mistakes that `train` would, on any machine, and leaves the workdir as it is."""
+def check(
+    given: ConfigDict | Named, workdir: epath.PathLike, options: Options, device_count: int
+) -> None:
+    """Finds the mistakes that `train` would on so many devices, and leaves the workdir as it is."""
     environment.initialize()
     workdir = files.absolute(workdir)
-    with storage_errors.explained():
-        _accept(workdir, config)
-        task, data = _open(config, workdir, Devices.of(jax.local_devices()[:1]), options.mode, None)
-        if options.mode != "train":
-            task.evaluator()
-        if (before := resuming.read_workdir(workdir)) and saved_steps(workdir):
-            resuming.check_changes(workdir, before, task, options.allow_changes)
-        else:
-            starting_weights(task)
-        task.check_data(data)
+    with storage_errors.explained(), download.kept_in(workdir):
+        one_device = Devices.of(jax.local_devices()[:1])
+        job = _open(*_accept(given, workdir), workdir, options, one_device, None)
+        if options.trains:
+            check_batch_size(job.task, device_count)
+            Program(job.task)
+        evaluator = job.task.evaluator() if options.mode != "train" else None
+        saved = max(saved_steps(workdir), default=None)
+        weights = starting_weights(job.task) if saved is None else None
+        announcements.announce_data(job.task, job.data)
+        announcements.announce_scoring(evaluator)
+        announcements.announce_weights(job.task, saved, weights)
+        job.task.check_data(job.data)
 
 
-def _accept(workdir: epath.Path, config: ConfigDict) -> None:
-    """Checks the config and the workdir, and restores the data that the run had downloaded."""
-    loading.check(config)
+def _accept(
+    given: ConfigDict | Named, workdir: epath.Path
+) -> tuple[ConfigDict, Manifest | None, str | None]:
+    """Checks the config and the workdir. Returns the config, the run to go on, and the recipe."""
+    guard.check_place(workdir)
+    stored = storage_errors.retried(lambda: resuming.read_workdir(workdir))
+    has_work = bool(saved_steps(workdir) or best.read_records(workdir))
+    if has_work and not stored:  # A trainer beside this job may just have begun.
+        stored = resuming.read_workdir(workdir)
+    config = resuming.config_for(given, workdir, stored, has_work)
     guard.accept(workdir, config.get("data", {}))
-    downloads.restore(workdir, downloads.urls(config))
+    recipe = loading.recipe_of(config, stored.recipe if stored else "")
+    return config, stored if has_work else None, recipe
 
 
 def _open(
-    config: ConfigDict, workdir: epath.Path, devices: Devices, mode: str, data: TrainingData | None
-) -> tuple[Task, TrainingData]:
+    config: ConfigDict,
+    before: Manifest | None,
+    recipe: str | None,
+    workdir: epath.Path,
+    options: Options,
+    devices: Devices,
+    data: TrainingData | None,
+) -> _Job:
     """Opens the data and builds the task, once the hosts agree on their config and code."""
-    config = with_inherited_sizes(with_stored_versions(config, workdir), workdir)
+    config = with_inherited_sizes(config, before)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
     versions["your code"] = user_code.digest()
-    hosts.require_agreement(settings | versions | {"mode": mode})
+    hosts.require_agreement(settings | versions | {"mode": options.mode})
     if data is None:
-        data = storage_errors.retried(lambda: TASKS[config.task].open_data(config))
+        data = storage_errors.retried(lambda: resuming.open_data(config, workdir, before))
     hosts.require_agreement({f"the data's {key}": value for key, value in data.facts.items()})
     task = TASKS[config.task](config, data.facts, devices)
     check_sizes(task)
-    return task, data
+    changes = []
+    if before:
+        allowed = options.allow_changes
+        changes = resuming.check_changes(workdir, before, task, allowed, options.trains)
+    return _Job(task, data, workdir, options, before, recipe, changes)
 
 
-def _train(task: Task, data: TrainingData, workdir: epath.Path, options: Options) -> None:
+def _train(job: _Job) -> None:
+    task, workdir, options, config = job.task, job.workdir, job.options, job.task.config
     evaluator = storage_errors.retried(task.evaluator) if options.mode != "train" else None
-    program, config = Program(task), task.config
+    program = Program(task)
+    given = None if job.before else starting_weights(task)  # A mistake leaves no folder behind.
+    announcements.announce_data(task, job.data)
+    announcements.announce_scoring(evaluator)
+    manifest = Manifest(
+        config,
+        task.facts,
+        rollbacks=job.before.rollbacks if job.before else 0,
+        recipe=job.recipe,
+        mode=options.mode if evaluator else "train",
+        code=own_code.describe(config),
+        migrated=job.before.migrated if job.before else (),
+    )
     with contextlib.ExitStack() as stack:
-        before = resuming.read_workdir(workdir)
-        given = None if before else starting_weights(task)  # A mistake leaves no folder behind.
-        announcements.announce_data(task, data)
-        announcements.announce_scoring(evaluator)
         check_lock = _lock(workdir, stack)
         checkpoints = stack.enter_context(Checkpoints(workdir, config.keep_checkpoints, check_lock))
-        manifest = Manifest(task.config, task.facts)
-        if before and checkpoints.steps():
-            resuming.check_changes(workdir, before, task, options.allow_changes)
-            manifest = dataclasses.replace(manifest, rollbacks=before.rollbacks)
+        steps = checkpoints.steps()
+        if steps and not job.before:  # Its changes have not been checked against that run.
+            raise Unavailable(f"Another trainer has just used {workdir}. Run the command again.")
         reporter = stack.enter_context(Reporter(workdir, wants_stop=options.wants_stop))
         evaluation = None
         if evaluator:
-            evaluation = stack.enter_context(Evaluation(task, evaluator, workdir, reporter))
-            if not checkpoints.steps():
-                evaluation.best.forget()
-        steps = checkpoints.steps()
+            evaluation = Evaluation(task, evaluator, workdir, reporter, True, job.scores_as_before)
+            stack.enter_context(evaluation)
         spent = checkpoints.metadata(steps[-1]).get("seconds", 0) if steps else 0
         budget = Budget(config.max_hours, options.price_per_hour, spent)
-        periods = Periods(
-            config.log_every, config.checkpoint_every, config.sample_every, config.eval_every
-        )
-        first = config.profile_start
-        profiled = range(first, min(first + config.profile_steps, config.steps))
-        parts = workdir, checkpoints, reporter, evaluation, budget
-        loop = Loop(program, config.steps, periods, profiled, *parts)
+        loop = Loop(program, Periods.of(task), workdir, checkpoints, reporter, evaluation, budget)
         try:
-            while not _attempt(loop, data, manifest, given, (before or manifest).config):
-                manifest = _roll_back(loop, manifest)
+            is_first = True
+            while not _attempt(job, loop, manifest, given, is_first):
+                manifest, is_first = _roll_back(loop, manifest), False
         except Diverged as error:
             checkpoints.wait()
             if steps := checkpoints.steps():
                 cure = f"Step {steps[-1]} is the last good checkpoint. Try lower learning rates, "
                 cure += "with --allow_changes to go on from there."
             else:
-                cure = "Nothing was saved. Try lower learning rates."
+                cure = "No checkpoint was saved. Try lower learning rates."
             raise Diverged(f"Training has failed: {error} {cure}") from None
         reached = max(checkpoints.steps(), default=0)
         if reached < config.steps and reporter.is_told_to_stop():
@@ -161,8 +216,13 @@ def _train(task: Task, data: TrainingData, workdir: epath.Path, options: Options
                 f"The run has used its {config.max_hours:g} hours, and is saved at step {reached} "
                 f"of {config.steps}. Raise --config.max_hours to train on."
             )
-        if evaluation and (best := evaluation.best.describe()):
-            _log.info(best)
+        if evaluation and (line := evaluation.describe_best()):
+            _log.info(line)
+
+
+def _write(workdir: epath.Path, write: Callable[[], None]) -> None:
+    with storage_errors.writing(workdir):
+        hosts.run_on_first(lambda: storage_errors.retried(write))
 
 
 def _lock(workdir: epath.Path, stack: contextlib.ExitStack) -> Callable[[], None]:
@@ -174,43 +234,38 @@ def _lock(workdir: epath.Path, stack: contextlib.ExitStack) -> Callable[[], None
 
 
 def _attempt(
-    loop: Loop,
-    data: TrainingData,
-    manifest: Manifest,
-    given: arrays.Table | None,
-    earlier: ConfigDict,
+    job: _Job, loop: Loop, manifest: Manifest, given: arrays.Table | None, is_first: bool
 ) -> bool:
     """Trains from the newest checkpoint to the end. Returns False if the run must roll back.
 
-    `given` replaces a new run's initial values. `earlier` is the config to assume for a checkpoint
-    from a version that stored none in it.
+    `given` replaces a new run's initial values.
     """
-    program, task = loop.program, loop.program.task
+    program, task = loop.program, job.task
     saved = max(loop.checkpoints.steps(), default=None)
-    start = saved or 0
-    if start < loop.steps and loop.budget.is_spent():
-        return True
+    start, loop.alarm = saved or 0, ""
     if saved is not None:
         state = program.place(loop.checkpoints.restore(start, arrays.flatten(task.state_shapes)))
-        state = task.resumed(
-            state, loop.checkpoints.metadata(start).get("config", earlier.to_dict())
-        )
+        # An imported checkpoint has no config of its own.
+        then = loop.checkpoints.metadata(start).get("config")
+        state = task.resumed(state, then or (job.before or manifest).config.to_dict())
     elif given is None:
         given = starting_weights(task)
     announcements.announce_weights(task, saved, given)
     announcements.announce_devices(task)
-    with storage_errors.writing(loop.workdir):
-        hosts.run_on_first(lambda: storage_errors.retried(lambda: manifest.write(loop.workdir)))
-        hosts.run_on_first(lambda: downloads.keep(loop.workdir, downloads.urls(task.config)))
-        storage_errors.retried(lambda: loop.reporter.rewind(start))
+    _write(job.workdir, lambda: manifest.write(job.workdir))
+    _write(job.workdir, lambda: loop.reporter.rewind(start))
+    if is_first:
+        job.record_start(start)
     try:
         if start:
             loop.catch_up(start, state)
         if start >= loop.steps:
             _log.info("The run has finished %d steps. Raise --config.steps to train on.", start)
             return True
+        if loop.budget.is_spent():
+            return True
         reads = program.batches_per_step
-        with Prefetcher(data.batches, start * reads, task.devices, depth=2 * reads) as prefetcher:
+        with Prefetcher(job.data.batches, start * reads, task.devices, 2 * reads) as prefetcher:
             program.compile(finalizer=True)  # Before the loop starts its clock.
             allocator.keep_freed_blocks(program.temporary_bytes)
             if saved is None:
@@ -229,31 +284,32 @@ def _roll_back(loop: Loop, manifest: Manifest) -> Manifest:
     steps = checkpoints.steps()
     healthy = [step for step in steps if checkpoints.metadata(step).get("healthy")]
     target = max(healthy or steps[:1], default=0)
-    checkpoints.discard_after(target)
+    checkpoints.discard(*(step for step in steps if step > target))
     count = manifest.rollbacks + 1
     _log.warning("Going back to step %d, with other randomness (%d of %d).", target, count, most)
     return dataclasses.replace(manifest, rollbacks=count)
 
 
-def _evaluate(task: Task, workdir: epath.Path, options: Options) -> None:
+def _evaluate(job: _Job) -> None:
+    task, workdir, options = job.task, job.workdir, job.options
     evaluator = require_evaluator(task)
-    if before := resuming.read_workdir(workdir):
-        resuming.check_changes(workdir, before, task, options.allow_changes)
-    steps = saved_steps(workdir)
-    if options.mode != "continuous_eval" and not steps:
+    if options.mode != "continuous_eval" and not saved_steps(workdir):
         raise UserError(
             f"{workdir} has no checkpoint to evaluate. Train first, or check --workdir."
         )
     announcements.announce_scoring(evaluator)
+    if job.before:  # Otherwise the folder stays empty for its trainer.
+        job.record_start(max(saved_steps(workdir), default=0))
     with (
         Reporter(workdir, "eval", options.wants_stop) as reporter,
-        Evaluation(task, evaluator, workdir, reporter) as evaluation,
+        Evaluation(task, evaluator, workdir, reporter, False, job.scores_as_before) as evaluation,
     ):
         if options.mode == "continuous_eval":
             evaluation.follow(options.eval_timeout)
-        else:
-            with stop_requests():
-                evaluation.score_checkpoint(steps[-1])
+            return
+        with stop_requests():
+            while not evaluation.score_unless_deleted(saved_steps(workdir)[-1]):
+                pass
 
 
 def _code_digest() -> str:

@@ -9,6 +9,7 @@ from time import monotonic
 import jax
 import tqdm
 from etils import epath
+from ml_collections import ConfigDict
 
 from jaxgan.tasks.base import State
 from jaxgan.training.cluster import chips, hosts
@@ -75,9 +76,10 @@ class Budget:
         return f"{tqdm.tqdm.format_interval(left)} left{cost}"
 
 
-def profiler(steps: range, workdir: epath.Path, start: int) -> Callable[[int, State], None]:
-    """Returns a function to call after each step. It profiles `steps`, on the first host."""
-    first, last = steps.start, steps.stop
+def profiler(config: ConfigDict, workdir: epath.Path, start: int) -> Callable[[int, State], None]:
+    """Returns a function to call after each step. It profiles chosen steps on the first host."""
+    first = config.profile_start
+    last = min(first + config.profile_steps, config.steps)
     if not (start < first < last and hosts.is_first()):
         return lambda step, state: None
     from clu import periodic_actions  # Loads TensorFlow.

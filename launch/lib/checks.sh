@@ -72,6 +72,7 @@ check_trainer() {
   for flag in "${trainer_flags[@]}"; do
     [[ $flag == --use_tpu* ]] || flags+=("$flag")
   done
+  flags+=(${tpu:+"--slice=$tpu" "--slices=${slices:-1}"})
   say "Checking the config, the data and the weights."
   local_jaxgan train --check "${flags[@]}" || status=$?
   if ((status == EXIT_RESUMABLE)); then

@@ -22,6 +22,14 @@ pause() {
   wait $!
 }
 
+say_finished() {
+  if [[ $dry_run ]]; then
+    say "Nothing was rented, and no job ran."
+  else
+    say "The job finished, at its last step or at max_hours.${workdir:+ See $workdir.}"
+  fi
+}
+
 prevent_sleep() {
   if command -v caffeinate >/dev/null; then caffeinate -i -w $$ >/dev/null 2>&1 3>&- 4>&- & fi
 }

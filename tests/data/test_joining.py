@@ -34,10 +34,8 @@ def test_train_and_val_are_trained_on_together_and_val_is_not_scored(competition
     assert joined.labels.tolist() == [0, 1, 2, 0, 0, 1]
 
 
-@pytest.mark.parametrize(
-    "values", [{"split": "train"}, {"eval_split": "val"}, {"input_version": 2}]
-)
-def test_a_glob_is_divided_on_request_and_for_a_stored_run(competition, values):
+@pytest.mark.parametrize("values", [{"split": "train"}, {"eval_split": "val"}])
+def test_a_glob_is_divided_on_request(competition, values):
     assert trained_and_scored(f"{competition}/*a*/*.tfrec", **values) == [[0, 1, 2, 3], [4, 5]]
 
 

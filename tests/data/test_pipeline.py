@@ -11,7 +11,6 @@ from jaxgan.data import batches
 from jaxgan.data.images import decoders, decoding, plain_png
 from jaxgan.data.images.decoders import Decoder
 from jaxgan.data.images.resizing import Preprocess
-from jaxgan.data.records import indexing
 from jaxgan.errors import UserError
 from tests.data import samples
 from tests.data.samples import encode, open_source, write_records
@@ -60,21 +59,20 @@ def records_of(contents, folder):
 
 def test_each_kind_of_image_gets_the_quickest_decoder_that_is_right():
     headers = np.array([decoding.header(content) for content in CONTENTS])
-    chosen = decoders.choose(headers, Preprocess(SIZE, 3), input_version=2)
+    chosen = decoders.choose(headers, Preprocess(SIZE, 3))
     assert dict(zip(KINDS, chosen, strict=True)) == {k: each for k, (_, each) in KINDS.items()}
-    as_tfgan = decoders.choose(headers, Preprocess(SIZE, 3, "tfgan"), input_version=2)
+    as_tfgan = decoders.choose(headers, Preprocess(SIZE, 3, "tfgan"))
     expected = np.where(chosen == Decoder.SIMPLEJPEG, Decoder.CROP_AND_RESIZE, chosen)
     np.testing.assert_array_equal(as_tfgan, expected)
 
 
-@pytest.mark.parametrize("input_version", [1, 2])
 @pytest.mark.parametrize(("resize", "channels"), [("antialias", 3), ("tfgan", 3), ("tfgan", 1)])
-def test_mixed_records_give_pillows_pixels(tmp_path, resize, channels, input_version):
+def test_mixed_records_give_pillows_pixels(tmp_path, resize, channels):
     preprocess = Preprocess(SIZE, channels, resize)
-    source = open_source(records_of(CONTENTS * 3, tmp_path), input_version=input_version)
+    source = open_source(records_of(CONTENTS * 3, tmp_path))
     found = samples.all_images(source, preprocess).astype(int)
     errors = np.abs(found - [preprocess(content) for content in CONTENTS * 3])
-    if (resize, input_version) == ("tfgan", 2):  # A few halves round the other way.
+    if resize == "tfgan":  # A few halves round the other way.
         assert errors.max() <= 1 and errors.mean() < 0.01
     else:
         assert not errors.any()
@@ -114,19 +112,3 @@ def test_an_image_that_breaks_its_decoder_is_named(tmp_path, monkeypatch, kind):
     source = open_source(records_of([good] * 5 + [broken], tmp_path))
     with pytest.raises(UserError, match=r"Record 5 \(5.JPEG\) of .*train.tfrecord is damaged"):
         samples.all_images(source, Preprocess(SIZE, 3))
-
-
-def test_a_run_of_the_first_release_needs_no_new_index(tmp_path, monkeypatch):
-    path = records_of(CONTENTS, tmp_path)
-    save = np.savez_compressed
-
-    def save_as_then(file, hashes, headers, **arrays):
-        save(file, **arrays)
-
-    with monkeypatch.context() as then:
-        then.setattr(indexing, "_FORMAT", 1)
-        then.setattr(np, "savez_compressed", save_as_then)
-        open_source(path)
-    monkeypatch.setattr(indexing, "_scan", lambda *_: pytest.fail("scanned again"))
-    found = samples.all_images(open_source(path, input_version=1), Preprocess(SIZE, 3))
-    np.testing.assert_array_equal(found, [Preprocess(SIZE, 3)(each) for each in CONTENTS])

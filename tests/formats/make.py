@@ -4,6 +4,8 @@ Run it once for each new format version. An archive that has been released is ne
 """
 
 import contextlib
+import json
+import os
 import pathlib
 import shutil
 import tarfile
@@ -79,6 +81,10 @@ def pack(archive):
     for pattern in ("workdir/events.*", "workdir/.*", "weights.*"):
         for path in pathlib.Path().glob(pattern):
             path.unlink()
+    for start in pathlib.Path().glob("workdir/starts/*"):
+        start.write_text(json.dumps(json.loads(start.read_text()) | {"command": "make.py"}))
+    manifest = pathlib.Path("workdir/config.json")
+    manifest.write_text(manifest.read_text().replace(os.getcwd(), "/project"))
     for marker in pathlib.Path().rglob("commit_success.txt"):
         marker.write_text("")
     with tarfile.open(archive, "w:xz") as file:

@@ -11,8 +11,9 @@ import jaxgan
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.io import files
 from jaxgan.registry import TASKS
+from jaxgan.training.workdir import best
 from jaxgan.training.workdir.checkpoints import Checkpoints
-from jaxgan.training.workdir.manifest import FORMAT_VERSION, Manifest
+from jaxgan.training.workdir.manifest import FORMAT_VERSION
 from tests import runs
 from tests.data import samples
 from tests.data.images.test_resizing import disc
@@ -40,35 +41,86 @@ def test_a_workdir_resumes_with_every_array_that_it_saved(released):
     workdir = released / "workdir"
     with Checkpoints(workdir) as checkpoints:
         assert runs.saved_state(workdir).keys() == checkpoints.metadata(STEPS)["checksums"].keys()
-    config = Manifest.read(workdir).config
-    config.steps += 1
-    jaxgan.train(config, workdir, "train", devices=runs.first_devices(1))
+    longer = {"steps": STEPS + 1}
+    config = jaxgan.train(
+        None, workdir, "train", overrides=longer, devices=runs.first_devices(1)
+    ).config
     counts = {int(x) for name, x in runs.saved_state(workdir).items() if name.endswith(".count")}
     assert counts == {STEPS + 1 + config.get("penalty", {}).get("separate", 0)}  # A lazy update.
     assert list(runs.logged(workdir, "steps_per_second"))[-2:] == [STEPS, STEPS + 1]
 
 
-@pytest.mark.parametrize("released", ["gan-1"], indirect=True)
-def test_a_run_resumes_with_its_own_command_though_the_recipe_was_revised(released):
-    started = Manifest.read(released / "workdir").config
-    overrides = {key: value for key, value in runs.TINY_GAN.items() if key != "revision"}
-    overrides["penalty.every"] = 16  # The archive's, which is not the first revision's.
-    for steps in (STEPS + 1, STEPS + 2):  # The second time, it reads what the first one stored.
-        config = jaxgan.load_config("sagan.py:quick", overrides | {"steps": steps})
-        assert config.optimizer.critic_lr != started.optimizer.critic_lr
-        result = jaxgan.train(config, "workdir", "train", devices=runs.first_devices(1))
-        assert result.step == steps
-        assert (result.config.optimizer, result.config.penalty) == (
-            started.optimizer,
-            started.penalty,
+@pytest.fixture(
+    params=[f"{n}-{v}" for n in ("few_images", "gutenberg", "labelled") for v in (1, 3)]
+)
+def scored(request, tmp_path, monkeypatch):
+    """A scored run with its data, its commands and its samples, by the release of that format."""
+    with tarfile.open(FOLDER / f"{request.param}.tar.xz") as archive:
+        archive.extractall(tmp_path / "then", filter="data")
+    monkeypatch.chdir(tmp_path)  # Not the folder in which it was trained.
+    return tmp_path / "then"
+
+
+def stored(folder):
+    return json.loads((folder / "workdir/config.json").read_text())
+
+
+def test_a_scored_run_gives_its_samples_and_trains_on_from_its_workdir_alone(scored):
+    _, _, _, name, *flags = json.loads((scored / "commands.json").read_text())["sample"]
+    before, workdir = stored(scored), scored / "workdir"
+    for model in (workdir, workdir / "best"):
+        assert runs.run_command("sample", model, "--out", name, *flags) == 0
+        if name.endswith(".txt"):
+            assert pathlib.Path(name).read_text() == (scored / name).read_text()
+        else:
+            now, then = (np.load(each)["images"].astype(int) for each in (name, scored / name))
+            assert abs(now - then).max() <= 1
+    assert runs.run_command("evaluate", workdir) == 0
+    assert runs.run_command("train", f"--workdir={workdir}", f"--config.steps={STEPS + 1}") == 0
+    after = stored(scored)
+    assert (after["format_version"], jaxgan.Result(workdir).step) == (FORMAT_VERSION, STEPS + 1)
+    for key in ("vocabulary", "class_names"):
+        assert after["data"].get(key) == before["data"].get(key)
+    assert after["config"]["optimizer"].items() >= before["config"]["optimizer"].items()
+    assert STEPS in [each.step for each in best.read_records(files.absolute(workdir))]
+
+
+def test_its_own_command_resumes_a_run_though_the_recipe_has_changed(scored, monkeypatch):
+    monkeypatch.chdir(scored)
+    command = json.loads((scored / "commands.json").read_text())["train"]
+    assert runs.run_command(*command, "--check") == 0
+
+
+@pytest.mark.parametrize("scored", ["gutenberg-1"], indirect=True)
+def test_a_text_that_is_now_read_otherwise_may_change_only_once(scored, capsys):
+    workdir = scored / "workdir"
+    config = jaxgan.Result(workdir).config
+    config.data.text_column = ""  # As a user's own config has it.
+    jaxgan.train(config, workdir)
+    assert "reads the run's data otherwise" in capsys.readouterr().err
+    assert stored(scored)["config"]["data"]["text_column"] == "none"
+    (scored / "book.txt").write_text("the quick brown fox\n" * 99)
+    with pytest.raises(jaxgan.UserError, match="the data's fingerprint"):
+        jaxgan.train(None, workdir)
+
+
+@pytest.mark.parametrize("scored", ["labelled-1"], indirect=True)
+def test_stored_classes_win_over_folders_that_now_read_as_splits(scored):
+    manifest, names = stored(scored), ["test_images", "train_images", "val_images"]
+    for old, new in zip(manifest["data"]["class_names"], names, strict=True):
+        (scored / "photos" / old).rename(scored / "photos" / new)
+    manifest["data"]["class_names"] = names
+    (scored / "workdir/config.json").write_text(json.dumps(manifest))
+    assert jaxgan.inspect(scored / "photos")["classes"] != names
+    for _ in range(2):  # The second time, it reads what the first stored.
+        jaxgan.train(None, scored / "workdir", "train")
+        assert (stored(scored)["data"]["class_names"], stored(scored)["data"]["examples"]) == (
+            names,
+            24,
         )
 
-    # An override is a change, even when it gives the revised value.
-    config.optimizer.critic_lr = config.optimizer.critic_lr
-    with pytest.raises(jaxgan.UserError, match=r"config.optimizer.critic_lr: 0.001 -> 0.0014"):
-        jaxgan.train(config, "workdir", "train", devices=runs.first_devices(1))
 
-
+@pytest.mark.parametrize("released", [f"language-{FORMAT_VERSION}"], indirect=True)
 def test_a_newer_version_is_refused(released, capsys):
     path = pathlib.Path("export/config.json")
     stored = json.loads(path.read_text())

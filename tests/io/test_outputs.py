@@ -1,13 +1,18 @@
 """--out replaces an earlier output and nothing else, and no failure blocks the next try."""
 
+import contextlib
 import errno
 import os
+import pathlib
 import signal
 import subprocess
 import sys
+import tempfile
 
+import hypothesis
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from PIL import Image
 
 import jaxgan
@@ -17,6 +22,7 @@ from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.manifest import Manifest
 from tests import runs
+from tests.data.samples import write_files
 
 
 def untrained(workdir, config, facts):
@@ -43,12 +49,12 @@ def project(tmp_path_factory):
     (folder / "soft.txt").symlink_to("words.txt")
     (folder / "alias").symlink_to("photos")
     os.mkfifo(folder / "pipe")
-    untrained(
-        folder / "lstm", runs.tiny_lstm("words.txt", {"model.units": 128}), {"vocabulary": "\nab"}
-    )
+    lstm = runs.tiny_lstm("words.txt", {"model.units": 128})
     (folder / "manifest.txt").symlink_to("lstm/config.json")
     sources = {"data.source": "photos", "data.eval_source": "held.npz"}
-    untrained(folder / "gan", runs.tiny_gan(sources), {"class_names": ["a", "b"], "channels": 3})
+    with contextlib.chdir(folder):
+        untrained("lstm", lstm, {"vocabulary": "\nab"})
+        untrained("gan", runs.tiny_gan(sources), {"class_names": ["a", "b"], "channels": 3})
     return folder
 
 
@@ -61,8 +67,11 @@ def contents(folder):
     [
         *[("lstm", out, "is an input") for out in ("words.txt", "hard.txt", "soft.txt")],
         *[("gan", out, "is an input") for out in ("held.npz", "linked.png", "hard.png")],
-        ("gan", "alias/cats/0.png", "is an input"),
-        ("lstm", "mine.py", "is a config"),
+        *[("gan", out, "is inside the source") for out in ("alias/cats/0.png", "photos/grid.png")],
+        ("gan", "photos/generated", "is inside the source"),
+        ("lstm", "mine.py", "add --overwrite"),
+        ("gan", "mine.py/a.gif", "Cannot write mine.py/a.gif"),
+        ("gan", "mine.py/folder", "Cannot write mine.py/folder"),
         ("lstm", "photos", "is a folder"),
         ("lstm", "pipe", "is a device or a pipe"),
         *[
@@ -100,25 +109,61 @@ def test_predict_leaves_the_source_s_table_alone(project, tmp_path, capsys):
     untrained(tmp_path, config, facts)
     table = project / "photos/labels.csv"
     assert runs.run_command("predict", tmp_path, project / "photos", "--out", table) == 2
-    assert "is an input" in capsys.readouterr().err and table.read_text() == "theirs"
+    assert "is inside the source" in capsys.readouterr().err and table.read_text() == "theirs"
 
 
-def test_an_earlier_output_is_replaced(project, tmp_path):
-    (tmp_path / "old.txt").write_text("From an earlier release.")
-    for out in (tmp_path / "old.txt", *[project / "lstm/mine.txt", tmp_path / "made.py"] * 2):
-        assert runs.run_command("sample", project / "lstm", "--length=3", "--out", out) == 0
-        assert len(out.read_text()) <= 4
+def test_an_earlier_output_is_replaced_and_another_file_only_on_request(project, tmp_path):
+    def sample(out, *flags):
+        return runs.run_command("sample", project / "lstm", "--length=3", "--out", out, *flags)
+
+    for out in [project / "lstm/mine.txt", tmp_path / "made.py"] * 2:
+        assert sample(out) == 0 and len(out.read_text()) <= 4
+    out.write_text("Three years of work.")
+    assert sample(out) == 2 and out.read_text() == "Three years of work."
+    assert sample(out, "--overwrite") == 0 and len(out.read_text()) <= 4
+    assert sample(project / "words.txt", "--overwrite") == 2
 
 
-def test_an_earlier_output_among_the_data_is_replaced_until_it_is_edited_or_named(tmp_path):
-    out = tmp_path / "predictions.csv"
-    outputs.write_file(out, b"id,label")
-    outputs.check_file(out, [str(tmp_path)])
-    with pytest.raises(jaxgan.UserError, match="is an input"):
-        outputs.check_file(out, [str(out)])
-    out.write_text("id,label\n0.png,cat")
-    with pytest.raises(jaxgan.UserError, match="is an input"):
-        outputs.check_file(out, [str(tmp_path)])
+def test_every_command_keeps_out_of_the_source(project, capsys):
+    before, photos = contents(project), project / "photos"
+    for command in (
+        ["export", project / "gan", "--out", photos / "export"],
+        ["project", project / "gan", project / "linked.png", "--out", photos / "found"],
+        ["inspect", photos, "--overwrite", "--out", photos / "preview.png"],
+        ["pack", photos, "--image_size=8", "--out", photos / "pack"],
+        ["show", project / "gan", "--out", photos / "curves.png"],
+    ):
+        assert runs.run_command(*command) == 2
+        assert "is inside the source" in capsys.readouterr().err, command
+    assert contents(project) == before
+
+
+PLACES = ["data/a", "data/new", "data/deep/new", "link/new", "theirs", "new", "deep/new", "datax"]
+
+
+@hypothesis.given(st.lists(st.tuples(st.sampled_from(PLACES), st.booleans()), max_size=8))
+def test_no_history_of_outputs_touches_a_source_or_unasked_a_strangers_file(attempts):
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        write_files(pathlib.Path(), {"data/a": b"theirs", "theirs": b"theirs"})
+        os.symlink("data", "link")
+        source, given_up = contents(pathlib.Path("data")), False
+        for place, overwrite in attempts:
+            given_up |= overwrite and place == "theirs"
+            is_free = (
+                "data/" not in place and "link" not in place and (place != "theirs" or given_up)
+            )
+            with contextlib.nullcontext() if is_free else pytest.raises(jaxgan.UserError):
+                outputs.check_file(place, ["data"], overwrite)
+                outputs.write_file(place, b"ours")
+            assert contents(pathlib.Path("data")) == source
+            assert pathlib.Path("theirs").read_bytes() == (b"ours" if given_up else b"theirs")
+
+
+def test_the_next_try_removes_what_a_killed_command_left(project, tmp_path):
+    killed = files.atomic_write(tmp_path / "many[1].txt")
+    killed.__enter__().write_text("half")
+    assert runs.run_command("sample", project / "lstm", "--out", tmp_path / "many[1].txt") == 0
+    assert os.listdir(tmp_path) == ["many[1].txt"]
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "Full", "a.png")])
@@ -150,7 +195,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, resource.RLIM_INFINITY))
 for kind in ("safetensors", "saved_model"):
     print(export(kind), os.path.exists(out), flush=True)
 resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-exporting.encode_weights = lambda *_: signal.raise_signal(signal.SIGKILL)
+exporting.weights_file.write = lambda *_: signal.raise_signal(signal.SIGKILL)
 export("saved_model")
 """
 

@@ -1,5 +1,6 @@
 import hashlib
 import http.server
+import shutil
 import threading
 
 import huggingface_hub.constants
@@ -9,7 +10,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from jaxgan.errors import UserError
+from jaxgan.errors import Unavailable, UserError
+from jaxgan.io import download, files
 from jaxgan.pretrained.timm_weights import load_timm
 from tests import offline
 from tests.pretrained.timm_files import timm_tensors
@@ -104,7 +106,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.do_HEAD()
-        self.wfile.write(self.server.content)
+        self.wfile.write(self.server.content[: self.server.sent])
 
     def log_message(self, *_):
         pass
@@ -119,7 +121,7 @@ def aim_at(address, monkeypatch):
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.status, server.content, server.requests = 200, b"", []
+        server.status, server.content, server.requests, server.sent = 200, b"", [], None
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         aim_at(f"127.0.0.1:{server.server_port}", monkeypatch)
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
@@ -151,5 +153,28 @@ def test_a_refusal_by_the_hub_is_told_as_such(hub, status, message):
 
 def test_offline_the_error_says_how_to_do_without_the_hub(hub, monkeypatch):
     aim_at(offline.NOWHERE, monkeypatch)
-    with pytest.raises(UserError, match=r"download failed .*refused.*into a folder"):
+    with pytest.raises(UserError, match=r"download failed .*refused.*into a folder") as error:
         load_timm("resnet18", "someone/model")
+    assert error.type is UserError
+
+
+@pytest.mark.parametrize(
+    ("status", "sent", "kind"),
+    [(429, 0, Unavailable), (503, 0, Unavailable), (200, 0, Unavailable), (404, 0, UserError)],
+)
+def test_a_busy_hub_or_a_broken_transfer_is_a_passing_fault(hub, status, sent, kind):
+    hub.status, hub.content, hub.sent = status, bytes(1000), sent
+    with pytest.raises(UserError) as error:
+        load_timm("resnet18", "someone/model")
+    assert error.type is kind
+
+
+def test_a_workdir_keeps_the_weights_for_a_machine_with_an_empty_cache(hub, tensors, tmp_path):
+    hub.content, workdir = safetensors.numpy.save(tensors), files.absolute(tmp_path / "run")
+    with download.kept_in(workdir):
+        fetched = load_timm("resnet18", "someone/resnet18.v1")
+        download.keep_fetched()
+    shutil.rmtree(tmp_path / "hub")
+    hub.status = 503
+    with download.kept_in(workdir):
+        assert load_timm("resnet18", "someone/resnet18.v1").sha256 == fetched.sha256

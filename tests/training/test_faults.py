@@ -80,6 +80,11 @@ def test_signals_and_kills_in_a_bucket(text, wanted, tmp_path):
         with Trainer([*arguments, "--mode=continuous_eval"], environment=environment) as follower:
             follower.ends_with(0)
         assert b"eval/loss" in gcs.get("gs://bucket/run/metrics.jsonl")
+        with Trainer([*arguments, "--config.steps=9999"], environment=environment) as trainer:
+            trainer.wait_until(lambda: "steps/s" in trainer.log)
+            gcs.fail(401)  # As after one missed token.
+            assert "could not be renewed" in trainer.ends_with(75)
+        gcs.recover()
         gcs.fail(403, permission="objects.create")
         with Trainer([*arguments, "--config.steps=124"], environment=environment) as refused:
             assert "roles/storage.admin" in refused.ends_with(2)

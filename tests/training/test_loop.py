@@ -49,7 +49,7 @@ def test_the_last_step_is_logged_and_saved_off_schedule(train, unbroken, tmp_pat
     train(tmp_path, {"steps": 7})
     assert list(runs.logged(tmp_path, "loss")) == [2, 4, 6, 7]
     assert saved_steps(tmp_path) == [4, 7]
-    train(tmp_path, {"keep_checkpoints": 2, "log_every": 1})
+    train(tmp_path, {"keep_checkpoints": 2, "log_every": 1}, allow_changes=True)
     assert saved_steps(tmp_path) == [8, 12]
     runs.assert_identical(runs.saved_state(tmp_path), runs.saved_state(unbroken))
 
@@ -86,7 +86,9 @@ def test_a_run_resumes_on_other_devices_with_a_sharded_optimiser(
 def test_a_changed_optimiser_is_shown_and_needs_a_flag(train, finished):
     changes = {"optimizer.learning_rate": 0.5, "steps": 14}
     before = (finished / "config.json").read_text()
-    with pytest.raises(jaxgan.UserError, match=r"learning_rate: 0.001 -> 0.5\n.*--allow_changes"):
+    with pytest.raises(
+        jaxgan.UserError, match=r"(?s)learning_rate: 0.001 -> 0.5\n.*--allow_changes"
+    ):
         train(finished, changes)
     assert (finished / "config.json").read_text() == before
     train(finished, changes, allow_changes=True)

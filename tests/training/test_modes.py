@@ -1,4 +1,4 @@
-"""Evaluating apart from training, and keeping the best checkpoint."""
+"""Evaluating apart from training."""
 
 import logging
 import shutil
@@ -6,8 +6,6 @@ import shutil
 import pytest
 
 import jaxgan
-from jaxgan.tasks.base import Evaluator, Report
-from jaxgan.tasks.language.task import LanguageTask
 from jaxgan.training import evaluation
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from tests import runs
@@ -59,47 +57,6 @@ def test_continuous_eval_outlives_a_deleted_checkpoint_and_times_out(
         train(finished, {"steps": 16}, "continuous_eval", eval_timeout=0.2)
     assert list(runs.logged(finished, "eval/loss")) == [8]
     assert "deleted step 12" in caplog.text and "No new checkpoint for 0.2 seconds" in caplog.text
-
-
-def test_the_best_checkpoint_outlives_the_latest_few(train, unbroken, tmp_path, monkeypatch):
-    scores = iter([(2, "a"), (1, "a"), (3, "a"), (1.5, "a"), (9, "other weights")])
-
-    def evaluate(weights):
-        score, method = next(scores)
-        return Report({"eval/score": score}, method={"eval/weights": method})
-
-    monkeypatch.setattr(LanguageTask, "evaluator", lambda task: Evaluator(evaluate, "eval/score"))
-    train(tmp_path, {"keep_checkpoints": 1})
-    train(tmp_path, {"keep_checkpoints": 1, "steps": 16})
-    runs.assert_identical(runs.saved_state(tmp_path / "best"), runs.saved_state(unbroken, 8))
-    assert jaxgan.load(tmp_path / "best").sample("the", length=5).startswith("the")
-    train(tmp_path, {"steps": 20})  # Scores by another method are not compared with the old.
-    assert [path.name for path in (tmp_path / "best/checkpoints").iterdir()] == ["20"]
-
-
-def test_the_best_checkpoint_is_a_copy_or_a_save_or_weights_alone(train, unbroken, tmp_path):
-    def best_files():
-        return {path.name for path in (tmp_path / "best").glob("[cms]*/*")} | {
-            path.name for path in (tmp_path / "best").glob("*.safetensors")
-        }
-
-    def sample(folder, step=None):
-        return jaxgan.load(folder, step).sample("the", length=30)
-
-    train(tmp_path, {"steps": 4, "best_weights_only": True})
-    assert best_files() == {"model.safetensors"}
-    assert sample(tmp_path / "best") == sample(unbroken, 4)
-    train(tmp_path, {"steps": 8, "eval_every": 3})  # Step 6 has no checkpoint to copy; 8 has.
-    assert best_files() == {"8"}
-    runs.assert_identical(runs.saved_state(tmp_path / "best"), runs.saved_state(unbroken, 8))
-    original, copy = (
-        {path.name for path in folder.glob("checkpoints/8/**/d/*")}
-        for folder in (tmp_path, tmp_path / "best")
-    )
-    assert original and original == copy  # Each save names its files anew.
-    train(tmp_path, {"best_weights_only": True})
-    assert best_files() == {"model.safetensors"}
-    assert sample(tmp_path / "best") == sample(unbroken)
 
 
 def test_missing_feature_weights_stop_a_run_before_it_starts(tmp_path):

@@ -26,7 +26,8 @@ def gcs(tmp_path_factory):
 
 def test_each_outage_exits_75_and_the_run_ends_as_an_unbroken_one(gcs, tmp_path):
     def trainer_in(workdir, changes=None):
-        return forked.Trainer(forked.gan_arguments(workdir, SETTINGS | (changes or {})))
+        arguments = forked.gan_arguments(workdir, SETTINGS | (changes or {}))
+        return forked.Trainer([*arguments, "--allow_changes"])
 
     def outage(cue="", changes=None, **requests):
         if not cue:

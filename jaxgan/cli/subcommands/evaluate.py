@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from jaxgan.cli.flags import config_flags, host_flags
+from jaxgan.cli.flags import config_flags, host_flags, model_flags
 from jaxgan.display import score_table
 from jaxgan.settings import scoring
 
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--features", choices=scoring.FEATURES[:-1], help="what compares images")
     parser.add_argument("--weights", metavar="PATH", help="the feature network's weights")
     parser.add_argument("--samples", type=int, metavar="N", help="how many images to score")
-    parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+    model_flags.add_step(parser)
     parser.add_argument(
         "--image_size", type=int, metavar="N", help="compare two sources at this side, not at 128"
     )

@@ -2,7 +2,7 @@
 
 import argparse
 
-from jaxgan.cli.flags import host_flags
+from jaxgan.cli.flags import host_flags, model_flags
 
 _OTHER_NAMES = {"savedmodel": "saved_model", "tflite": "litert"}
 
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="all but safetensors add a program that runs without jaxgan; litert is for phones "
         "and browsers, and gives a GAN a web page",
     )
-    parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+    model_flags.add_step(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from jaxgan.cli.flags import source_flags
+from jaxgan.cli.flags import model_flags, source_flags
 from jaxgan.display import printable
 from jaxgan.errors import UserError
 from jaxgan.settings.images import size_in_words
@@ -19,6 +19,7 @@ _SPEED = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.add_argument("--out", default="", help="write a preview grid to this .png file")
+    model_flags.add_overwrite(parser)
     parser.add_argument(
         "--image_size", type=int, help="the side of preview images (96), or of timed ones (128)"
     )
@@ -34,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxgan.api.sources import inspect
 
-    flags = {flag: getattr(args, flag) for flag in ("out", "image_size", "limit", "speed")}
+    flags = {
+        flag: getattr(args, flag) for flag in ("out", "image_size", "limit", "speed", "overwrite")
+    }
     report = inspect(args.source, **flags, **source_flags.data_keys(args))
     print(json.dumps(report, indent=2) if args.json else _in_words(report))
     any_good = len(report["problems"]) < report["checked"]

@@ -4,7 +4,7 @@ import argparse
 import logging
 from typing import TYPE_CHECKING
 
-from jaxgan.cli.flags import host_flags, source_flags
+from jaxgan.cli.flags import host_flags, model_flags, source_flags
 from jaxgan.errors import UserError
 
 if TYPE_CHECKING:
@@ -37,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="put no apostrophe before ids that a spreadsheet would read as formulas",
     )
-    parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+    model_flags.add_step(parser)
+    model_flags.add_overwrite(parser)
     parser.add_argument(
         "--flip",
         action=argparse.BooleanOptionalAction,
@@ -77,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
     data = data_config(args.source, trained.image_size, source_flags.data_keys(args))
     data.update({key: data[key] or trained[key] for key in _INHERITED}, use_labels=False)
     for each in models.values():
-        check_destination(args.out, each, *inputs.of_data(data))
+        check_destination(args.out, each, *inputs.of_data(data), overwrite=args.overwrite)
     if args.out_of_fold:
         source = open_training_source(ConfigDict(trained.to_dict() | {"source": args.source}))
         probabilities = ensemble.out_of_fold_probabilities(models, source)
@@ -106,7 +107,9 @@ def _load(path: str, args: argparse.Namespace) -> "ClassifierModel":
     overrides = {} if args.flip is None else {"eval.flip": args.flip}
     if args.image_size is not None:
         overrides["data.image_size"] = args.image_size
-    stored = read_stored(path, Devices.of(), args.step, overrides=overrides)
+    # A fold's best step was chosen on the very images that it would now predict.
+    step = "last" if args.out_of_fold and args.step is None else args.step
+    stored = read_stored(path, Devices.of(), step, overrides=overrides)
     data = stored.task.config.data
     if args.image_size and (data.image_height or data.image_width):
         raise UserError(f"{path} was trained on images that are not square. Drop --image_size.")

@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from jaxgan.cli.flags import host_flags
+from jaxgan.cli.flags import host_flags, model_flags
 from jaxgan.display import printable
 from jaxgan.errors import UserError
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what to compare; by default resnet18, or pixels if it cannot be downloaded",
     )
     parser.add_argument("--weights", metavar="PATH", help="the ResNet's, in place of a download")
-    parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+    model_flags.add_step(parser)
     host_flags.add_arguments(parser)
 
 
@@ -39,15 +39,16 @@ def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
     from jaxgan.api.models import load
     from jaxgan.display import pictures
-    from jaxgan.io import files, outputs
+    from jaxgan.io import files, inputs, outputs
     from jaxgan.tasks.gan import latents
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.training.cluster import hosts
     from jaxgan.training.program import enable_compilation_cache
 
     enable_compilation_cache()
-    hosts.run_on_first(lambda: outputs.check_folder(args.out, _OWN_FILES))
     model = load(args.model, args.step)
+    sources = [*inputs.of_config(model.task.config), args.image]
+    hosts.run_on_first(lambda: outputs.check_folder(args.out, _OWN_FILES, sources))
     if not isinstance(model, GanModel):
         raise UserError(f"{args.model} is not a GAN, so it has no latents to find.")
     flags = {name: getattr(args, name) for name in ("classes", "steps", "features", "weights")}

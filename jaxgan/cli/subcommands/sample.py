@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from jaxgan.cli.flags import host_flags
+from jaxgan.cli.flags import host_flags, model_flags
 from jaxgan.errors import UserError
 
 _log = logging.getLogger(__name__)
@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", help="a .png, an .mp4, .gif or .webp film, an .npz file, or a folder for PNGs"
     )
     parser.add_argument("--seed", type=int, default=0, help="of a whole set; see also --seeds")
-    parser.add_argument("--step", type=int, help="which checkpoint; by default the newest")
+    model_flags.add_step(parser)
+    model_flags.add_overwrite(parser)
     parser.add_argument("--count", type=int, metavar="N", help="images in all, or texts")
     images = parser.add_argument_group("images")
     images.add_argument("--per_class", type=int, metavar="N", help="images of each class")
@@ -88,18 +89,19 @@ def run(args: argparse.Namespace) -> None:
             raise UserError("Say where the images go, such as --out grid.png.")
         if args.view == "progress":
             _refuse(args, _SEED_FLAGS, "shown by --view progress")
-            sample_files.check_destination(args.out, model)
+            sample_files.check_destination(args.out, model, overwrite=args.overwrite)
             sample_files.write_progress(args.model, args.out)
         else:
-            sample_files.write_samples(model, args.out, sample_files.SampleOptions(**flags))
+            options = sample_files.SampleOptions(**flags)
+            sample_files.write_samples(model, args.out, options, args.overwrite)
         _log.info("Wrote %s.", args.out)
     elif isinstance(model, LanguageModel):
         _refuse(args, (*_IMAGE_FLAGS, *_SEED_FLAGS), "a character LSTM")
-        texts.write_texts(model, args.out, **flags)
+        texts.write_texts(model, args.out, overwrite=args.overwrite, **flags)
     elif model.task.config.task == "classifier":
         raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")
     else:
-        sample_files.write_own_samples(model, args.out, flags)
+        sample_files.write_own_samples(model, args.out, flags, args.overwrite)
 
 
 def _refuse(args: argparse.Namespace, flags: tuple[str, ...], kind: str) -> None:

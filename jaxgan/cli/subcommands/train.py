@@ -1,14 +1,16 @@
-"""Train a model, or evaluate a run. The same command again resumes."""
+"""Train a model, or evaluate a run. With --workdir alone, a run goes on as it was."""
 
 import argparse
 import contextlib
 import logging
 import math
+import os
 import pathlib
 import shlex
 
 from jaxgan.cli.flags import config_flags, host_flags, tfgan_flags
 from jaxgan.errors import UserError
+from jaxgan.io import files
 from jaxgan.settings import loading
 
 _log = logging.getLogger(__name__)
@@ -40,6 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--check", action="store_true", help="only look for mistakes in config, data and workdir"
     )
     parser.add_argument(
+        "--slice", metavar="NAME", help="for --check: the TPU slice that will train, such as v5e-32"
+    )
+    parser.add_argument(
+        "--slices", type=int, default=1, metavar="N", help="for --check: how many such slices"
+    )
+    parser.add_argument(
         "--eval_timeout",
         "--continuous_eval_timeout_secs",
         type=_at_least_zero,
@@ -60,11 +68,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if not args.config and not tfgan_flags.any_given(args):
-        raise UserError("Name a config, such as --config=configs/sagan.py:quick.")
-    name = args.config or "configs/sagan.py"
-    config = loading.load_config(name, tfgan_flags.as_overrides(args) | args.overrides)
+    fallback = "configs/sagan.py" if tfgan_flags.any_given(args) else ""
+    if not (name := args.config or fallback) and not args.workdir:
+        raise UserError(
+            "Name a config, such as --config=configs/sagan.py:quick, or the --workdir of a run."
+        )
+    if args.slices < 1 or ((args.slice or args.slices > 1) and not (args.check and args.slice)):
+        raise UserError("--slice goes with --check, and --slices, from 1 up, with both.")
     workdir = args.workdir or _default_workdir(name)
+    overrides = tfgan_flags.as_overrides(args) | args.overrides
+    # Where no stored run decides it, a mistake in the config shows before anything slow begins.
+    whole = loading.load_config(name, overrides) if _is_whole(name, workdir) else None
     if args.check:
         host_flags.stay_on_cpu()
     else:
@@ -73,18 +87,40 @@ def run(args: argparse.Namespace) -> None:
         allocator.tune_for_cpu()
         host_flags.join_hosts(args)
     from jaxgan.training.run import Options, check, train
+    from jaxgan.training.workdir.resuming import Named
 
-    options = Options(args.mode, args.allow_changes, args.eval_timeout, args.price_per_hour)
+    given = Named(overrides, args.config or "", fallback) if whole is None else whole
+    options = Options(
+        args.mode, args.allow_changes, args.eval_timeout, args.price_per_hour, args.words
+    )
     if args.check:
-        check(config, workdir, options)
+        check(given, workdir, options, _device_count(args))
         _log.info("Found no mistake in the config, the data or %s.", workdir)
         return
-    train(config, workdir, options)
+    config = train(given, workdir, options)
     if args.mode.startswith("train"):
         advice = _NEXT.get(config.task, "Done.")
         _log.info(advice.format(folder=workdir, quoted=shlex.quote(workdir)))
         if config.task == "gan" and config.data.source.startswith("builtin:"):
             _log.info(_OWN_PHOTOS)
+
+
+def _is_whole(name: str, workdir: str) -> bool:
+    """Whether `name` is the user's own config file, or a recipe for a run that is plainly new."""
+    if not name or name.endswith(".json"):
+        return False
+    is_new = not files.is_remote(workdir) and not os.path.exists(files.absolute(workdir))
+    return is_new or not loading.recipe_named(name)
+
+
+def _device_count(args: argparse.Namespace) -> int:
+    import jax
+
+    from jaxgan.training.cluster import chips
+
+    if args.slice:
+        return chips.device_count(args.slice) * args.slices
+    return jax.local_device_count() * (args.num_hosts or 1)
 
 
 def _default_workdir(name: str) -> str:

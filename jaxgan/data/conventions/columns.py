@@ -3,6 +3,7 @@
 import collections
 import functools
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
@@ -91,7 +92,7 @@ def find_images(
         if any(a != b and found[first].get(a) != found[rival].get(b) for a, b in pairs):
             raise UserError(
                 f"The columns {first!r} and {rival!r} of {path} both name images. "
-                f"Choose one, as in --config.data.id_feature={first}."
+                f"Choose one, as in --config.data.id_feature={shlex.quote(first)}"
             )
     return first, found[first]
 

@@ -3,6 +3,7 @@
 import collections
 import posixpath
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
 from ml_collections import ConfigDict
@@ -101,7 +102,7 @@ def _found(table: Table, others: Mapping[str, str], data: ConfigDict) -> list[Li
         elif listing.rule:
             table.warnings.append(
                 f"{name} is not used, since it names only {len(listing.labels):,} of {images:,} "
-                f"images. To train on those, set --config.data.labels_file={name}."
+                f"images. To train on those, set --config.data.labels_file={shlex.quote(name)}"
             )
         elif expected and not has_classes and not listing.labels:
             table.warnings.append(_names_no_image(name, table))
@@ -169,7 +170,7 @@ def _set_labels(table: Table, listings: Sequence[Listing], trusted: bool) -> Non
             if used[0].guessed and not numbered:  # Such as each photographer's name.
                 table.warnings.append(
                     f"The classes are the folders, though the images are also {used[0].rule}. "
-                    f"For those labels, set --config.data.labels_file={used[0].name}."
+                    f"For those labels, set --config.data.labels_file={shlex.quote(used[0].name)}"
                 )
                 continue
             table.warnings.append(

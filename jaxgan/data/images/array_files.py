@@ -49,8 +49,6 @@ def open_files(
 ) -> ImageSource:
     """`files` are paths below `root`."""
     found = _named_arrays(root, files)
-    if data.input_version in (1, 2) and "images" in found:  # Such a run knew no other names.
-        found = {key: found[key] for key in arrays.KEYS if key in found}
     roles = _roles(found, data)
     stacks = {key: _as_stacks(found[key]) for key in found if roles[key] == "images"}
     counts = {key: sum(len(np.atleast_1d(part)) for part in stacks[key]) for key in stacks}

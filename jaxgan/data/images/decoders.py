@@ -26,7 +26,7 @@ class Decoder(enum.IntEnum):
     INFLATE = 4  # A PNG of the right size as `jaxgan pack` writes it.
 
 
-def choose(headers: np.ndarray, preprocess: Preprocess, input_version: int) -> np.ndarray:
+def choose(headers: np.ndarray, preprocess: Preprocess) -> np.ndarray:
     """The decoder for each row of `decoding.header`."""
     kind, height, width, channels = headers.T
     has_size = (height == preprocess.shape[0]) & (width == preprocess.shape[1])
@@ -36,8 +36,7 @@ def choose(headers: np.ndarray, preprocess: Preprocess, input_version: int) -> n
         Decoder.INFLATE: has_size & (kind == Format.PLAIN_PNG) & (channels == preprocess.channels),
         Decoder.TENSORFLOW: has_size & fits,
         Decoder.SIMPLEJPEG: jpeg & preprocess.suits_quick_jpeg,
-        # The first release resized in NumPy, which rounds a few pixels the other way.
-        Decoder.CROP_AND_RESIZE: jpeg & fits & (as_tfgan and input_version != 1),
+        Decoder.CROP_AND_RESIZE: jpeg & fits & as_tfgan,
     }
     return np.select(list(rules.values()), list(rules), Decoder.PILLOW).astype(np.int32)
 

@@ -18,8 +18,7 @@ StoredImage = bytes | np.ndarray
 
 pillow_heif.register_heif_opener()
 
-FIRST_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF")
-_FORMATS = (*FIRST_FORMATS, "HEIF", "JPEG2000")  # Since input version 3.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "HEIF", "JPEG2000")
 _TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels. Scale it down"
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
 

@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import labels, order, parallel, splits
-from jaxgan.data.conventions import folder_names, reading, version_2
+from jaxgan.data.conventions import folder_names, reading
 from jaxgan.data.conventions.table import Label, Row, Table, printable
 from jaxgan.data.images.image_source import BatchRequest, ImageSource, Result, spread
 from jaxgan.errors import UserError
@@ -101,11 +101,7 @@ def open_files(
     request: splits.Request,
 ) -> ImageSource:
     """`images` are paths below `root`, and `others` maps the other files' names to whole paths."""
-    if data.input_version in (1, 2):
-        table = version_2.read(root, images)
-        table.warnings += version_2.differences(name, table, images, others, data)
-    else:
-        table = reading.read(root, images, others, data, request.name)
+    table = reading.read(root, images, others, data, request.name)
     sizes = collections.Counter(row.split for row in table.rows)
     present = tuple(sorted(sizes.keys() - {""}))
     chosen = request.choose_several(present, name)

@@ -65,7 +65,6 @@ class ImageSource:
     id_name: str = "id"
     warnings: tuple[str, ...] = ()
     pixel_range: deep_pixels.Range | None = None  # Black and white, in files of over 8 bits.
-    input_version: int = 0
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -1,7 +1,6 @@
 """Decoding a source's images to learn what they are, and which are bad."""
 
 import dataclasses
-import functools
 import hashlib
 import json
 import logging
@@ -21,6 +20,7 @@ from jaxgan.io import files
 _log = logging.getLogger(__name__)
 
 _MOST_CHECKED_IN_FULL = 5000
+_MOST_CHECKED_ON_REQUEST = 200_000  # Some minutes' work.
 _IMAGES_SAMPLED = 64
 _COMPLAINTS_SHOWN = 10
 
@@ -37,20 +37,12 @@ class ImageInfo(NamedTuple):
 
 def examine(source: ImageSource, indices: np.ndarray) -> list[ImageInfo | str]:
     """For each of these examples, what it is or what is wrong with it."""
-    describe = functools.partial(_describe, is_older=source.input_version in (1, 2))
     unscaled = dataclasses.replace(source, pixel_range=None)
-    results = unscaled.map(describe, indices, on_bad_image=str)
+    results = unscaled.map(_describe, indices, on_bad_image=str)
     with progress_bar("Checking images", len(indices), "image", iterable=results) as checked:
         found = list(checked)
     extents = [each.extent for each in found if isinstance(each, ImageInfo) and each.extent]
-    try:
-        deep_pixels.check_range(extents, source.pixel_range, source.name)
-    except UserError as error:
-        if source.input_version not in (1, 2):
-            raise
-        _log.warning(
-            "%s This run ignores that key, and keeps the pixels that it began with.", error
-        )
+    deep_pixels.check_range(extents, source.pixel_range, source.name)
     return found
 
 
@@ -87,6 +79,21 @@ def checked(source: ImageSource, skip_bad_images: bool) -> ImageSource:
     return dataclasses.replace(good, warnings=(*source.warnings, *complaints))
 
 
+def check_rest(source: ImageSource) -> None:
+    """For `--check`: decodes the images that `checked` only sampled, or says that it does not."""
+    small = len(source) <= _MOST_CHECKED_IN_FULL and not source.costly_to_read
+    if small or isinstance(source.reader, ArrayReader):
+        return
+    is_remote = "gs://" in source.reader.describe(int(source.positions[0]))
+    if is_remote or len(source) > _MOST_CHECKED_ON_REQUEST:
+        _log.warning(
+            "Only a sample of the %s images was decoded. `jaxgan inspect` decodes them all.",
+            f"{len(source):,}",
+        )
+    elif bad := _examine_all(source)[0]:
+        raise refusal(next(iter(bad.values())))
+
+
 def _summary(source: ImageSource, indices: np.ndarray) -> tuple[dict[int, str], bool]:
     """The complaints by example, and whether all the other images are grey."""
     results = dict(zip(indices.tolist(), examine(source, indices), strict=True))
@@ -110,18 +117,14 @@ def _examine_all(source: ImageSource) -> tuple[dict[int, str], bool]:
 def _report_path(source: ImageSource) -> pathlib.Path:
     # A folder's fingerprint covers the content of only some of its files.
     stamps = source.reader.stamps_digest if isinstance(source.reader, FileReader) else ""
-    reading = source.pixel_range, source.input_version in (1, 2)
-    key = hashlib.sha256(repr((source.fingerprint, stamps, reading)).encode()).hexdigest()[:32]
+    known_by = repr((source.fingerprint, stamps, source.pixel_range))
+    key = hashlib.sha256(known_by.encode()).hexdigest()[:32]
     return files.cache_folder("checked-images") / f"{key}.json"
 
 
-def _describe(stored: decoding.StoredImage, is_older: bool) -> ImageInfo:
-    """A run of an older input version leaves out what it left out, and keeps its pixels."""
+def _describe(stored: decoding.StoredImage) -> ImageInfo:
     image = decoding.open_image(stored)
-    if is_older and isinstance(stored, bytes) and image.format not in decoding.FIRST_FORMATS:
-        raise decoding.BadImage("is in a format that only config.data.input_version=3 reads")
-    is_checked = not is_older or image.mode.startswith(("I", "F"))
-    values = decoding.deep_values(stored) if is_checked else None
+    values = decoding.deep_values(stored)
     extent = None if values is None else deep_pixels.extent(values)
     kind, (width, height), grey = image.format or "pixels", image.size, decoding.is_grey(image)
     shown = decoding.load(image, smallest_side=1, keep_alpha=True)

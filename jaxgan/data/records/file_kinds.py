@@ -16,20 +16,19 @@ Container = Literal["TFRecord", "GZIP", "ZLIB", "ArrayRecord"]
 
 HEAD_BYTES = 4096
 
-_IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|p[bgpn]m|hei[cf])$")
-_NEWER_IMAGE_SUFFIX = re.compile(r"\.(jp[2fx]|j2[ck]|hif)$")  # Since input version 3.
+_IMAGE_SUFFIX = re.compile(
+    r"\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|p[bgpn]m|hei[cf]|hif|jp[2fx]|j2[ck])$"
+)
 _OTHER_SUFFIX = re.compile(r"\.(txt|json|csv|tsv|md|xml|xmp|ya?ml|py|ipynb|idx|index|np[yz]|zip)$")
 _RECORD_NAME = re.compile(r"\.(tfrec|array_?record|records?\b)|\d-of-\d+(\.gz)?$")
 IMAGE_MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}", re.S)
 _RIEGELI_MAGIC = bytes.fromhex("83af70d10d884a3f")
 
 
-def kind_of(path: str, input_version: int = 0) -> Literal["image", "records", "other"]:
+def kind_of(path: str) -> Literal["image", "records", "other"]:
     """By the name where that is telling, which spares a bucket a request for every file."""
     name = posixpath.basename(path).lower()
     if _IMAGE_SUFFIX.search(name):
-        return "image"
-    if _NEWER_IMAGE_SUFFIX.search(name) and input_version not in (1, 2):
         return "image"
     # TFRecorder writes the rows that it could not use as CSV, under a name like a shard's.
     if _OTHER_SUFFIX.search(name) or "tfevents" in name or name.startswith("discarded-data-"):

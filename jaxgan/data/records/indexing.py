@@ -55,9 +55,7 @@ class Index:
 
 
 class Indexer:
-    def __init__(self, layout: Layout, shared_folder: str, input_version: int) -> None:
-        # A run of the first release needs no headers, so its data is not scanned again for them.
-        self._formats = (_FORMAT, 1) if input_version == 1 else (_FORMAT,)
+    def __init__(self, layout: Layout, shared_folder: str) -> None:
         self._layout = layout
         self._shared = shared_folder
         self._local = files.cache_folder("index")
@@ -77,31 +75,30 @@ class Indexer:
         return [by_path[path][0] for path in stamps], [by_path[path][1] for path in stamps]
 
     def _index(self, path: str, stamp: storage.Stamp) -> tuple[RecordFile, Index]:
-        for name in (self._name(each, path, stamp) for each in self._formats):
-            local, shared = self._local / name, f"{self._shared}/{name}"
-            index = _load(str(local))
-            if index is None and self._shared and (index := _load(shared)) is not None:
-                _save(local, index)
-            if index is not None:
-                return containers.open_file(path, stamp, index.container.item()), index
+        name = self._name(path, stamp)
+        local, shared = self._local / name, f"{self._shared}/{name}"
+        index = _load(str(local))
+        if index is None and self._shared and (index := _load(shared)) is not None:
+            _save(local, index)
+        if index is not None:
+            return containers.open_file(path, stamp, index.container.item()), index
         if self._shared and files.is_remote(path) and self._told_of_scan.acquire(blocking=False):
             _log.info(
                 "The records in %s have no index yet, so they are read whole, this once. Outside "
                 "the bucket's region that is billed.",
                 storage.parent(path),
             )
-        name = self._name(_FORMAT, path, stamp)
         file = containers.open_file(path, stamp)
         index = _scan(file, self._layout)
-        _save(self._local / name, index)
+        _save(local, index)
         if self._shared and not self._cannot_share.locked():
-            self._share(f"{self._shared}/{name}", index)
+            self._share(shared, index)
         return file, index
 
-    def _name(self, version: int, path: str, stamp: storage.Stamp) -> str:
+    def _name(self, path: str, stamp: storage.Stamp) -> str:
         layout = self._layout
         scanned = layout.image, layout.shape, layout.labels, layout.id, layout.text
-        key = repr((version, path, tuple(stamp), scanned))
+        key = repr((_FORMAT, path, tuple(stamp), scanned))
         return hashlib.sha256(key.encode()).hexdigest()[:32] + ".npz"
 
     def _share(self, path: str, index: Index) -> None:
@@ -122,10 +119,8 @@ def _load(path: str) -> Index | None:
     try:
         content = storage.read(path)
         with parallel.numpy_loading, np.load(io.BytesIO(content)) as arrays:
-            count = len(arrays["checksums"])
-            absent = {"hashes": np.zeros(count, np.int64), "headers": np.zeros((count, 4), "u2")}
-            return Index(**absent | dict(arrays))  # Format 1 has neither.
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError):
+            return Index(**arrays)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError):
         return None  # A damaged index is only made again.
 
 

@@ -83,8 +83,7 @@ def detect(
                 f"{path} has no feature {absent[0]!r}, which config.data.{setting} names. "
                 f"It has: {_described(first)}."
             )
-    is_older = data.input_version in (1, 2)  # Such a run keeps the pixels that it was trained on.
-    if not is_older and (shape := stylegan_shape(first)):
+    if shape := stylegan_shape(first):
         return Layout("data", shape, (), "", "", channels_first=True, by_stylegan=True)
     image = data.image_feature or image or _image_feature(first, path)
     identifier = data.id_feature or _first_present(_IDS, first)
@@ -95,7 +94,7 @@ def detect(
     else:
         label_keys = _label_features(sample, {image, identifier}, path)
     stored = [values(record, image) for record in sample]
-    if is_base64 := not is_older and _is_base64(stored):
+    if is_base64 := _is_base64(stored):
         stored = [[from_base64(each[0])] for each in stored if each]
     shape = _bare_shape(stored, sample, image, data, path)
     return Layout(

@@ -87,13 +87,11 @@ def open_tfds(
     if pack and (min if data.fit == "pad" else max)(np.divide(size, pack.size)) > 1:
         enlarged = images.size_in_words(size)
         warnings += (f"{name} was {maker}, so its images are enlarged to {enlarged}.",)
-    # The first release went by data.resize alone, and its runs' scores must stay comparable.
-    known_resize = pack and data.input_version != 1
     return dataclasses.replace(
         source,
         split=split.name,
         splits=split.all_names,
-        packed=pack if known_resize else None,
+        packed=pack,
         layout=f"{maker}, {source.layout}",
         warnings=warnings,
     )
@@ -140,7 +138,7 @@ def _index(
     shared = data.index_dir and storage.absolute(data.index_dir)
     if remote and large and not shared:
         shared = f"{posixpath.dirname(paths[0])}/.jaxgan-index"
-    shards = Shards(*Indexer(layout, shared, data.input_version).index_all(stamps))
+    shards = Shards(*Indexer(layout, shared).index_all(stamps))
     _refuse_mixed_containers(name, shards)
     return layout, shards
 
@@ -155,7 +153,7 @@ def _source(
 ) -> ImageSource:
     checksums = np.concatenate([index.checksums for index in shards.indexes])
     shuffle, fits_memory, warnings = shuffling.choose(
-        name, shards.count, shards.bytes, classes.labels, shards.remote, data.input_version
+        name, shards.count, shards.bytes, classes.labels, shards.remote
     )
     if shards.remote and not fits_memory and os.environ.get("GCS_READ_CACHE_BLOCK_SIZE_MB") != "0":
         waste = (
@@ -177,7 +175,7 @@ def _source(
         digest=hashlib.sha256(checksums.tobytes()).hexdigest(),
         id_name=layout.id if layout.id and "/" not in layout.id else "id",
         shuffle=shuffle,
-        costly_to_read=shards.remote and large and data.input_version != 1,
+        costly_to_read=shards.remote and large,
         warnings=warnings,
     )
 

@@ -52,7 +52,7 @@ class RecordReader:
 
     def batches(self, request: BatchRequest) -> Iterator[np.ndarray]:
         positions, windows, preprocess, rows, window_size = request
-        chosen = decoders.choose(self.shards.headers, preprocess, self._data.input_version)
+        chosen = decoders.choose(self.shards.headers, preprocess)
         decode = decoders.for_records(preprocess, self._image, self.layout.image)
         kept = self._all_records if window_size and self._fits_memory else None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxgan.data.order import Shuffle
 
-# These five shape the training order: changing one changes what a resumed run reads.
+# These five shape the training order.
 SPAN_BYTES = 24 * 2**20
 SMALL_BYTES = 2**28
 _RUN_BYTES = 2**20
@@ -22,9 +22,7 @@ class Choice(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def choose(
-    name: str, count: int, size: int, labels: np.ndarray | None, remote: bool, input_version: int
-) -> Choice:
+def choose(name: str, count: int, size: int, labels: np.ndarray | None, remote: bool) -> Choice:
     """For `count` records of `size` bytes in all. Where they are stored never changes the order."""
     small = size <= SMALL_BYTES
     if _is_sorted_by_class(labels):
@@ -36,8 +34,6 @@ def choose(
         )
         return Choice(Shuffle(), False, (advice,))
     run_length = int(np.clip(_RUN_BYTES * count // size, 1, _LONGEST_RUN))
-    if input_version == 1:
-        return Choice(Shuffle(run_length), small)
     if small:
         return Choice(Shuffle(), True)
     return Choice(Shuffle(run_length, max(SPAN_BYTES * count // size, 1)), False)

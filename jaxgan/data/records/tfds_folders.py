@@ -1,7 +1,7 @@
 """Finding a data set that TFDS or `jaxgan pack` prepared, and reading its metadata.
 
 TFDS's own reader refuses folders from before TFDS 4 and renamed shards, and trims class names.
-Stored runs must resume on all of those, so the two JSON files are read here.
+So the two JSON files are read here.
 """
 
 import dataclasses
@@ -9,6 +9,7 @@ import json
 import os
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -55,10 +56,10 @@ def locate(name: str, data_dir: str) -> str:
             versions = labels.listed([posixpath.basename(storage.parent(path)) for path in found])
             raise UserError(f"{folder} has no version {version}. It has: {versions}.")
     first = _IMAGENET_ADVICE.format(root=root) if dataset == "imagenet2012" else "Run"
+    builder = f"tfds.builder({json.dumps(name)}, data_dir={json.dumps(root)})"
+    program = f"import tensorflow_datasets as tfds; {builder}.download_and_prepare()"
     raise UserError(
-        f"tfds:{name} is not prepared in {root}. {first}\n"
-        f"  python -c 'import tensorflow_datasets as tfds; tfds.builder({json.dumps(name)}, "
-        f"data_dir={json.dumps(root)}).download_and_prepare()'\n"
+        f"tfds:{name} is not prepared in {root}. {first}\n  python -c {shlex.quote(program)}\n"
         "If it is prepared elsewhere, set --config.data.data_dir. "
         "For other images, set --config.data.source."
     )

@@ -30,18 +30,16 @@ class BinaryFileError(UserError):
         super().__init__(f"{path} is not plain text: {sign}. {cure}")
 
 
-def identify(path: str, requested: str, unpack: bool) -> str:
-    head = streams.head(path, _HEAD_BYTES, unpack)
-    if head.startswith(b"PAR1\x15") and unpack:
+def identify(path: str, requested: str) -> str:
+    head = streams.head(path, _HEAD_BYTES)
+    if head.startswith(b"PAR1\x15"):
         raise BinaryFileError(path, "it is a Parquet file", _FROM_PARQUET.format(path=path))
     if head.startswith(_CONTAINERS) or head.startswith((b"ustar\0", b"ustar  \0"), 257):
         raise BinaryFileError(path, "it is an archive or a formatted document")
     if storage.is_lfs_pointer(head):
         raise UserError(f"{path} {storage.placeholder_problem(head)}.")
     marked, _ = charset_normalizer.utils.identify_sig_or_bom(head)
-    encoding = codecs.lookup(
-        marked or (_detect(path, unpack) if requested == "auto" else requested)
-    ).name
+    encoding = codecs.lookup(marked or (_detect(path) if requested == "auto" else requested)).name
     start = head.decode(encoding, errors="replace")
     if len(_CONTROL_CHARACTERS.findall(start)) > max(len(start) / 50, 1):
         raise BinaryFileError(path, "it is full of control characters")
@@ -60,9 +58,9 @@ def of_table(content: bytes) -> str:
     return "cp1252" if is_latin and not re.search(rb"[\x80-\xff]{4}", content) else "utf-8"
 
 
-def _detect(path: str, unpack: bool) -> str:
+def _detect(path: str) -> str:
     """The encoding of the first part that is not ASCII, or UTF-8 if none fits."""
-    parts = streams.chunks(path, _SAMPLE_BYTES, unpack)
+    parts = streams.chunks(path, _SAMPLE_BYTES)
     sample = next((part for part in parts if b"\0" in part or not part.isascii()), b"")
     # Given all code pages to choose from, charset-normalizer misreads French.
     candidates = ["utf_16_le", "utf_16_be"] if b"\0" in sample else ["cp1252"]
@@ -80,11 +78,11 @@ def _is_mostly_utf8(sample: bytes, ratio: float = 1.1) -> bool:
     return len(re.findall("[^\0-\x7f]", text)) >= ratio * len(re.findall("[\udc80-\udcff]", text))
 
 
-def decode(path: str, encoding: str, unpack: bool) -> Iterator[str]:
+def decode(path: str, encoding: str) -> Iterator[str]:
     decoder = codecs.getincrementaldecoder(encoding)()
     line = 1
     try:
-        for chunk in streams.chunks(path, CHUNK_BYTES, unpack):
+        for chunk in streams.chunks(path, CHUNK_BYTES):
             text, nul, _ = decoder.decode(chunk).partition("\0")
             line += text.count("\n")
             if nul:

@@ -18,9 +18,9 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {
 }
 
 
-def chunks(path: str, size: int, unpack: bool) -> Iterator[bytes]:
+def chunks(path: str, size: int) -> Iterator[bytes]:
     """The whole file, in pieces of at most `size` bytes. The content tells the compression."""
-    opener = unpack and _opener(storage.read(path, 16))
+    opener = _opener(storage.read(path, 16))
     if not opener:
         yield from storage.chunks(path, size)
         return
@@ -38,10 +38,10 @@ def chunks(path: str, size: int, unpack: bool) -> Iterator[bytes]:
             raise UserError(f"{path} is cut off or damaged. Copy or download it again.") from error
 
 
-def head(path: str, size: int, unpack: bool) -> bytes:
+def head(path: str, size: int) -> bytes:
     """The first `size` bytes."""
     start = storage.read(path, size)
-    return next(chunks(path, size, unpack), b"") if unpack and _opener(start) else start
+    return next(chunks(path, size), b"") if _opener(start) else start
 
 
 def _opener(start: bytes) -> Callable[..., Any] | None:

@@ -26,7 +26,6 @@ _ABOUT_THE_DATA = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 class TextFile:
     path: str
     encoding: str
-    unpack: bool  # Whether a compressed file is unpacked.
     column: str = ""  # Of a table; empty for plain text.
     from_gutenberg: bool = False  # If so, its header and licence are left out.
 
@@ -44,7 +43,7 @@ class TextFile:
 
     def _as_written(self) -> Iterator[str]:
         unfinished, last = "", "\n"
-        for decoded in encodings.decode(self.path, self.encoding, self.unpack):
+        for decoded in encodings.decode(self.path, self.encoding):
             text = unfinished + decoded
             cut = _last_safe_cut(text)
             unfinished = text[cut:]
@@ -76,11 +75,6 @@ def find(source: str) -> dict[str, bool]:
     return {path: named for part in _parts(source) for path, named in _expand(part).items()}
 
 
-def urls(source: str) -> list[str]:
-    """The parts of a source that are downloaded."""
-    return list(filter(_is_url, _parts(source)))
-
-
 def _parts(source: str) -> list[str]:
     source = source or SHAKESPEARE_URL
     if "," not in source or (not _is_url(source) and storage.exists(source)):
@@ -88,20 +82,14 @@ def _parts(source: str) -> list[str]:
     return [part.strip() for part in source.split(",") if part.strip()]
 
 
-def identify(
-    paths: dict[str, bool], encoding: str, column: str, input_version: int
-) -> list[TextFile]:
+def identify(paths: dict[str, bool], encoding: str, column: str) -> list[TextFile]:
     """Finds each file's encoding. Binary files that were not named outright are passed over."""
     found, binary = [], []
-    is_older = input_version in (1, 2)  # Such a run knew neither tables nor compression.
     for path, named in paths.items():
         is_table = column != tables.NO_COLUMN and tables.is_table(path)
-        if is_table and is_older:
-            logger.warning("This run goes on reading %s as plain text, not as a table.", path)
         try:
-            own_column = (column.strip() or "text") if is_table and not is_older else ""
-            own_encoding = encodings.identify(path, encoding, unpack=not is_older)
-            found.append(TextFile(path, own_encoding, not is_older, own_column))
+            own_column = (column.strip() or "text") if is_table else ""
+            found.append(TextFile(path, encodings.identify(path, encoding), own_column))
         except encodings.BinaryFileError:
             if named:
                 raise
@@ -122,7 +110,7 @@ def identify(
             "Reading as Windows-1252 what is not UTF-8: %s. If that is wrong, set data.encoding.",
             listed(western, 3),
         )
-    return found if is_older else _marking_books(found)
+    return _marking_books(found)
 
 
 def _marking_books(found: list[TextFile]) -> list[TextFile]:

@@ -31,19 +31,17 @@ class Text:
 _in_use: weakref.WeakValueDictionary[tuple, Text] = weakref.WeakValueDictionary()
 
 
-def read_text(
-    source: str, encoding: str = "auto", column: str = "", input_version: int = 0
-) -> Text:
+def read_text(source: str, encoding: str = "auto", column: str = "") -> Text:
     """Reads files, folders, globs or URLs. With no source, Project Gutenberg's Shakespeare.
 
     Of a table it reads `column`, or else the one named "text".
     """
     paths = text_files.find(source)
-    key = (source, encoding, column, input_version, *paths, *map(storage.stamp, paths))
+    key = (source, encoding, column, *paths, *map(storage.stamp, paths))
     text = _in_use.get(key)
     if text is None:
         name = source or text_files.SHAKESPEARE_URL
-        files = text_files.identify(paths, encoding, column, input_version)
+        files = text_files.identify(paths, encoding, column)
         text = _in_use[key] = _read(name, files)
     return text
 

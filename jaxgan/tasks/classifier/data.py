@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from jaxgan.data.labels import listed
 from jaxgan.data.sources import ImageSource, open_evaluation_source, open_training_source
 from jaxgan.errors import UserError
-from jaxgan.tasks.base import Facts
+from jaxgan.tasks.base import Facts, is_same_data
 from jaxgan.tasks.image_task import RealImages
 
 _log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def open_scored_images(config: ConfigDict, facts: Facts) -> tuple[ImageSource, n
     source = _own_evaluation_source(config)
     if source is None and facts["held_out"]:
         whole = open_training_source(config.data)
-        if whole.fingerprint != facts["fingerprint"]:
+        if not is_same_data(facts, whole.fingerprint):
             raise UserError(
                 f"{whole.name} has changed since training, so its held-out part is unknown. "
                 "Name the images to score on, with --source or --config.data.eval_source."

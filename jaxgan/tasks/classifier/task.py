@@ -38,6 +38,7 @@ _log = logging.getLogger(__name__)
 
 class ClassifierTask(ImageTask):
     inference_player = "classifier"
+    first_weights_keys = ("warm_start", "model.weights")
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
@@ -48,6 +49,7 @@ class ClassifierTask(ImageTask):
         self.mix = Mixing(augment.mixup, augment.cutmix)
         weights = class_weights(config, facts)
         self.loss = CrossEntropy(facts["multi_label"], config.label_smoothing, weights)
+        self.epoch_steps = facts["examples"] / config.batch_size
         self.rate = self._rate()
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         self.optimizer = fine_tuner(self.rate, self.rates()["peak"], config.weight_decay, frozen)
@@ -77,7 +79,7 @@ class ClassifierTask(ImageTask):
         if config.optimizer.schedule != "ramp_decay":
             schedule = functools.partial(schedules.rate_schedule, config.optimizer, config.steps)
             return lambda step, peak: schedule(peak)(step)
-        epoch_steps = rate.epoch_steps or self.facts["examples"] / config.batch_size
+        epoch_steps = rate.epoch_steps or self.epoch_steps
         return RampThenDecay(
             rate.floor, rate.ramp_epochs, rate.hold_epochs, rate.decay, epoch_steps
         )
@@ -183,11 +185,12 @@ class ClassifierTask(ImageTask):
         source, labels = opened
         make_report = scores.flag_report if source.multi_label else scores.class_report
         origin = {"eval/split": source.split, "eval/fingerprint": source.fingerprint}
+        method = origin | {"eval/flip": self.config.eval.flip}
 
         def evaluate(weights: Weights) -> base.Report:
             logits = self.predictor.source_logits(weights, source)
             report = make_report(logits, labels, self.facts["class_names"])
-            return dataclasses.replace(report, method=origin)
+            return dataclasses.replace(report, method=method)
 
         reference = source.describe()
         data = self.config.data

@@ -11,7 +11,7 @@ import numpy as np
 from etils import epath
 
 from jaxgan.errors import UserError
-from jaxgan.io import files, storage
+from jaxgan.io import files, outputs, storage
 
 FILE_NAME = "latents.npz"
 MAX_LATENTS = 100_000
@@ -38,12 +38,13 @@ class Latents:
     def are_styles(self) -> bool:
         return self.values.ndim == 3
 
-    def save(self, path: epath.PathLike) -> None:
+    def save(self, path: epath.PathLike, *, overwrite: bool = False) -> None:
         """Writes an .npz for `sample --latents`. Styles have the key that NVIDIA's scripts read."""
         arrays = {"w" if self.are_styles else "z": self.values, "labels": self.labels}
         names = np.array(self.class_names, str)
         np.savez(buffer := io.BytesIO(), allow_pickle=False, class_names=names, **arrays)
-        files.write_bytes(files.absolute(path), buffer.getvalue())
+        outputs.check_file(path, overwrite=overwrite)
+        outputs.write_file(path, buffer.getvalue())
 
 
 def seed_noise(seeds: Sequence[int], z_dim: int) -> np.ndarray:

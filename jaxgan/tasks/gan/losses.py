@@ -10,8 +10,7 @@ from jax.nn import relu, softplus
 
 from jaxgan import user_code
 from jaxgan.errors import UserError
-from jaxgan.registry import LOSSES as LOSSES
-from jaxgan.registry import Loss as Loss
+from jaxgan.registry import LOSSES, Loss
 
 CriticFn = Callable[[jax.Array], jax.Array]  # From images to logits.
 

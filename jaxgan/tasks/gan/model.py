@@ -18,8 +18,7 @@ from jaxgan.display import pictures, progress
 from jaxgan.errors import UserError
 from jaxgan.metrics import perceptual
 from jaxgan.models.gan.sagan import Generator
-from jaxgan.tasks.base import Samples as Samples
-from jaxgan.tasks.base import Signature
+from jaxgan.tasks.base import Samples, Signature
 from jaxgan.tasks.gan import morphing, projection, rendering
 from jaxgan.tasks.gan.latents import (
     Latents,
@@ -29,8 +28,7 @@ from jaxgan.tasks.gan.latents import (
     read_latents,
     seed_noise,
 )
-from jaxgan.tasks.image_task import Classes as Classes
-from jaxgan.tasks.image_task import ImageModel
+from jaxgan.tasks.image_task import Classes, ImageModel
 
 if TYPE_CHECKING:
     from jaxgan.tasks.gan.task import GanTask

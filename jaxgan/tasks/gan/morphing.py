@@ -11,7 +11,7 @@ from etils import epath
 from jaxgan.display import films, pictures
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
-from jaxgan.io import files
+from jaxgan.io import files, outputs
 from jaxgan.tasks.gan import rendering
 from jaxgan.tasks.gan.latents import Latents
 
@@ -77,10 +77,10 @@ class Film:
             )
         return films.encode(self, suffix, self.fps, lossless=True)
 
-    def save(self, path: epath.PathLike) -> None:
+    def save(self, path: epath.PathLike, *, overwrite: bool = False) -> None:
         """Writes an .mp4, a .gif or a .webp."""
-        target = files.absolute(path)
-        files.write_bytes(target, self.encode(target.suffix.lower()))
+        outputs.check_file(path, overwrite=overwrite)
+        outputs.write_file(path, self.encode(files.absolute(path).suffix.lower()))
 
     def _batches(self) -> Iterator[np.ndarray]:
         model, labels = self._model, self._stops.labels

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import flax.errors
@@ -45,6 +46,8 @@ _SAMPLING_PIXELS = 100 * 32 * 32
 class GanTask(ImageTask):
     inference_player = "average"
     free_keys = ("health.*", "preview_size", "folding", "remat", "heads.weights")
+    first_weights_keys = ("warm_start", "model.orthogonal_init")
+    scores_held_out = False
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
@@ -170,6 +173,30 @@ class GanTask(ImageTask):
         settings = self.config.optimizer
         rates = {"generator": settings.generator_lr, "critic": settings.critic_lr}
         return rates | {"heads": self.config.heads.lr} if self.feature_critic else rates
+
+    def resumed(self, state: State, saved_config: Mapping[str, Any]) -> State:
+        if self.feature_critic:
+            self._require_same_backbone(state["heads"], saved_config["heads"]["weights"])
+        was, now = saved_config["augment"], self.config.augment
+        if was["strength"] == now.strength and (now.target or not was["target"]):
+            return state
+        # The strength is in the state, where a controller may have moved it.
+        critic, strength = state["critic"], self.devices.replicate(np.float32(now.strength))
+        history = critic.stats["history"] | {"augment_strength": strength}
+        return state | {"critic": critic.replace(stats=critic.stats | {"history": history})}
+
+    def _require_same_backbone(self, heads: Player, source: str) -> None:
+        """The heads' network is in the checkpoint, so its file may move but not change."""
+        now = self.config.heads.weights
+        if not now or source.endswith(os.path.normpath(now)):
+            return
+        wanted = feature_critic.pretrained(self.config.heads)[modules.FROZEN]
+        held = self.devices.fetch(heads.stats[modules.FROZEN])
+        if not jax.tree.all(jax.tree.map(np.array_equal, wanted, held)):
+            raise UserError(
+                f"config.heads.weights ({now}) holds another network than the one on which this "
+                "run's heads have learnt. Undo that, or choose another --workdir."
+            )
 
     def schedule(self) -> list[Update]:
         if self.config.penalty.path and not hasattr(self.generator, "synthesize"):

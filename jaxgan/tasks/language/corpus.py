@@ -10,7 +10,8 @@ from ml_collections import ConfigDict
 from jaxgan.data.text.tokens import Text, name_characters, read_text, training_windows
 from jaxgan.devices import host_rank
 from jaxgan.errors import UserError
-from jaxgan.tasks.base import Batch, Facts
+from jaxgan.tasks.base import OTHER_READING, Batch, Facts, is_same_data
+from jaxgan.tasks.language import prompts
 
 logger = logging.getLogger(__name__)
 
@@ -20,10 +21,18 @@ MAX_UNKNOWN_SHARE = 0.1
 class TrainingText:
     """`data.source`, less its held-out end."""
 
-    def __init__(self, config: ConfigDict) -> None:
+    def __init__(self, config: ConfigDict, stored: Facts | None = None) -> None:
+        """`stored` are the facts of the run that goes on, whose vocabulary stays."""
         self.config = config
         self.text = _read(config.data.source, config.data)
         self.ids = self.text.ids[: _training_length(self.text, config.data)]
+        held_out = len(self.text.ids) - len(self.ids)
+        self.vocabulary = stored["vocabulary"] if stored else self.text.vocabulary
+        if stored and self.vocabulary != self.text.vocabulary:
+            _require_known_characters(self.text, stored)
+            self.ids = _in_vocabulary(self.ids, self.text, self.vocabulary)
+        # A bad prompt is better refused now than at the first preview.
+        prompts.in_vocabulary(config.eval.prompt, self.vocabulary, "config.eval.prompt")
         if len(self.ids) <= config.data.window:
             raise UserError(
                 f"{self.text.name} is too short: it leaves {len(self.ids):,} characters to train "
@@ -35,13 +44,13 @@ class TrainingText:
             self.text.name,
             f"{len(self.text.ids):,}",
             f"{len(self.text.vocabulary):,}",
-            f"{len(self.text.ids) - len(self.ids):,}",
+            f"{held_out:,}",
         )
 
     @property
     def facts(self) -> Facts:
         return {
-            "vocabulary": self.text.vocabulary,
+            "vocabulary": self.vocabulary,
             "training_characters": len(self.ids),
             "fingerprint": self.text.fingerprint,
         }
@@ -67,16 +76,27 @@ def evaluation_ids(config: ConfigDict, facts: Facts) -> np.ndarray | None:
     if not data.held_out:
         return None
     text = _read(data.source, data)
-    if text.fingerprint != facts["fingerprint"]:
+    if not is_same_data(facts, text.fingerprint):
         raise UserError(
             f"{text.name} is no longer the text that this model was trained on, so its held-out "
             "part is unknown. Name a text to score, with --source or data.eval_source."
         )
-    return _first(most, text.ids[_training_length(text, data) :])
+    held_out = _first(most, text.ids[_training_length(text, data) :])
+    return _in_vocabulary(held_out, text, facts["vocabulary"])
+
+
+def _require_known_characters(text: Text, stored: Facts) -> None:
+    new = [character for character in text.vocabulary if character not in stored["vocabulary"]]
+    if new and not stored.get(OTHER_READING):
+        raise UserError(
+            f"{text.name} is not the text that this run began on, and has characters that its "
+            f"vocabulary lacks: {name_characters(new)}. To learn them, choose a new --workdir, "
+            "and name this run in --config.warm_start."
+        )
 
 
 def _read(source: str, data: ConfigDict) -> Text:
-    return read_text(source, data.encoding, data.text_column, data.input_version)
+    return read_text(source, data.encoding, data.text_column)
 
 
 def _first(most: int, ids: np.ndarray) -> np.ndarray:
@@ -106,5 +126,5 @@ def _in_vocabulary(ids: np.ndarray, text: Text, vocabulary: str) -> np.ndarray:
         )
         if len(unknown) > MAX_UNKNOWN_SHARE * len(ids):
             raise UserError(f"{finding} Score a text in the script that the model was trained on.")
-        logger.warning("%s The scores leave them out.", finding)
+        logger.warning("%s They are left out.", finding)
     return places.astype(np.min_scalar_type(len(vocabulary) - 1))[ids[known]]

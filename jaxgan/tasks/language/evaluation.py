@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import hashlib
 import math
 
 import jax
@@ -67,6 +68,7 @@ def score(
     means = {f"eval/{name}": total / characters for name, total in sums.items()}
     bits = means["eval/loss"] / math.log(2)
     method = {"characters": int(characters), "span": settings.span, "context": settings.context}
+    method["fingerprint"] = hashlib.sha256(ids.astype("<u2").tobytes()).hexdigest()[:32]
     return Report(
         scalars={**means, "eval/bits_per_character": bits},
         method={f"eval/{name}": value for name, value in method.items()},

@@ -1,6 +1,7 @@
 """Training a character LSTM: one update a step."""
 
 import functools
+import math
 import string
 
 import jax
@@ -14,7 +15,7 @@ from jaxgan.devices import Devices, Tree
 from jaxgan.models.lstm import CharLSTM
 from jaxgan.tasks import base, schedules
 from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
-from jaxgan.tasks.language import corpus, evaluation, prompts
+from jaxgan.tasks.language import corpus, evaluation
 from jaxgan.tasks.language.model import LanguageModel
 from jaxgan.tasks.language.optimizer import build_optimizer
 from jaxgan.tasks.player import Player
@@ -23,19 +24,23 @@ from jaxgan.tasks.player import Player
 class LanguageTask(base.Task):
     inference_player = "model"
     example_unit = "windows"
+    first_weights_keys = ("warm_start", "model.embedding_gain")
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
         self.network = CharLSTM(len(facts["vocabulary"]), dtype=self.dtype, **config.model)
         self.optimizer = build_optimizer(config.optimizer, self._rate(self.rates()))
         self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
+        characters = facts.get("training_characters", math.inf)
+        self.epoch_steps = characters / (config.batch_size * config.data.window)
 
     @staticmethod
     def open_data(config: ConfigDict) -> corpus.TrainingText:
-        data = corpus.TrainingText(config)
-        # A bad prompt is better refused now than at the first preview.
-        prompts.in_vocabulary(config.eval.prompt, data.text.vocabulary, "config.eval.prompt")
-        return data
+        return corpus.TrainingText(config)
+
+    @classmethod
+    def reopen_data(cls, config: ConfigDict, facts: Facts) -> corpus.TrainingText:
+        return corpus.TrainingText(config, facts)
 
     @staticmethod
     def assumed_facts(config: ConfigDict) -> Facts:
@@ -76,9 +81,7 @@ class LanguageTask(base.Task):
         return [base.Update(self.inference_player, self._update, takes_rates=True)]
 
     def rates(self) -> Rates:
-        # The rise is worked out in double precision, so that stored runs keep their exact rates.
-        peak = self.config.optimizer.learning_rate
-        return {"peak": peak, "rise": schedules.warmup_rise(self.config.optimizer, peak)}
+        return {"peak": self.config.optimizer.learning_rate}
 
     def _rate(self, rates: Rates) -> optax.Schedule:
         return schedules.rate_schedule(self.config.optimizer, self.config.steps, **rates)

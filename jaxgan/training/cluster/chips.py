@@ -65,13 +65,8 @@ class Slice:
     @classmethod
     def named(cls, name: str) -> "Slice":
         """The slice with a name such as v5e-32, which gcloud spells v5litepod-32."""
-        match = re.fullmatch(r"(\w+)-\d{1,5}", name := name.lower().replace("v5litepod", "v5e"))
-        if not match or match[1] not in TPUS:
-            raise UserError(
-                f"There is no TPU slice {name!r}. Name one such as v5e-32; the generations are "
-                f"{', '.join(TPUS)}."
-            )
-        sizes = {each.name: each for each in cls.all_of(match[1])}
+        generation, number = _parts(name)
+        name, sizes = f"{generation}-{number}", {each.name: each for each in cls.all_of(generation)}
         if name not in sizes:
             raise UserError(f"Cannot plan for {name}. Choose one of {', '.join(sizes)}.")
         return sizes[name]
@@ -104,3 +99,20 @@ class Slice:
         axes, doublings = self.chip.axes, self.chips.bit_length() - 1
         sides = tuple(2 ** ((doublings + axis) // axes) for axis in range(axes))
         return (2, 2, 1) if sides == (1, 2, 2) else sides
+
+
+def device_count(name: str) -> int:
+    """The devices that JAX sees on a slice of any size, such as v5p-24."""
+    generation, number = _parts(name)
+    chip = TPUS[generation]
+    return max(number // chip.counted_as, 1) * chip.devices
+
+
+def _parts(name: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(\w+)-(\d{1,5})", name.lower().replace("v5litepod", "v5e"))
+    if not match or match[1] not in TPUS:
+        raise UserError(
+            f"There is no TPU slice {name!r}. Name one such as v5e-32; the generations are "
+            f"{', '.join(TPUS)}."
+        )
+    return match[1], int(match[2])

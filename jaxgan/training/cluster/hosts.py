@@ -1,6 +1,7 @@
 """Joining the hosts of a job, and sharing decisions among them."""
 
 import importlib.util
+import itertools
 import json
 import logging
 import os
@@ -22,6 +23,8 @@ T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _HEARTBEAT_SECONDS = 30  # After this long, the hosts that outlive a dead one end themselves.
+_ARRIVAL_SECONDS = 10
+_errors = itertools.count()
 
 
 def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool = False) -> None:
@@ -111,6 +114,11 @@ def _open_tpu() -> None:
         jax.devices("tpu")
     except RuntimeError as error:
         _refuse_held_tpu()
+        if global_state.num_processes > 1:
+            raise Unavailable(
+                f"The slice has not formed, perhaps because a host stalled or was lost: {error}\n"
+                "Run the same command again on every host."
+            ) from error
         raise UserError(
             f"This machine has a TPU, but JAX cannot open it: {error}\n"
             "Look for another user's process with `sudo lsof /dev/accel* /dev/vfio/*`."
@@ -147,6 +155,22 @@ def run_on_first(function: Callable[[], T]) -> T:
     if "error" in first:
         raise (Unavailable if first["transient"] else UserError)(first["error"])
     return first["result"]
+
+
+def all_arrive() -> bool:
+    """For a host that has met an error: whether every other soon calls this too.
+
+    It is no collective, so it is safe while the others may be waiting in one.
+    """
+    if not global_state.client or jax.process_count() == 1:
+        return True
+    try:
+        global_state.client.wait_at_barrier(
+            f"jaxgan-error-{next(_errors)}", _ARRIVAL_SECONDS * 1000
+        )
+    except RuntimeError:
+        return False
+    return True
 
 
 def require_agreement(values: Mapping[str, Any]) -> None:

@@ -15,6 +15,11 @@ from jaxgan import interruption
 _polls = itertools.count()  # JAX needs a rising number, and a rollback lowers the step.
 
 
+def stop_all_hosts() -> None:
+    """Among several hosts, makes the poll of `stop_requests` turn true within a step or two."""
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 @contextlib.contextmanager
 def stop_requests() -> Iterator[Callable[[], bool]]:
     """Yields a poll that turns true on every host at the same call, and stays true.
@@ -30,7 +35,7 @@ def stop_requests() -> Iterator[Callable[[], bool]]:
             raise KeyboardInterrupt
         requested = True
         if not alone:
-            os.kill(os.getpid(), signal.SIGTERM)
+            stop_all_hosts()
 
     def should_stop() -> bool:
         nonlocal agreed

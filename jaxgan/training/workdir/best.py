@@ -1,151 +1,188 @@
-"""workdir/best: a workdir with the checkpoint that scored best, or an export of its weights."""
+"""The best checkpoint by each scoring method.
 
-import concurrent.futures
+best/ has the one by the trainer's method, and best-ID/ one by another method or another job. Each
+is a workdir with one checkpoint, or an export of its weights. One job writes in each folder, so a
+second job can score beside the trainer with no lock.
+"""
+
+import dataclasses
+import hashlib
 import json
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from etils import epath
 
 from jaxgan.io import files, storage, storage_errors
-from jaxgan.tasks.base import State, Task, Weights
+from jaxgan.tasks.base import Task, Weights
 from jaxgan.training.cluster import hosts
-from jaxgan.training.workdir import arrays
-from jaxgan.training.workdir.checkpoints import COMMIT_FILE, METADATA_FILE, Checkpoints
+from jaxgan.training.workdir import arrays, checkpoints, weights_file
+from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.manifest import Manifest
-from jaxgan.training.workdir.stored import WEIGHTS_FILE, encode_weights
 
+MAIN = "best"
+FOLDERS = re.compile(r"best(-[0-9a-f]{8})?")
 _SCORE_FILE = "score.json"  # Beside an export. A checkpoint has its score in its metadata.
 
-Record = dict[str, Any]  # step, score and method.
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    step: int
+    score: float
+    method: list[Any]  # The score's name, and then all that two scores must share to be compared.
+    higher_is_better: bool = False
+    alarm: str = ""
+    serial: int = 0  # It rises with each write, since a kill can leave the one before in place.
+    folder: str = MAIN
+    weights_only: bool = False
+
+    @property
+    def metric(self) -> str:
+        return self.method[0]
+
+    @property
+    def method_id(self) -> str:
+        return hashlib.sha256(json.dumps(self.method, sort_keys=True).encode()).hexdigest()[:8]
+
+    @property
+    def rank(self) -> tuple[float, int]:
+        """The greater is the better. Of equal scores, the later step has trained for longer."""
+        return (self.score if self.higher_is_better else -self.score), self.step
+
+
+def read_records(workdir: epath.Path) -> list[Record]:
+    """What each folder holds, best/ first. Every host calls it."""
+
+    def read() -> list[dict[str, Any]]:
+        names = storage.children(str(workdir)) if workdir.exists() else []
+        folders = sorted(filter(FOLDERS.fullmatch, (name.rstrip("/") for name in names)))
+        found = ([*_records_in(workdir / folder)] for folder in folders)
+        return [vars(max(each, key=lambda r: (r.serial, r.step))) for each in found if each]
+
+    return [Record(**each) for each in hosts.run_on_first(lambda: storage_errors.retried(read))]
+
+
+def by_method(records: list[Record]) -> list[Record]:
+    """The best by each method. The run's own method is first."""
+    methods = dict.fromkeys(record.method_id for record in records)
+    rivals = ([each for each in records if each.method_id == method] for method in methods)
+    return [max(each, key=lambda record: record.rank) for each in rivals]
+
+
+def _records_in(folder: epath.Path) -> Iterator[Record]:
+    def record(stored: dict[str, Any], **known: Any) -> Record:
+        names = (field.name for field in dataclasses.fields(Record))
+        return Record(**{name: stored[name] for name in names if name in stored} | known)
+
+    for step, metadata in checkpoints.read_all_metadata(folder).items():
+        if "score" in metadata:
+            yield record(metadata, step=step, folder=folder.name, weights_only=False)
+    if content := files.read_if_present(folder / _SCORE_FILE):
+        yield record(json.loads(content), folder=folder.name, weights_only=True)
 
 
 class Best:
-    """Keeps the best step so far, writing in the background. Every host makes the same calls."""
+    """Writes a job's best steps, in the background. Every host makes the same calls."""
 
-    def __init__(self, task: Task, workdir: epath.Path, higher_is_better: bool) -> None:
-        self._task, self._folder = task, workdir / "best"
-        self._sign = 1 if higher_is_better else -1
-        self._checkpoints = Checkpoints(self._folder, keep=1)
-        self._writer = concurrent.futures.ThreadPoolExecutor(1)
-        self._writing: concurrent.futures.Future[None] | None = None
+    def __init__(self, task: Task, workdir: epath.Path, is_trainer: bool) -> None:
+        self._task, self._workdir, self._is_trainer = task, workdir, is_trainer
+        self._saving: Checkpoints | None = None
 
-    def close(self, *exception: object) -> None:
-        if exception[0] is None:
-            self.wait()
-        self._writer.shutdown()
-        self._checkpoints.__exit__(*exception)
+    def records(self) -> list[Record]:
+        self.wait()
+        return read_records(self._workdir)
 
-    def offer(
-        self, step: int, state: State, score: float, method: list[Any], saved_in: Checkpoints | None
-    ) -> None:
-        """Keeps `state` if it beats the best so far, or if that was scored by another method."""
-        best = self._record()
-        if best.get("method") == method:
-            if not self._sign * score > self._sign * best["score"]:
-                return
-        elif not math.isfinite(score):
-            return
-        record = {"step": step, "score": score, "method": method}
-        self._checkpoints.discard_after(step - 1)
-        if self._task.config.best_weights_only:
-            weights = self._task.devices.fetch(state[self._task.inference_player].variables)
-            self._in_background(self._export, weights, record)
-            return
-        hosts.run_on_first(self._become_workdir)
-        if saved_in and step in saved_in.steps():
-            self._in_background(self._copy, saved_in, record)
-        else:
-            self._checkpoints.save(step, arrays.flatten(state), record)
+    def offer(self, record: Record, weights: Weights, state: arrays.Table | None) -> None:
+        """Keeps the step if it is the best by its method. Without `state`, only its weights."""
+        records = self.records()
+        folder = MAIN if self._owns_main(record, records) else f"best-{record.method_id}"
+        # What the trainer keeps does not depend on any job beside it.
+        rivals = [each for each in records if each.folder == MAIN or not self._is_trainer]
+        self._keep(dataclasses.replace(record, folder=folder), weights, state, rivals, records)
+
+    def make_way(self, new: Record) -> tuple[Record, Weights, arrays.Table | None] | None:
+        """If the trainer's method has changed, gives what best/ holds a folder of its own.
+
+        Returns that step, which may be the best by the new method too.
+        """
+        records = self.records() if self._is_trainer else []
+        if not records or records[0].folder != MAIN or records[0].method_id == new.method_id:
+            return None
+        old, content = records[0], self._read(records[0])
+        aside = dataclasses.replace(old, folder=f"best-{old.method_id}")
+        self._keep(aside, *content, records[1:], records)
+        return old, *content
 
     def wait(self) -> None:
-        self._checkpoints.wait()
-        if self._writing:
-            writing, self._writing = self._writing, None
-            hosts.run_on_first(writing.result)
-            self._checkpoints.reload()
+        if saving := self._saving:
+            saving.wait()
+            self.close(None)
+            hosts.run_on_first(lambda: _remove_export(saving.folder.parent))
 
-    def describe(self) -> str:
-        if not (best := self._record()):
-            return ""
-        return (
-            f"The best checkpoint is step {best['step']} ({best['method'][0]} "
-            f"{best['score']:.4g}), in {self._folder}."
-        )
+    def close(self, *exception: object) -> None:
+        saving, self._saving = self._saving, None
+        if saving:
+            saving.__exit__(*exception)
 
-    def forget(self) -> None:
-        self._checkpoints.discard_after(-1)
-        hosts.run_on_first(self._remove_export)
+    def _owns_main(self, record: Record, records: list[Record]) -> bool:
+        """An evaluating job has best/ only beside a trainer that does not score."""
+        if self._is_trainer:
+            return True
+        mode = hosts.run_on_first(lambda: getattr(Manifest.read(self._workdir), "mode", ""))
+        held = [each.method_id for each in records if each.folder == MAIN]
+        return mode != "train_and_eval" and held in ([], [record.method_id])
 
-    def _record(self) -> Record:
-        self.wait()
-        return read_record(self._checkpoints)
+    def _keep(
+        self,
+        record: Record,
+        weights: Weights,
+        state: arrays.Table | None,
+        rivals: list[Record],
+        records: list[Record],
+    ) -> None:
+        ranks = [each.rank for each in rivals if each.method_id == record.method_id]
+        if not math.isfinite(record.score) or any(rank >= record.rank for rank in ranks):
+            return
+        earlier = [each for each in records if each.folder == record.folder]
+        record = dataclasses.replace(record, serial=earlier[0].serial + 1 if earlier else 0)
+        folder, task = self._workdir / record.folder, self._task
+        stored = {
+            key: x for key, x in vars(record).items() if key not in ("folder", "weights_only")
+        }
+        if state is None or task.config.best_weights_only:
+            self._export(folder, task.devices.fetch(weights), stored)
+            if earlier and not earlier[0].weights_only:
+                with Checkpoints(folder, keep=1) as replaced:
+                    replaced.discard(*replaced.steps())
+            return
+        with storage_errors.writing(self._workdir):
+            hosts.run_on_first(lambda: Manifest(task.config, task.facts).write(folder))
+        self._saving = Checkpoints(folder, keep=1)
+        self._saving.discard(record.step)
+        self._saving.save(record.step, state, stored)
 
-    def _in_background(self, write: Callable[..., None], *arguments: Any) -> None:
-        def on_first_host() -> None:
-            if hosts.is_first():
-                with storage_errors.writing(self._folder):
-                    storage_errors.retried(lambda: write(*arguments))
+    def _export(self, folder: epath.Path, weights: Weights, record: dict[str, Any]) -> None:
+        def write() -> None:
+            manifest = Manifest.of_export(self._task, "safetensors", record["step"])
+            weights_file.write(folder, manifest.config, manifest.facts, weights)
+            manifest.write(folder)
+            files.write_json(folder / _SCORE_FILE, record)
 
-        self._writing = self._writer.submit(on_first_host)
+        with storage_errors.writing(self._workdir):
+            hosts.run_on_first(lambda: storage_errors.retried(write))
 
-    def _become_workdir(self) -> None:
-        Manifest(self._task.config, self._task.facts).write(self._folder)
-        self._remove_export()
-
-    def _remove_export(self) -> None:
-        for name in (_SCORE_FILE, WEIGHTS_FILE):
-            (self._folder / name).unlink(missing_ok=True)
-
-    def _export(self, weights: Weights, record: Record) -> None:
-        task = self._task
-        files.write_bytes(self._folder / WEIGHTS_FILE, encode_weights(task, weights))
-        Manifest(task.config, task.facts, "safetensors", record["step"]).write(self._folder)
-        files.write_json(self._folder / _SCORE_FILE, record)
-        self._remove_checkpoints_before(math.inf)
-
-    def _copy(self, saved_in: Checkpoints, record: Record) -> None:
-        """Copies a saved checkpoint. In a bucket, none of it passes through the hosts."""
-        saved_in.wait()
-        name = str(record["step"])
-        source, target = saved_in.folder / name, self._checkpoints.folder / name
-        # Until the last line, the copy looks to Orbax like a save that was cut short.
-        remote = files.is_remote(target)
-        scratch = target if remote else target.with_name(f"{name}.orbax-checkpoint-tmp")
-        _copy_folder(source, scratch)
-        metadata = json.loads((source / METADATA_FILE).read_bytes())
-        metadata["custom_metadata"] |= record
-        files.write_json(scratch / METADATA_FILE, metadata)
-        files.write_bytes(scratch / COMMIT_FILE, b"Copied from a whole checkpoint.")
-        if not remote:
-            scratch.rename(target)
-        self._remove_checkpoints_before(record["step"])
-
-    def _remove_checkpoints_before(self, step: float) -> None:
-        for earlier in self._checkpoints.steps():
-            if earlier < step:
-                folder = self._checkpoints.folder / str(earlier)
-                (folder / COMMIT_FILE).unlink(missing_ok=True)
-                folder.rmtree(missing_ok=True)
+    def _read(self, record: Record) -> tuple[Weights, arrays.Table | None]:
+        folder, task = self._workdir / record.folder, self._task
+        if record.weights_only:
+            return task.devices.replicate(weights_file.read(folder, task)), None
+        with Checkpoints(folder) as saved:
+            state = saved.restore(record.step, arrays.flatten(task.state_shapes))
+        player = arrays.unflatten(task.state_shapes, state)[task.inference_player]
+        return task.devices.replicate(player.variables), state
 
 
-def read_record(checkpoints: Checkpoints) -> Record:
-    """The step, score and method in a best/ folder, or an empty dict. Every host calls it."""
-
-    def read() -> Record:
-        if steps := checkpoints.steps():
-            metadata = checkpoints.metadata(steps[-1])
-            return {"step": steps[-1], "score": metadata["score"], "method": metadata["method"]}
-        return json.loads(files.read_if_present(checkpoints.folder.parent / _SCORE_FILE) or "{}")
-
-    return hosts.run_on_first(lambda: storage_errors.retried(read))
-
-
-def _copy_folder(source: epath.Path, target: epath.Path) -> None:
-    target.mkdir(parents=True, exist_ok=True)
-    for path in source.iterdir():
-        if storage.is_folder(str(path)):  # In an outage, `is_dir` and `walk` fail silently.
-            _copy_folder(path, target / path.name)
-        elif path.name != COMMIT_FILE:
-            path.copy(target / path.name, overwrite=True)
+def _remove_export(folder: epath.Path) -> None:
+    for name in (_SCORE_FILE, weights_file.NAME):
+        (folder / name).unlink(missing_ok=True)

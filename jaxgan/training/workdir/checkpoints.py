@@ -1,8 +1,9 @@
 """Asynchronous Orbax checkpoints. A save refuses non-finite arrays, and a restore damaged ones."""
 
 import contextlib
+import dataclasses
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -13,11 +14,11 @@ from etils import epath
 from jaxgan.errors import Diverged, UserError
 from jaxgan.io import files, storage_errors
 from jaxgan.training.cluster import hosts
-from jaxgan.training.workdir import arrays
+from jaxgan.training.workdir import arrays, migrations
 from jaxgan.training.workdir.arrays import Table
 
-# Orbax's file names. On gs://, a checkpoint counts as complete once it has its COMMIT_FILE.
-COMMIT_FILE = "commit_success.txt"
+# Orbax's file names. On gs://, a checkpoint counts as complete once it has the first.
+_COMMIT_FILE = "commit_success.txt"
 METADATA_FILE = "_CHECKPOINT_METADATA"
 
 
@@ -38,6 +39,22 @@ class _Manager(ocp.CheckpointManager):
         return super()._load_checkpoint_infos(*arguments, **options)
 
 
+@dataclasses.dataclass
+class _Rotation:
+    """Orbax's preservation policy: the steps that were saved last, and the newest healthy one."""
+
+    keep: int
+    healthy: dict[int, bool] = dataclasses.field(default_factory=dict)
+
+    def newest_healthy(self, steps: Sequence[int]) -> int | None:
+        return max(filter(self.healthy.get, steps), default=None)
+
+    def should_preserve(self, checkpoints: Sequence[Any], **_: Any) -> list[bool]:
+        steps = [each.step for each in checkpoints]
+        kept = {*steps[-self.keep :], self.newest_healthy(steps)}
+        return [step in kept for step in steps]
+
+
 class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
     """A workdir's checkpoints, read-only if `keep` is zero. Every host makes the same calls."""
 
@@ -50,8 +67,11 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         self.folder, self.keep = workdir / "checkpoints", keep
         self._check_lock = check_lock
         self._failure: Exception | None = None
+        self._rotation = _Rotation(keep)
+        if keep:
+            self._wait_for_others()
         options = ocp.CheckpointManagerOptions(
-            preservation_policy=ocp.checkpoint_managers.LatestN(keep or None),
+            preservation_policy=self._rotation,
             create=bool(keep),
             cleanup_tmp_directories=bool(keep),
         )
@@ -60,6 +80,8 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         with self._writing() if keep else contextlib.nullcontext():
             self._manager = _Manager(self.folder, options=options, handler_registry=handlers)
         storage_errors.retried(self._confirm_steps)
+        if keep:
+            self._find_healthy()
 
     def __exit__(self, *exception: object) -> None:
         if Checkpoints._saving is self:
@@ -72,10 +94,9 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
     def steps(self) -> list[int]:
         return sorted(self._manager.all_steps())
 
-    def reload(self) -> None:
-        """Takes notice of steps that were added or removed by other means."""
-        self._manager.reload()
-        self._confirm_steps()
+    def newest_healthy(self) -> int | None:
+        """The newest step that passed its health check. Rotation spares it."""
+        return self._rotation.newest_healthy(self.steps())
 
     def save(self, step: int, state: Table, metadata: Mapping[str, Any] | None = None) -> None:
         """Returns once the arrays have left the devices. `metadata` is any JSON."""
@@ -85,9 +106,10 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
                 raise Diverged(f"{name} is not finite at step {step}.")
         sums = {name: sum(share[name][1] for share in shares) % 2**32 for name in state}
         metadata = {**(metadata or {}), "checksums": sums}
-        if Checkpoints._saving:
-            Checkpoints._saving.wait()
+        self._wait_for_others()
+        self.wait()
         Checkpoints._saving = self
+        self._rotation.healthy[step] = bool(metadata.get("healthy"))
         self._check_lock()
         with self._writing():
             request = ocp.args.PyTreeSave(state)
@@ -116,9 +138,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         """What `save` was given with this step, and the arrays' "checksums"."""
 
         def read() -> dict[str, Any]:
-            # Orbax's own reader takes a file that it cannot fetch for an empty one.
-            content = (self.folder / str(step) / METADATA_FILE).read_bytes()
-            metadata = json.loads(content)["custom_metadata"]
+            metadata = _read_metadata(self.folder / str(step))
             return {**metadata, "checksums": metadata["checksums"]}  # Without them it is damaged.
 
         return self._read(step, read)
@@ -139,12 +159,26 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
                 raise self._damaged(step, f"{name} is not what was saved")
         return {name: found[name] for name in shapes}
 
-    def discard_after(self, step: int) -> None:
+    def discard(self, *steps: int) -> None:
+        """Deletes those of `steps` that are saved."""
         self.wait()
-        for later in self.steps():
-            if later > step:
+        for step in self.steps():
+            if step in steps:
                 self._check_lock()
-                self._manager.delete(later)
+                self._manager.delete(step)
+
+    def _wait_for_others(self) -> None:
+        """A failure of another folder's save is raised only once, so that this one can be tried."""
+        saving, Checkpoints._saving = Checkpoints._saving, None
+        if saving:
+            saving.wait()
+
+    def _find_healthy(self) -> None:
+        for step in reversed(self.steps()):
+            with contextlib.suppress(Damaged):
+                if self.metadata(step).get("healthy"):
+                    self._rotation.healthy[step] = True
+                    return
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -164,7 +198,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
             return
         listed = {int(path.name) for path in self.folder.iterdir() if path.name.isdecimal()}
         unseen = listed - set(self.steps())
-        if whole := {each for each in unseen if (self.folder / str(each) / COMMIT_FILE).exists()}:
+        if whole := {each for each in unseen if (self.folder / str(each) / _COMMIT_FILE).exists()}:
             self._manager.reload()
             if whole - set(self.steps()):
                 raise storage_errors.unavailable(self.folder)
@@ -195,3 +229,32 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
             else "Choose another --workdir to start afresh."
         )
         return Damaged(f"The checkpoint {self.folder / str(step)} is damaged ({cause}). {cure}")
+
+
+def saved_steps(workdir: epath.Path) -> list[int]:
+    """The saved steps as the first host lists them, since a trainer may add one at any time."""
+    if not hosts.run_on_first((workdir / "checkpoints").exists):
+        return []
+    with Checkpoints(workdir) as checkpoints:
+        return hosts.run_on_first(checkpoints.steps)
+
+
+def read_all_metadata(workdir: epath.Path) -> dict[int, dict[str, Any]]:
+    """Each whole checkpoint's metadata, less its config and checksums. One host may call it.
+
+    It passes over one that is damaged, or that another job is deleting.
+    """
+    folder, found = workdir / "checkpoints", {}
+    for path in folder.iterdir() if folder.exists() else ():
+        if path.name.isdecimal() and (not files.is_remote(path) or (path / _COMMIT_FILE).exists()):
+            with contextlib.suppress(FileNotFoundError, ValueError, KeyError):
+                found[int(path.name)] = _read_metadata(path) | {"config": None, "checksums": None}
+    return dict(sorted(found.items()))
+
+
+def _read_metadata(checkpoint: epath.Path) -> dict[str, Any]:
+    # Orbax's own reader takes a file that it cannot fetch for an empty one.
+    content = files.read_if_present(checkpoint / METADATA_FILE)
+    if content is None:
+        raise FileNotFoundError(f"it has no {METADATA_FILE}")
+    return migrations.checkpoint(json.loads(content)["custom_metadata"])

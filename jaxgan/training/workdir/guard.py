@@ -1,29 +1,33 @@
 """Whether a job may write in a folder: only if it is empty or is this run's."""
 
 import os
+import shlex
 
 from etils import epath
 from ml_collections import ConfigDict
 
 from jaxgan.errors import UserError
-from jaxgan.io import files, inputs, storage, storage_errors
+from jaxgan.io import files, inputs, outputs, storage, storage_errors
 from jaxgan.training.cluster import hosts
 from jaxgan.training.workdir import resuming
+from jaxgan.training.workdir.checkpoints import saved_steps
 from jaxgan.training.workdir.jsonl import JsonlWriter
 from jaxgan.training.workdir.manifest import Manifest
-from jaxgan.training.workdir.stored import saved_steps
 
 _SAVED = ".saved"
 # Files like those that a run writes, to see whether a source would take them in.
 _PROBES = ("config.json", "samples/samples_0000001.png", "samples/sample_0000001.txt")
 
 
+def check_place(workdir: epath.Path) -> None:
+    """Refuses a path that can be no workdir. Every host calls it first."""
+    check_name(workdir)
+    storage_errors.retried(workdir.exists)  # Each host waits out an outage by itself.
+    hosts.run_on_first(lambda: _check_not_in_use(workdir))
+
+
 def accept(workdir: epath.Path, data: ConfigDict) -> None:
     """Refuses a folder in which a job would do harm, and writes nothing. Every host calls it."""
-    check_name(workdir)
-    storage_errors.retried(
-        workdir.exists
-    )  # Each host waits out an outage before the collective call.
     hosts.run_on_first(lambda: _check_folder(workdir, data))
     # The steps are listed again, since a trainer beside this job may just have saved its first.
     if (
@@ -53,13 +57,24 @@ def mark_saved(workdir: epath.Path) -> None:
         files.write_bytes(workdir / _SAVED, b"")
 
 
-def _check_folder(workdir: epath.Path, data: ConfigDict) -> None:
+def _check_not_in_use(workdir: epath.Path) -> None:
     if workdir.exists() and not storage.is_folder(str(workdir)):
         raise UserError(f"{workdir} is a file. Give --workdir a new or empty folder.")
+    if owner := outputs.owner_of(workdir):
+        cure = "Choose another --workdir."
+        if Manifest.read(workdir):
+            cure += (
+                f" To start from its weights, add --config.warm_start={shlex.quote(str(workdir))}"
+            )
+        raise UserError(f"{workdir} is a part of the run, export or pack in {owner}. {cure}")
+
+
+def _check_folder(workdir: epath.Path, data: ConfigDict) -> None:
     before = resuming.read_workdir(workdir)
     known = inputs.of_data(before.config.get("data", {})) if before else []
     for source in inputs.of_data(data):
-        if source not in known and any(inputs.covers(source, f"{workdir}/{p}") for p in _PROBES):
+        is_new = storage.absolute(source) not in map(storage.absolute, known)
+        if is_new and any(inputs.covers(source, f"{workdir}/{probe}") for probe in _PROBES):
             raise UserError(
                 f"The workdir {workdir} lies in the data ({source}), so the run's own files would "
                 "be read as data. Choose a --workdir outside it."

@@ -4,6 +4,8 @@ import copy
 import dataclasses
 import json
 import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
@@ -12,12 +14,14 @@ from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.io import files, storage
 from jaxgan.registry import TASKS
-from jaxgan.settings import images, loading
+from jaxgan.settings import loading, paths
 from jaxgan.tasks.base import Facts, Task
+from jaxgan.training.workdir import migrations
 from jaxgan.version import __version__
 
-FORMAT_VERSION = 3
-_NAME = "config.json"
+FORMAT_VERSION = 4
+FILE_NAME = "config.json"
+_PLAIN_FIELDS = ("kind", "step", "rollbacks", "imported", "recipe", "mode", "code", "migrated")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,10 +32,21 @@ class Manifest:
     step: int | None = None  # Of an export.
     rollbacks: int = 0
     imported: bool = False  # Only the sizes of such a run are known, not its data or settings.
+    recipe: str | None = ""  # The packaged config that began the run; None if that is not known.
+    mode: str = ""  # Of the trainer that started last.
+    code: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # See `own_code.describe`.
+    migrated: Sequence[str] = ()  # Keys that a migration has set, which no user's config knows.
+
+    @classmethod
+    def of_export(cls, task: Task, kind: str, step: int) -> "Manifest":
+        """An export is made to be handed on, so its manifest holds nothing private."""
+        config = loading.from_stored(paths.public(task.config.to_dict()))
+        return cls(config, paths.public(task.facts), kind, step)
 
     @classmethod
     def read(cls, folder: epath.Path) -> "Manifest | None":
-        path = folder / _NAME
+        """This needs none of the run's own code."""
+        path = folder / FILE_NAME
         content = files.read_if_present(path)
         if content is None:
             return None
@@ -42,54 +57,45 @@ class Manifest:
                     f"{path} has format version {stored['format_version']}, but jaxgan "
                     f"{__version__} reads only up to {FORMAT_VERSION}. Upgrade jaxgan."
                 )
-            config = loading.from_stored(stored["config"])
-            if "input_version" in config.get("data", {}):
-                config.data.input_version = stored["config"]["data"].get("input_version", 1)
-            facts = stored["data"]
-            # Before it was marked, an imported run was the one kind of GAN with no fingerprint.
-            imported = stored.get("imported", config.task == "gan" and "fingerprint" not in facts)
-            return cls(config, facts, stored["kind"], stored["step"], stored["rollbacks"], imported)
+            stored = migrations.manifest(stored)
+            config = loading.from_stored(_located(stored["config"], stored["workdir"], folder))
+            return cls(config, stored["data"], **{key: stored[key] for key in _PLAIN_FIELDS})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{path} is damaged, or is not jaxgan's ({error!r}). Name another folder."
             ) from error
 
     def write(self, folder: epath.Path) -> None:
+        is_workdir, settings = self.kind == "workdir", self.config.to_dict()
         stored = {
             "format_version": FORMAT_VERSION,
             "jaxgan_version": __version__,
-            "kind": self.kind,
-            "step": self.step,
-            "rollbacks": self.rollbacks,
-            "imported": self.imported,
-            "config": self.config.to_dict(),
+            **{key: getattr(self, key) for key in _PLAIN_FIELDS},
+            "workdir": str(folder) if is_workdir else "",
+            "config": paths.anchored(settings) if is_workdir else settings,
             "data": self.facts,
         }
-        files.write_json(folder / _NAME, stored)
+        files.write_json(folder / FILE_NAME, stored)
 
     def task(self, devices: Devices) -> Task:
         return TASKS[self.config.task](self.config, self.facts, devices)
 
 
-def with_stored_versions(config: ConfigDict, workdir: epath.Path) -> ConfigDict:
-    """A copy of `config` with the stored run's `revision` and, if unset, `data.input_version`."""
-    config, before = copy.deepcopy(config), Manifest.read(workdir)
-    if before:
-        config.revision = min(config.revision, before.config.revision)
-    if config.get("data", {}).get("input_version") == 0:
-        stored = before.config.get("data", {}).get("input_version") if before else 0
-        config.data.input_version = stored or images.NEWEST_INPUT_VERSION
-    return config
+def _located(settings: paths.Settings, written_in: str, folder: epath.Path) -> paths.Settings:
+    """`settings` with the paths at which their files are now."""
+    if files.is_remote(folder) or files.is_remote(written_in):
+        return settings
+    if written_in:
+        return paths.moved(settings, written_in, str(folder))
+    return paths.anchored_in_any(settings, [".", *map(str, folder.parents)])
 
 
-def with_inherited_sizes(config: ConfigDict, workdir: epath.Path | None = None) -> ConfigDict:
+def with_inherited_sizes(config: ConfigDict, before: Manifest | None = None) -> ConfigDict:
     """A copy of `config` with the sizes that it leaves to its warm start."""
 
     def earlier() -> tuple[ConfigDict, Facts]:
         # A stored run knows them itself, and must resume even if its warm start is gone.
-        found = Manifest.read(workdir) if workdir else None
-        if not found or found.config.warm_start != config.warm_start:
-            found = read_model_manifest(config.warm_start)
+        found = before or read_model_manifest(config.warm_start)
         return found.config, found.facts
 
     config = copy.deepcopy(config)

@@ -83,11 +83,14 @@ class Reporter:
         """Whether `wants_stop` has said so. Every host must call it."""
         return self._wants_stop is not None and hosts.run_on_first(lambda: self._told_to_stop)
 
-    def has(self, step: int, key: str) -> bool:
-        """Whether metrics.jsonl has `key` for `step`. Every host must call it."""
-        return hosts.run_on_first(
-            lambda: any(r["step"] == step and key in r for r in self._jsonl.rows())
-        )
+    def logged(self, step: int, key: str) -> Any:
+        """What metrics.jsonl has under `key` for `step`, or None. Every host must call it."""
+
+        def find() -> Any:
+            rows = (row for row in self._jsonl.rows() if row["step"] == step and key in row)
+            return next(rows, {}).get(key)
+
+        return hosts.run_on_first(find)
 
     def rewind(self, step: int) -> None:
         if self._writes:

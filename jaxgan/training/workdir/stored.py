@@ -1,25 +1,21 @@
 """Reading a trained model's variables from a workdir or an export."""
 
-import copy
 import dataclasses
-import json
 from collections.abc import Mapping
 from typing import Any
 
-import safetensors.numpy
+import jax
 from etils import epath
 
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.io import files, storage
-from jaxgan.settings import limits, loading
-from jaxgan.tasks.base import Task, Weights
-from jaxgan.training.cluster import hosts
-from jaxgan.training.workdir import arrays, differences
-from jaxgan.training.workdir.checkpoints import Checkpoints
+from jaxgan.io import files
+from jaxgan.settings import loading
+from jaxgan.tasks.base import Model, Task, Weights
+from jaxgan.training.workdir import arrays, best, choosing, differences, own_code, weights_file
+from jaxgan.training.workdir.checkpoints import Checkpoints, Damaged
+from jaxgan.training.workdir.choosing import Step
 from jaxgan.training.workdir.manifest import Manifest, read_model_manifest
-
-WEIGHTS_FILE = "model.safetensors"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,92 +28,84 @@ class StoredModel:
     def weights(self) -> Weights:
         return self.players[self.task.inference_player]
 
+    def model(self) -> Model:
+        model = self.task.model(self.task.devices.replicate(self.weights))
+        model.step = self.step
+        return model
+
+
+def run_of(path: epath.PathLike) -> epath.Path:
+    """The workdir of which `path` is a best folder; otherwise `path` itself."""
+    folder = files.absolute(path)
+    is_part = best.FOLDERS.fullmatch(folder.name) and Manifest.read(folder.parent)
+    return folder.parent if is_part else folder
+
 
 def read_stored(
     path: epath.PathLike,
     devices: Devices,
-    step: int | None = None,
+    step: Step = None,
     *,
     overrides: Mapping[str, Any] | None = None,
     all_players: bool = False,
 ) -> StoredModel:
-    """Reads the newest step by default. An export has only the inference player."""
-    folder, manifest = files.absolute(path), read_model_manifest(path)
+    """Reads the best sound step by default. An export has only the inference player."""
+    choosing.check_step(step)
+    folder, run, manifest = files.absolute(path), run_of(path), read_model_manifest(path)
+    if run != folder:  # The run knows where its data is now.
+        manifest = read_model_manifest(run)
+    own_code.require_registered(manifest.config, manifest.code)
     task = _customised(manifest, overrides or {}, devices)
     if manifest.kind != "workdir":
-        return _read_export(folder, manifest, task, step)
+        _require_only_step(path, manifest.step or 0, step)
+        players = {task.inference_player: weights_file.read(folder, task)}
+        return StoredModel(task, manifest.step or 0, players)
+
+    def choose() -> choosing.Choice:
+        if run == folder:
+            return choosing.choose(run, step, task.scores_held_out)
+        if not (own := [each for each in best.read_records(run) if each.folder == folder.name]):
+            raise UserError(f"{path} has no checkpoint yet. Let the run go on until it scores one.")
+        _require_only_step(path, own[0].step, step)
+        return choosing.of_record(run, own[0])
+
+    choice = choose()
+    try:
+        players = _read_players(choice, task, all_players)
+    except Damaged:  # A trainer may just have replaced it.
+        if jax.process_count() > 1 or choice == (choice := choose()):
+            raise
+        players = _read_players(choice, task, all_players)
+    choice.announce(path)
+    return StoredModel(task, choice.step, players)
+
+
+def _require_only_step(path: epath.PathLike, held: int, wanted: Step) -> None:
+    if wanted not in (None, "last", "best", held):
+        raise UserError(f"{path} holds only step {held}.")
+
+
+def _read_players(choice: choosing.Choice, task: Task, all_players: bool) -> dict[str, Weights]:
+    if choice.weights_only:
+        return {task.inference_player: weights_file.read(choice.folder, task)}
     names = list(task.state_shapes) if all_players else [task.inference_player]
     shapes = {name: task.state_shapes[name].replace(optimizer_state=()) for name in names}
-    step = _choose_step(folder, step)
-    with Checkpoints(folder) as checkpoints:
-        players = arrays.unflatten(shapes, checkpoints.restore(step, arrays.flatten(shapes)))
-    return StoredModel(task, step, {name: player.variables for name, player in players.items()})
+    with Checkpoints(choice.folder) as checkpoints:
+        players = arrays.unflatten(shapes, checkpoints.restore(choice.step, arrays.flatten(shapes)))
+    return {name: player.variables for name, player in players.items()}
 
 
 def _customised(manifest: Manifest, overrides: Mapping[str, Any], devices: Devices) -> Task:
-    config = copy.deepcopy(manifest.config)
-    limits.clamp(config)
-    loading.customise(config, overrides)
-    task = Manifest(config, manifest.facts).task(devices)
+    task = Manifest(loading.customised(manifest.config, overrides), manifest.facts).task(devices)
     if overrides:
         stored = manifest.task(devices)
-        changes = _shaping_changes(differences.shaping(stored), task)
+        changes = differences.of_shaping(differences.shaping(stored.config, stored.facts), task)
         shapes = (each.state_shapes[each.inference_player].variables for each in (task, stored))
         if changes and arrays.shape_mismatch(*map(arrays.flatten, shapes)):
             raise UserError(
                 f"The model's weights do not fit these settings:\n{changes}\nDrop them."
             )
     return task
-
-
-def _shaping_changes(old: Mapping[str, Any], task: Task) -> str:
-    new = differences.shaping(task)
-    return "\n".join(differences.lines(old, new, {**old, **new}))
-
-
-def encode_weights(task: Task, weights: Weights) -> bytes:
-    """The content of an export's WEIGHTS_FILE. Its header says what settings the weights fit."""
-    header = {"settings": json.dumps(differences.shaping(task))}
-    return safetensors.numpy.save(arrays.flatten(weights), header)
-
-
-def saved_steps(workdir: epath.Path) -> list[int]:
-    """The saved steps as the first host lists them, since a trainer may add one at any time."""
-    if not hosts.run_on_first((workdir / "checkpoints").exists):
-        return []
-    with Checkpoints(workdir) as checkpoints:
-        return hosts.run_on_first(checkpoints.steps)
-
-
-def _choose_step(workdir: epath.Path, step: int | None) -> int:
-    steps = saved_steps(workdir)
-    if not steps:
-        raise UserError(f"{workdir} has no checkpoint yet. Let the run go on until it saves one.")
-    if step is not None and step not in steps:
-        raise UserError(f"{workdir} has no step {step}. It has {', '.join(map(str, steps))}.")
-    return steps[-1] if step is None else step
-
-
-def _read_export(
-    folder: epath.Path, manifest: Manifest, task: Task, step: int | None
-) -> StoredModel:
-    path = folder / WEIGHTS_FILE
-    if step not in (None, manifest.step):
-        raise UserError(f"{folder} is an export, which holds only step {manifest.step}.")
-    shapes = task.state_shapes[task.inference_player].variables
-    content = storage.read(str(path)) if path.exists() else b""
-    try:
-        found = safetensors.numpy.load(content)
-    except safetensors.SafetensorError as error:
-        raise UserError(f"{path} is missing or damaged. Copy or export it again.") from error
-    if problem := arrays.shape_mismatch(arrays.flatten(shapes), found):
-        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-        if made_with := header.get("__metadata__", {}).get("settings"):
-            changes = _shaping_changes(json.loads(made_with), task)
-            problem = f"these settings differ from the weights'.\n{changes}" if changes else problem
-        raise UserError(f"{path} does not fit its config.json: {problem}\nExport it again.")
-    players = {task.inference_player: arrays.unflatten(shapes, found)}
-    return StoredModel(task, manifest.step or 0, players)
 
 
 def starting_weights(task: Task) -> arrays.Table:
@@ -130,7 +118,8 @@ def starting_weights(task: Task) -> arrays.Table:
                 f"config.warm_start is a {earlier.task.config.task} run, but this is a "
                 f"{task.config.task} run."
             )
-        changes = _shaping_changes(differences.shaping(earlier.task), task)
+        sizes = differences.shaping(earlier.task.config, earlier.task.facts)
+        changes = differences.of_shaping(sizes, task)
         players = task.grow(task.warm_start(earlier.players, earlier.task.facts), earlier.task)
     else:
         players = task.pretrained()

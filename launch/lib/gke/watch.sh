@@ -88,9 +88,7 @@ report_outcome() {
     stopped) say "The job was stopped. Run it again to resume." && exit "$EXIT_RESUMABLE" ;;
   esac
   show_logs >&2 || true
-  if [[ $job == finished ]]; then
-    say "The job finished, at its last step or at max_hours.${workdir:+ See $workdir.}" && exit 0
-  fi
+  if [[ $job == finished ]]; then say_finished && exit 0; fi
   status=$(fatal_status) || true
   if [[ $status ]]; then
     say "The job failed by its own fault, so it is not retried." && exit "$status"

@@ -205,7 +205,7 @@ report_outcome() {
   show_reports >&2 || true
   say "Whole logs: $(log_folder)/"
   case $outcome in
-    finished) say "The job finished, at its last step or at max_hours. See $workdir." && exit 0 ;;
+    finished) say_finished && exit 0 ;;
     crashed) say "The job failed, and is not retried again. The logs above say why." && exit 1 ;;
     stopped) say "The job was stopped. Run it again to resume." && exit "$EXIT_RESUMABLE" ;;
   esac

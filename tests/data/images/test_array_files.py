@@ -104,8 +104,3 @@ def test_python_objects_are_never_loaded(tmp_path):
     save(tmp_path, {"set.npz": {"images": PHOTOS, "labels": LABELS.astype(object)}})
     with pytest.raises(UserError, match="Python objects"):
         open_source(tmp_path)
-
-
-def test_an_older_run_finds_no_new_labels(tmp_path):
-    save(tmp_path, {"set.npz": {"images": PHOTOS, "label": LABELS}})
-    assert_holds(open_source(tmp_path / "set.npz", input_version=2), labels=None)

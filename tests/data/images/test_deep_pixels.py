@@ -85,14 +85,7 @@ def test_a_tiff_with_separate_bands_is_refused(tmp_path):
         open_source(tmp_path, pixel_range="0:1020")
 
 
-def test_an_older_run_keeps_its_dark_pixels(tmp_path, caplog):
-    write_files(tmp_path, deep_files(GREY, *KINDS[0]))
-    source = open_source(tmp_path, pixel_range="0:4080", input_version=2)
-    np.testing.assert_array_equal(pixels(source), np.rint(GREY / 257 * 16))
-    assert "keeps the pixels that it began with" in caplog.text
-
-
-def test_heic_and_jpeg_2000_are_read_but_not_by_an_older_run(tmp_path):
+def test_heic_and_jpeg_2000_are_read(tmp_path):
     turned = Image.fromarray(PHOTOS[0])
     turned.getexif()[ExifTags.Base.Orientation] = 6
     heic = encode(PHOTOS[0], "HEIF", quality=95, exif=turned.getexif().tobytes())
@@ -100,5 +93,3 @@ def test_heic_and_jpeg_2000_are_read_but_not_by_an_older_run(tmp_path):
     found = pixels(open_source(write_files(tmp_path, files), skip_bad_images=True))
     assert np.abs(found[0].astype(int) - ImageOps.exif_transpose(turned)).mean() < 6
     np.testing.assert_array_equal(found[1:], PHOTOS[1:3])
-    older = open_source(tmp_path, skip_bad_images=True, input_version=2)
-    assert (older.ids(), older.positions.tolist()) == (["c.png"], [1])

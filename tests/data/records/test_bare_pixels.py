@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxgan.errors import UserError
-from tests.data.pictures import GREY, LABELS, PHOTOS, PLANES, assert_holds, in_training, pixels
+from tests.data.pictures import GREY, LABELS, PHOTOS, PLANES, assert_holds, in_training
 from tests.data.samples import encode, open_source, write_records
 
 STATED = {"image_height": 32, "image_width": 32, "image_channels": 3}
@@ -87,9 +87,3 @@ def test_no_shape_is_suggested_that_gives_noise(tmp_path, stored):
     write(tmp_path / "a.tfrecord", [each.tobytes() for each in stored])
     with pytest.raises(UserError, match="No square shape makes pictures"):
         open_source(tmp_path)
-
-
-def test_an_older_run_keeps_its_pixels(tmp_path):
-    path = write_stylegan(tmp_path) / "set-r05.tfrecords"
-    source = open_source(path, image_shape="32x32x3", use_labels=False, input_version=2)
-    np.testing.assert_array_equal(pixels(source), PLANES.reshape(PHOTOS.shape))

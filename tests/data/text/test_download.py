@@ -70,9 +70,17 @@ def test_a_bad_download_is_explained_and_not_kept(server, answer, sha256, cause)
     assert not cached_files()
 
 
-@pytest.mark.parametrize(("status", "kind"), [(503, Unavailable), (404, UserError)])
-def test_only_a_busy_server_is_worth_another_run(server, status, kind):
-    server.answers = [lambda handler: handler.send(b"", status=status)]
+@pytest.mark.parametrize(
+    ("answer", "kind"),
+    [
+        (lambda handler: handler.send(b"", status=503), Unavailable),
+        (cut_off, Unavailable),
+        (lambda handler: handler.send(b"", status=404), UserError),
+        (lambda handler: handler.send(b""), UserError),
+    ],
+)
+def test_only_a_busy_server_or_a_broken_transfer_is_worth_another_run(server, answer, kind):
+    server.answers = [answer]
     with pytest.raises(UserError) as error:
         cached_download(server.url, advice=ADVICE)
     assert error.type is kind

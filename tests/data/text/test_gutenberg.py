@@ -3,7 +3,6 @@ import logging
 import pytest
 
 from jaxgan.data.text import encodings
-from jaxgan.data.text.tokens import read_text
 from tests.data.samples import characters
 
 STORY = "\nOnce there was a fox.\n\n*** It ran. ***\nThe end of the fox.\n"
@@ -36,7 +35,3 @@ def test_a_long_text_beside_a_book_is_kept(save):
     own = "My own words.\n" * 4000
     assert characters(save(book() + own)).endswith(own)
     assert characters(save(own + book(), "first.txt")).startswith(own)
-
-
-def test_a_stored_run_keeps_the_whole_file(save):
-    assert len(read_text(save(book()), input_version=2).ids) == len(book())

@@ -10,15 +10,11 @@ import re
 
 import hypothesis
 import pytest
-from etils import epath
 from hypothesis import strategies as st
 
 from jaxgan.data.text import encodings
 from jaxgan.errors import UserError
 from jaxgan.io import archives
-from jaxgan.tasks.language.corpus import TrainingText
-from jaxgan.training.workdir.manifest import Manifest, with_stored_versions
-from tests import runs
 from tests.data.samples import characters
 
 CELLS = [f'Day {n}: "Café’s open," said Zoë; twice.\n  The roses were red.' for n in range(9)]
@@ -114,17 +110,6 @@ def test_a_suggested_encoding_reads_the_file(save, line, encoding):
         characters(path)
     (right,) = re.findall(rf"encoding=(\w+)  '{line[:8]}", str(refusal.value))
     assert characters(path, right) == f"{line}\n" * 20
-
-
-def test_a_stored_run_goes_on_with_its_table_as_plain_text(save, tmp_path, caplog):
-    config, workdir = runs.tiny_lstm(save(JSONL, "a.jsonl")), epath.Path(tmp_path)
-    assert "{" not in TrainingText(with_stored_versions(config, workdir)).text.vocabulary
-    Manifest(config, {}).write(workdir)
-    stored = json.loads((workdir / "config.json").read_text())
-    del stored["config"]["data"]["input_version"], stored["config"]["data"]["text_column"]
-    (workdir / "config.json").write_text(json.dumps(stored))
-    assert len(TrainingText(with_stored_versions(config, workdir)).text.ids) == len(JSONL)
-    assert "as plain text, not as a table" in caplog.text
 
 
 @pytest.mark.parametrize(

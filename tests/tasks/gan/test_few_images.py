@@ -8,7 +8,6 @@ import jaxgan
 from jaxgan.models.gan.sagan import BatchDeviation
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.program import Program
-from jaxgan.training.workdir import differences
 from jaxgan.training.workdir.stored import starting_weights
 from tests import runs
 
@@ -87,14 +86,6 @@ def test_the_critic_sees_the_deviation_within_each_four_rows_of_each_batch():
     features = np.stack([real, fake], axis=1).reshape(16, 1).astype(np.float32)
     found = BatchDeviation().apply({"params": {"weight": np.float32(0.1)}}, features, 2)
     np.testing.assert_allclose(found.reshape(8, 2).T, [[1] * 4 + [3] * 4, [0] * 8], atol=2e-3)
-
-
-def test_the_first_revision_of_the_full_recipe_is_the_quick_one_at_larger_sizes():
-    sizes = {"steps": 100_000, "batch_size": 32, "data.image_size": 64, "model.width": 32}
-    sizes |= {"penalty.r1": 0.1, "penalty.r2": 0.1, "data.source": "unread"}
-    first = jaxgan.load_config("few_images.py", {"data.source": "unread", "revision": 1})
-    enlarged = jaxgan.load_config("few_images.py:quick", sizes)
-    assert differences.settings(first) == differences.settings(enlarged)
 
 
 def test_plain_blocks_refuse_attention():

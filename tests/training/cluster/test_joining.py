@@ -91,6 +91,16 @@ def test_a_tpu_that_does_not_open_is_never_a_cpu_run(joins, monkeypatch):
         hosts.join()
 
 
+def test_a_slice_that_does_not_form_is_a_passing_fault(joins, monkeypatch):
+    def no_peer(platform):
+        raise RuntimeError("DEADLINE_EXCEEDED: TPU initialization failed")
+
+    monkeypatch.setattr(hosts.jax, "devices", no_peer)
+    monkeypatch.setattr(hosts.global_state, "num_processes", 2)
+    with pytest.raises(jaxgan.Unavailable, match="The slice has not formed"):
+        hosts.join()
+
+
 @pytest.mark.parametrize(
     ("error", "kind"),
     [

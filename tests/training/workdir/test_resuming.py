@@ -39,7 +39,7 @@ def test_a_run_imported_before_the_mark_is_recognised(tmp_path):
     for facts, imported in (({"channels": 3}, True), ({"channels": 3, "fingerprint": "a"}, False)):
         Manifest(runs.tiny_gan(), facts).write(files.absolute(tmp_path))
         assert not Manifest.read(files.absolute(tmp_path)).imported
-        rewrite(tmp_path, lambda stored: stored.pop("imported"))
+        rewrite(tmp_path, lambda stored: (stored.pop("imported"), stored.update(format_version=1)))
         assert Manifest.read(files.absolute(tmp_path)).imported == imported
 
 

@@ -1,0 +1,60 @@
+"""From what formats 1 to 3 stored to what format 4 stores, as JSON. No other file knows them."""
+
+import copy
+import glob
+from typing import Any
+
+from jaxgan.settings import limits
+from jaxgan.tasks.base import OTHER_READING
+
+Json = dict[str, Any]
+
+
+def manifest(stored: Json) -> Json:
+    """The content of config.json."""
+    if stored["format_version"] >= 4:
+        return stored
+    config, facts = copy.deepcopy(stored["config"]), dict(stored["data"])
+    data = config["data"] if isinstance(config.get("data"), dict) else {}
+    config.pop("revision", None)
+    _clamp(config)
+    # Before it was marked, an imported run was the one kind of GAN with no fingerprint.
+    imported = stored.get("imported", config["task"] == "gan" and "fingerprint" not in facts)
+    reading: Json = {}
+    if data.pop("input_version", stored["format_version"]) in (1, 2) and not imported:
+        reading = _reading(config["task"], data, facts)
+        data |= reading
+        # A glob of images may now take in validation files, which must not pass unremarked.
+        if config["task"] == "language" or not glob.has_magic(data.get("source", "")):
+            facts[OTHER_READING] = True
+    added: Json = {"imported": imported, "recipe": None, "mode": "", "code": {}, "workdir": ""}
+    migrated = [f"data.{key}" for key in reading]
+    return stored | added | {"config": config, "data": facts, "migrated": migrated}
+
+
+def checkpoint(metadata: Json) -> Json:
+    """The metadata of a checkpoint. One that a stop saved was not checked, and so not "healthy"."""
+    was_alarmed = not metadata.get("healthy", True) and not metadata.get("stopped")
+    return {"alarm": "It failed its health check." * was_alarmed} | metadata
+
+
+def _reading(task: str, data: Json, facts: Json) -> Json:
+    """The settings that come nearest to how a source was read before tables were."""
+    if task == "language":
+        return {"text_column": "none"}
+    if "image_size" not in data:
+        return {}
+    # A resume fills in class_names_file, if it no longer finds the stored classes.
+    reading = {"labels_file": "none", "class_names_file": data["class_names_file"]}
+    return reading if facts["class_names"] else reading | {"use_labels": False}
+
+
+def _clamp(config: Json) -> None:
+    """A run from before the limits may have said "all" with a huge number."""
+    maxima = limits.MAXIMA | {"steps": limits.MAX_STEPS // max(config.get("critic_steps", 1), 1)}
+    for key, most in maxima.items():
+        group, _, name = key.rpartition(".")
+        holder = config.get(group) if group else config
+        value = holder.get(name) if isinstance(holder, dict) and group != "model" else None
+        if holder and isinstance(value, int | float) and value > most:
+            holder[name] = most
