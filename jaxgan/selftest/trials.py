@@ -17,7 +17,7 @@ from jaxgan.selftest.checks import compiler_options, matmul_precision
 from jaxgan.settings import gan, r3gan, stylegan2
 from jaxgan.tasks.base import Batch, Metrics, State, Update
 from jaxgan.tasks.gan.task import GanTask
-from jaxgan.training.program import Program
+from jaxgan.training.program import Program, must_compile_in_order
 from jaxgan.training.workdir import arrays
 
 RECIPES = {"StyleGAN2": stylegan2.defaults, "R3GAN": r3gan.defaults}  # Checked beside SAGAN.
@@ -107,15 +107,16 @@ class Trial:
 
 
 def start_compiling(trials: Iterable[Trial]) -> None:
-    """Compiles the trials in parallel, in the background."""
-    pool = concurrent.futures.ThreadPoolExecutor(os.cpu_count())
+    """Compiles the trials in parallel, in the background, where that is safe."""
+    in_order = must_compile_in_order()
+    pool = concurrent.futures.ThreadPoolExecutor(1 if in_order else os.cpu_count())
     for trial in trials:
         with matmul_precision(None if trial.timed else trial.dtype):
             traced = trial.program.traced
         options = compiler_options(optimise=trial.timed)
-        for update in traced.keys() - trial.compiled.keys():
+        for update in [each for each in traced if each not in trial.compiled]:
             trial.compiled[update] = pool.submit(traced[update].lower().compile, options)
-    pool.shutdown(wait=False)
+    pool.shutdown(wait=in_order)
 
 
 def _sagan(size: Size) -> ConfigDict:

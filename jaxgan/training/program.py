@@ -85,7 +85,7 @@ class Program:
         """Compiles the updates, once. `finalizer` adds the task's, so that no save waits for it."""
         if self._compiled:
             return self._compiled
-        pool = concurrent.futures.ThreadPoolExecutor()
+        pool = concurrent.futures.ThreadPoolExecutor(1 if must_compile_in_order() else None)
         # Each program compiles while the next is being traced.
         jobs = [pool.submit(self._trace(each).lower().compile) for each in self._variants]
         if finalizer and self._finalize:
@@ -153,10 +153,17 @@ class Program:
         return jitted.trace(task.state_shapes, task.batch_shapes(), seeds, self.rates)
 
 
+def must_compile_in_order() -> bool:
+    """In JAX 0.12, CPU hosts hang in a collective unless they compiled their programs in one order.
+
+    So they can neither compile side by side, nor take some programs from a cache.
+    """
+    return jax.process_count() > 1 and jax.default_backend() == "cpu"
+
+
 def enable_compilation_cache(workdir: epath.Path | None = None) -> None:
     """Turns JAX's persistent cache on, unless the user has. Call it before the first `jit`."""
-    if jax.process_count() > 1 and jax.default_backend() == "cpu":
-        # In JAX 0.12, CPU hosts hang in the first all-reduce of a program from the cache.
+    if must_compile_in_order():
         jax.config.update("jax_enable_compilation_cache", False)
     elif jax.config.values["jax_compilation_cache_dir"] is None:
         # A preempted slice takes its disks with it, so a pod keeps its programs in the bucket.
