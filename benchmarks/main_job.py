@@ -1,5 +1,7 @@
 """configs/sagan.py at full width, on records in a loopback bucket: killed, and resumed.
 
+It starts on two processes, and goes on as one with `--workdir` alone.
+
     python -m benchmarks.main_job PHOTOS
 
 Each trainer is `jaxgan.main`, with one addition: it prints a hash of every row that an update gets.
@@ -81,12 +83,15 @@ def main() -> None:
         with processes.two_hosts(arguments("broken"), **options) as (first, second):
             first.wait_until(lambda: saved in gcs.names("gs://bucket/broken/checkpoints"))
             killed = seen(first.log) | seen(second.log)
-        with processes.Trainer(arguments("broken"), **options) as trainer:
+        with processes.Trainer(["--workdir=gs://bucket/broken"], **options) as trainer:
             resumed = seen(trainer.ends_with(0))
         with processes.Trainer(arguments("unbroken"), **options) as trainer:
             unbroken = seen(trainer.ends_with(0))
     print(f"{count:,} records. The unbroken run saw {len(set(unbroken.values()))} distinct rows.")
-    for name, rows in (("Two hosts, until SIGKILL", killed), ("One host, resumed", resumed)):
+    for name, rows in (
+        ("Two hosts, until SIGKILL", killed),
+        ("One host, by --workdir alone", resumed),
+    ):
         same = sum(unbroken[place] == digest for place, digest in rows.items())
         steps = f"steps {min(rows)[0]} to {max(rows)[0]}"
         print(f"{name}: {steps}; {same} of {len(rows)} rows are those of the unbroken run.")
@@ -94,4 +99,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    train_and_tell() if "--mode=train" in sys.argv else main()
+    train_and_tell() if any(word.startswith("--workdir=") for word in sys.argv) else main()

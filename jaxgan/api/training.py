@@ -28,7 +28,7 @@ from jaxgan.training.workdir.resuming import Named
 def train(
     config: ConfigDict | None,
     workdir: epath.PathLike,
-    mode: str = "train_and_eval",
+    mode: str | None = None,
     *,
     overrides: Mapping[str, Any] | None = None,
     data: arrays.Arrays | TrainingData | None = None,
@@ -42,7 +42,7 @@ def train(
 ) -> Result:
     """Trains, resumes or evaluates the run in `workdir`.
 
-    Without a `config`, the run goes on with its stored one. `overrides` sets keys of either.
+    Without a `config`, the run goes on with its stored config and mode. `overrides` sets keys.
 
     `data` and `eval_data` hold "images", and perhaps "labels" and "class_names". They take the
     place of the config's sources. `callback` gets each new row of metrics.jsonl. If it returns

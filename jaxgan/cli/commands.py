@@ -76,7 +76,7 @@ def _run(argv: Sequence[str]) -> None:
     environment.initialize()
     args = _parse(argv)
     args.words = ["jaxgan", *argv]
-    if args.command != "train" or not args.mode.startswith("train"):
+    if args.command != "train" or args.mode in ("eval", "continuous_eval"):
         # JAX would take most of a GPU at once, and a trainer may be using it.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     with console.logging_to_stderr(), console.escaping_stdout(verbatim=args.command == "sample"):

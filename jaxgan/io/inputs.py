@@ -10,7 +10,6 @@ from ml_collections import ConfigDict
 from jaxgan.io import files, storage
 
 _KEYS = ("source", "eval_source", "class_names_file", "labels_file")
-_NOT_PATHS = ("", "none", "imagenet")
 
 
 def of_data(data: ConfigDict) -> list[str]:
@@ -27,10 +26,8 @@ def of_data(data: ConfigDict) -> list[str]:
 
 
 def of_config(config: ConfigDict) -> list[str]:
-    """The inputs of the config's data, and its files of weights."""
-    weights = [config.get(group, {}).get("weights") for group in ("model", "heads", "eval")]
-    named = [each for each in weights if isinstance(each, str) and each not in _NOT_PATHS]
-    return of_data(config.get("data", {})) + named
+    """`of_data`, for a config that may have no `data`."""
+    return of_data(config.get("data", {}))
 
 
 def covers(name: str, path: str) -> bool:

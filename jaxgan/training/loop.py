@@ -53,6 +53,7 @@ class Loop:
 
     def run(self, state: State, start: int, prefetcher: Prefetcher, rollbacks: int) -> None:
         """Trains from `start` finished steps to the last, or until time or the callback ends it."""
+        self._checked_step = None
         with stop_requests() as should_stop:
             try:
                 self._train(state, start, prefetcher, rollbacks, should_stop)

@@ -6,6 +6,7 @@ import hashlib
 import logging
 import pathlib
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 from etils import epath
@@ -43,7 +44,7 @@ _log = logging.getLogger(__name__)
 class Options:
     """What a job takes beside its config."""
 
-    mode: str
+    mode: str | None  # None trains and scores; a run that is given no config goes on as it was.
     allow_changes: bool
     eval_timeout: float
     price_per_hour: float
@@ -52,7 +53,14 @@ class Options:
 
     @property
     def trains(self) -> bool:
-        return self.mode.startswith("train")
+        return not self.mode or self.mode.startswith("train")
+
+
+class _Accepted(NamedTuple):
+    config: ConfigDict
+    mode: str
+    before: Manifest | None  # None unless the workdir holds a checkpoint or a best step.
+    recipe: str | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +71,8 @@ class _Job:
     data: TrainingData
     workdir: epath.Path
     options: Options
-    before: Manifest | None  # None unless the workdir holds a checkpoint or a best step.
+    mode: str
+    before: Manifest | None
     recipe: str | None
     changes: list[str]
 
@@ -73,7 +82,7 @@ class _Job:
         return differences.scoring(old) == differences.scoring(self.task.config)
 
     def record_start(self, step: int) -> None:
-        start = self.options.command, self.options.mode, step, self.task.devices, self.changes
+        start = self.options.command, self.mode, step, self.task.devices, self.changes
         _write(self.workdir, lambda: starts.record(self.workdir, *start))
         _write(self.workdir, download.keep_fetched)
 
@@ -89,16 +98,16 @@ def train(
 
     `data` takes the place of the task's own.
     """
-    if (mode := options.mode) not in loading.MODES:
+    if (mode := options.mode) not in (None, *loading.MODES):
         raise UserError(f"The mode is {mode!r}, but must be one of {', '.join(loading.MODES)}.")
     environment.initialize()
     hosts.join()
     workdir = files.absolute(workdir)
     with storage_errors.explained(), download.kept_in(workdir):
         with compilation_cache():  # The cache stays out of a workdir until that is accepted.
-            accepted = _accept(given, workdir)
+            accepted = _accept(given, workdir, options)
         with compilation_cache(workdir):
-            job = _open(*accepted, workdir, options, devices or Devices.of(), data)
+            job = _open(accepted, workdir, options, devices or Devices.of(), data)
             _train(job) if options.trains else _evaluate(job)
     return job.task.config
 
@@ -111,11 +120,11 @@ def check(
     workdir = files.absolute(workdir)
     with storage_errors.explained(), download.kept_in(workdir):
         one_device = Devices.of(jax.local_devices()[:1])
-        job = _open(*_accept(given, workdir), workdir, options, one_device, None)
+        job = _open(_accept(given, workdir, options), workdir, options, one_device, None)
         if options.trains:
             check_batch_size(job.task, device_count)
             Program(job.task)
-        evaluator = job.task.evaluator() if options.mode != "train" else None
+        evaluator = job.task.evaluator() if job.mode != "train" else None
         saved = max(saved_steps(workdir), default=None)
         weights = starting_weights(job.task) if saved is None else None
         announcements.announce_data(job.task, job.data)
@@ -124,10 +133,8 @@ def check(
         job.task.check_data(job.data)
 
 
-def _accept(
-    given: ConfigDict | Named, workdir: epath.Path
-) -> tuple[ConfigDict, Manifest | None, str | None]:
-    """Checks the config and the workdir. Returns the config, the run to go on, and the recipe."""
+def _accept(given: ConfigDict | Named, workdir: epath.Path, options: Options) -> _Accepted:
+    """Checks the config and the workdir."""
     guard.check_place(workdir)
     stored = storage_errors.retried(lambda: resuming.read_workdir(workdir))
     has_work = bool(saved_steps(workdir) or best.read_records(workdir))
@@ -136,24 +143,28 @@ def _accept(
     config = resuming.config_for(given, workdir, stored, has_work)
     guard.accept(workdir, config.get("data", {}))
     recipe = loading.recipe_of(config, stored.recipe if stored else "")
-    return config, stored if has_work else None, recipe
+    mode = options.mode or "train_and_eval"
+    if stored and not options.mode and isinstance(given, Named) and not given.config:
+        mode = stored.mode
+        if mode == "train":
+            _log.info("The run had --mode=train. To score it too, add --mode=train_and_eval.")
+    return _Accepted(config, mode, stored if has_work else None, recipe)
 
 
 def _open(
-    config: ConfigDict,
-    before: Manifest | None,
-    recipe: str | None,
+    accepted: _Accepted,
     workdir: epath.Path,
     options: Options,
     devices: Devices,
     data: TrainingData | None,
 ) -> _Job:
     """Opens the data and builds the task, once the hosts agree on their config and code."""
+    config, mode, before, recipe = accepted
     config = with_inherited_sizes(config, before)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
     versions["your code"] = user_code.digest()
-    hosts.require_agreement(settings | versions | {"mode": options.mode})
+    hosts.require_agreement(settings | versions | {"mode": mode})
     if data is None:
         data = storage_errors.retried(lambda: resuming.open_data(config, workdir, before))
     hosts.require_agreement({f"the data's {key}": value for key, value in data.facts.items()})
@@ -163,12 +174,12 @@ def _open(
     if before:
         allowed = options.allow_changes
         changes = resuming.check_changes(workdir, before, task, allowed, options.trains)
-    return _Job(task, data, workdir, options, before, recipe, changes)
+    return _Job(task, data, workdir, options, mode, before, recipe, changes)
 
 
 def _train(job: _Job) -> None:
     task, workdir, options, config = job.task, job.workdir, job.options, job.task.config
-    evaluator = storage_errors.retried(task.evaluator) if options.mode != "train" else None
+    evaluator = storage_errors.retried(task.evaluator) if job.mode != "train" else None
     program = Program(task)
     given = None if job.before else starting_weights(task)  # A mistake leaves no folder behind.
     announcements.announce_data(task, job.data)
@@ -178,7 +189,8 @@ def _train(job: _Job) -> None:
         task.facts,
         rollbacks=job.before.rollbacks if job.before else 0,
         recipe=job.recipe,
-        mode=options.mode if evaluator else "train",
+        mode=job.mode,
+        scores=bool(evaluator),
         code=own_code.describe(config),
         migrated=job.before.migrated if job.before else (),
     )

@@ -60,7 +60,8 @@ def test_the_examples_command_line_is_understood(monkeypatch, capsys):
         --use_tpu=false --eval_on_tpu --nouse_tpu_estimator --tpu=name --gcp_project=p
         --tpu_zone=z --tpu_iterations_per_loop=500"""
     assert runs.run_command("train", *line.split()) == 0
-    ((config, workdir, options),) = calls
+    ((named, workdir, options),) = calls
+    config = jaxgan.load_config(named.fallback, named.overrides)
     assert workdir == "gs://bucket/run"
     assert (options.mode, options.eval_timeout) == ("continuous_eval", 7)
     assert (config.data.data_dir, config.batch_size, config.steps) == (

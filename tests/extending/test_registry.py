@@ -9,6 +9,7 @@ import pytest
 import jaxgan
 from jaxgan import UserError, registry, user_code
 from jaxgan.settings import loading
+from jaxgan.training.workdir.manifest import Manifest
 from tests import runs
 
 REGISTER = "import jaxgan\njaxgan.register_loss({!r}, lambda r, f: {}, lambda r, f: -f)\n"
@@ -58,7 +59,7 @@ def test_an_unknown_name_says_how_to_bring_its_code(config, key):
 
 def test_a_stored_run_of_an_unknown_task_says_so():
     with pytest.raises(UserError, match="This run uses the task 'absent'.*--code"):
-        loading.from_stored({"task": "absent"})
+        Manifest(loading.from_stored({"task": "absent"}), {}).task(runs.first_devices(1))
 
 
 def test_code_can_import_the_files_beside_it_and_is_digested_by_content(tmp_path):

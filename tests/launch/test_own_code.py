@@ -33,7 +33,7 @@ def test_the_checks_are_given_the_shipped_code(bare_laptop, tmp_path):
     output = bare_laptop.run("check", "--tpu=v5e-16", "--dry_run", "--", *JOB, "--code", "net.py")
     checks = [line for line in output.splitlines() if line.startswith("jaxgan ")]
     assert checks
-    assert all(line.endswith(" --code=own/0/net.py") for line in checks)
+    assert all("--code=own/0/net.py" in line.split() for line in checks)
 
 
 def test_the_real_trainer_finds_what_a_shipped_config_registers(bare_laptop, tmp_path):

@@ -48,7 +48,7 @@ def test_a_run_begins_with_its_data_its_reference_and_its_weights(
         caplog.clear()
         with caplog.at_level(logging.INFO, "jaxgan"):
             train(tmp_path / name, {"steps": 1} | settings)
-        return [each.getMessage() for each in caplog.records if "training" in each.name][:3]
+        return [each.getMessage() for each in caplog.records if "announce" in each.name][:3]
 
     data, reference, weights = opening("new", {})
     assert data.startswith("Training on") and "characters" in data

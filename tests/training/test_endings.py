@@ -176,7 +176,7 @@ def test_check_decodes_the_images_that_training_only_samples(tmp_path, monkeypat
     monkeypatch.setattr(validation, "_IMAGES_SAMPLED", 2)
     photos = write_folder(tmp_path / "photos", 12)
     bad = sorted(path for path in photos.rglob("*") if path.is_file())[5]
-    bad.write_bytes(bad.read_bytes()[:60])
+    bad.write_bytes(bad.read_bytes()[:40])
     assert check(photos) == 2
     assert str(bad) in capsys.readouterr().err
 

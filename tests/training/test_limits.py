@@ -80,5 +80,5 @@ def test_each_command_refuses_under_a_cap_on_memory(text, tmp_path):
 def test_a_run_from_before_the_limits_still_loads(finished):
     stored = json.loads((finished / "config.json").read_text())
     stored["config"]["steps"] = stored["config"]["eval"]["span"] = 10**12
-    (finished / "config.json").write_text(json.dumps(stored))
+    (finished / "config.json").write_text(json.dumps(stored | {"format_version": 1}))
     assert jaxgan.load(finished).sample("the", length=2).startswith("the")

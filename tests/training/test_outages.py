@@ -29,10 +29,10 @@ def test_each_outage_exits_75_and_the_run_ends_as_an_unbroken_one(gcs, tmp_path)
         arguments = forked.gan_arguments(workdir, SETTINGS | (changes or {}))
         return forked.Trainer([*arguments, "--allow_changes"])
 
-    def outage(cue="", changes=None, **requests):
+    def outage(cue="", changes=None, workdir=RUN, **requests):
         if not cue:
             gcs.fail(503, **requests)
-        with trainer_in(RUN, changes) as trainer:
+        with trainer_in(workdir, changes) as trainer:
             if cue:
                 trainer.wait_until(lambda: cue in trainer.log)
                 gcs.fail(503, **requests)
@@ -46,7 +46,8 @@ def test_each_outage_exits_75_and_the_run_ends_as_an_unbroken_one(gcs, tmp_path)
     outage("step 20/")
     # Now only the requests of one stage fail, so that the outage begins just there.
     outage(path="records")
-    outage("steps/s", ENDLESS, path="records", permission="media")
+    log = outage("steps/s", ENDLESS, "gs://bucket/endless", path="records", permission="media")
+    assert "An error ends the run, which is saved at step" in log
     outage(path=r"\.claim")
     assert "afresh" not in outage(path="run/checkpoints/?$", permission="objects.list")
     outage(path="_CHECKPOINT_METADATA", permission="media")

@@ -15,6 +15,7 @@ _log = logging.getLogger(__name__)
 # Unless a flag says otherwise, records are taken to be laid out as in training.
 _INHERITED = ["data_dir", "image_feature", "id_feature", "image_shape", "pixel_range"]
 _INHERITED += ["image_height", "image_width"]
+_WITHHELD = ("source", "data_dir", "labels_file", "class_names_file")  # An export lacks these.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,7 +81,8 @@ def run(args: argparse.Namespace) -> None:
     for each in models.values():
         check_destination(args.out, each, *inputs.of_data(data), overwrite=args.overwrite)
     if args.out_of_fold:
-        source = open_training_source(ConfigDict(trained.to_dict() | {"source": args.source}))
+        named = {key: data[key] for key in _WITHHELD if data[key]}
+        source = open_training_source(ConfigDict(trained.to_dict() | named))
         probabilities = ensemble.out_of_fold_probabilities(models, source)
     else:
         source = open_source(args.source, data, args.split)

@@ -32,7 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workdir", "--model_dir", metavar="DIR", help="local or gs://; by default under runs/"
     )
-    parser.add_argument("--mode", choices=loading.MODES, default="train_and_eval")
+    parser.add_argument(
+        "--mode",
+        choices=loading.MODES,
+        help="by default train_and_eval, or with no --config the run's own",
+    )
     parser.add_argument(
         "--allow_changes",
         action="store_true",
@@ -98,7 +102,7 @@ def run(args: argparse.Namespace) -> None:
         _log.info("Found no mistake in the config, the data or %s.", workdir)
         return
     config = train(given, workdir, options)
-    if args.mode.startswith("train"):
+    if options.trains:
         advice = _NEXT.get(config.task, "Done.")
         _log.info(advice.format(folder=workdir, quoted=shlex.quote(workdir)))
         if config.task == "gan" and config.data.source.startswith("builtin:"):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -38,6 +39,8 @@ from jaxgan.tasks.gan.objective import Labelled, Objective
 from jaxgan.tasks.gan.updates import GanUpdates
 from jaxgan.tasks.image_task import ImageTask, RealImages
 from jaxgan.tasks.player import Player
+
+_log = logging.getLogger(__name__)
 
 _PREVIEW_COLUMNS = 10
 _SAMPLING_PIXELS = 100 * 32 * 32
@@ -190,7 +193,11 @@ class GanTask(ImageTask):
         now = self.config.heads.weights
         if not now or source.endswith(os.path.normpath(now)):
             return
-        wanted = feature_critic.pretrained(self.config.heads)[modules.FROZEN]
+        try:
+            wanted = feature_critic.pretrained(self.config.heads)[modules.FROZEN]
+        except UserError:
+            _log.info("%s cannot be read, and is not needed: the checkpoint has the network.", now)
+            return
         held = self.devices.fetch(heads.stats[modules.FROZEN])
         if not jax.tree.all(jax.tree.map(np.array_equal, wanted, held)):
             raise UserError(

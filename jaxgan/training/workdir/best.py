@@ -20,7 +20,7 @@ from jaxgan.tasks.base import Task, Weights
 from jaxgan.training.cluster import hosts
 from jaxgan.training.workdir import arrays, checkpoints, weights_file
 from jaxgan.training.workdir.checkpoints import Checkpoints
-from jaxgan.training.workdir.manifest import Manifest
+from jaxgan.training.workdir.manifest import Manifest, read_model_manifest
 
 MAIN = "best"
 FOLDERS = re.compile(r"best(-[0-9a-f]{8})?")
@@ -130,9 +130,9 @@ class Best:
         """An evaluating job has best/ only beside a trainer that does not score."""
         if self._is_trainer:
             return True
-        mode = hosts.run_on_first(lambda: getattr(Manifest.read(self._workdir), "mode", ""))
+        taken = hosts.run_on_first(lambda: read_model_manifest(self._workdir).scores)
         held = [each.method_id for each in records if each.folder == MAIN]
-        return mode != "train_and_eval" and held in ([], [record.method_id])
+        return not taken and held in ([], [record.method_id])
 
     def _keep(
         self,

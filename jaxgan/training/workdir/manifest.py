@@ -21,7 +21,8 @@ from jaxgan.version import __version__
 
 FORMAT_VERSION = 4
 FILE_NAME = "config.json"
-_PLAIN_FIELDS = ("kind", "step", "rollbacks", "imported", "recipe", "mode", "code", "migrated")
+_PLAIN_FIELDS = ["kind", "step", "rollbacks", "imported", "recipe", "mode", "scores", "code"]
+_PLAIN_FIELDS += ["migrated"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Manifest:
     rollbacks: int = 0
     imported: bool = False  # Only the sizes of such a run are known, not its data or settings.
     recipe: str | None = ""  # The packaged config that began the run; None if that is not known.
-    mode: str = ""  # Of the trainer that started last.
+    mode: str = "train_and_eval"  # Of the trainer that started last.
+    scores: bool = False  # Whether that trainer scores, and so writes in best/.
     code: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # See `own_code.describe`.
     migrated: Sequence[str] = ()  # Keys that a migration has set, which no user's config knows.
 

@@ -27,7 +27,8 @@ def manifest(stored: Json) -> Json:
         # A glob of images may now take in validation files, which must not pass unremarked.
         if config["task"] == "language" or not glob.has_magic(data.get("source", "")):
             facts[OTHER_READING] = True
-    added: Json = {"imported": imported, "recipe": None, "mode": "", "code": {}, "workdir": ""}
+    added: Json = {"imported": imported, "recipe": None, "code": {}, "workdir": ""}
+    added |= {"mode": "train_and_eval", "scores": False}
     migrated = [f"data.{key}" for key in reading]
     return stored | added | {"config": config, "data": facts, "migrated": migrated}
 
@@ -46,7 +47,7 @@ def _reading(task: str, data: Json, facts: Json) -> Json:
         return {}
     # A resume fills in class_names_file, if it no longer finds the stored classes.
     reading = {"labels_file": "none", "class_names_file": data["class_names_file"]}
-    return reading if facts["class_names"] else reading | {"use_labels": False}
+    return reading if facts.get("class_names") else reading | {"use_labels": False}
 
 
 def _clamp(config: Json) -> None:

@@ -284,10 +284,10 @@ def test_a_refused_write_names_the_missing_role_and_the_account(gcs, call, url):
     assert f"serviceAccount:{fake_gcs.ACCOUNT} --role=roles/storage.admin" in str(refusal.value)
 
 
-def test_missing_credentials_are_named(gcs, call, url):
+def test_missing_credentials_are_named(gcs, url):
     gcs.fail(401)
-    with pytest.raises(UserError, match="application-default login"):
-        call(read, url)
+    with gcs.client() as fresh, pytest.raises(UserError, match="application-default login"):
+        fresh.submit(explained, read, url).result(100)
 
 
 @pytest.mark.parametrize(

@@ -53,12 +53,21 @@ def test_an_ensemble_is_the_mean_and_out_of_fold_is_the_model_that_lacked_the_im
     folds, tmp_path
 ):
     source, models = folds
-    assert [logged(each, "eval/examples") for each in models] == [{4: 12}, {4: 12}]
-    alone = np.stack([chances([each], source, tmp_path) for each in models])
+    assert [logged(each, "eval/examples")[4] for each in models] == [12, 12]
+    alone = np.stack([chances([each], source, tmp_path, "--step=last") for each in models])
     assert np.abs(alone[0] - alone[1]).max() > 1e-4
-    np.testing.assert_allclose(chances(models, source, tmp_path), alone.mean(axis=0), atol=1e-6)
+    together = chances(models, source, tmp_path, "--step=last")
+    np.testing.assert_allclose(together, alone.mean(axis=0), atol=1e-6)
     own = alone[fold_numbers(np.repeat(range(len(COLOURS)), 8), 2), np.arange(24)]
     np.testing.assert_allclose(chances(models, source, tmp_path, "--out_of_fold"), own, atol=1e-6)
+
+
+def test_out_of_fold_keeps_to_the_last_step_since_the_fold_chose_the_best(folds, tmp_path, capsys):
+    source, models = folds
+    chances(models, source, tmp_path, "--out_of_fold")
+    assert capsys.readouterr().err.count("its last.") == 2
+    chances(models, source, tmp_path)
+    assert capsys.readouterr().err.count("the best by eval/macro_f1") == 2
 
 
 @pytest.mark.parametrize("flag", ["--no-flip", "--image_size=48", "--step=2"])

@@ -87,10 +87,10 @@ def test_every_image_of_a_folder_is_predicted_once_in_order(colours, tmp_path):
     expected = {f"{index:02}.png": list(COLOURS)[index % 3] for index in range(9)}
     expected |= {"=2+2.png": "red", "deep/er/花, 1.png": "blue"}
     for name, colour in expected.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(swatch(COLOURS[colour], seed=99)).save(tmp_path / name)
+        (tmp_path / "new" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(swatch(COLOURS[colour], seed=99)).save(tmp_path / "new" / name)
     rows = [[name.replace("=", "'="), colour] for name, colour in expected.items()]
-    assert predict(colours, tmp_path, tmp_path) == [["id", "label"], *rows]
+    assert predict(colours, tmp_path / "new", tmp_path) == [["id", "label"], *rows]
 
 
 def test_records_get_class_numbers_although_the_model_has_names(colours, tmp_path):
@@ -105,7 +105,9 @@ def test_a_bad_image_stops_prediction_and_leaves_the_old_file(colours, tmp_path,
     source = pathlib.Path(write_swatches(tmp_path / "images", 1))
     (source / "red/cut.png").write_bytes(encode(swatch(COLOURS["red"]))[:99])
     (tmp_path / "out.csv").write_text("earlier")
-    assert run_command("predict", colours, source, "--out", tmp_path / "out.csv") == 2
+    assert (
+        run_command("predict", colours, source, "--out", tmp_path / "out.csv", "--overwrite") == 2
+    )
     assert "cut.png" in capsys.readouterr().err
     assert (tmp_path / "out.csv").read_text() == "earlier"
 

@@ -86,6 +86,17 @@ def test_a_resume_needs_no_weights_and_equals_an_unbroken_run(workdir, configure
     runs.assert_identical(runs.saved_state(tmp_path / "run"), runs.saved_state(workdir))
 
 
+def test_a_resume_refuses_another_network_for_the_heads(workdir, configure, tmp_path):
+    tensors = safetensors.numpy.load_file(configure().heads.weights)
+    for name, scale in (("same", 1), ("other", 2)):
+        changed = tensors | {"conv1.weight": scale * tensors["conv1.weight"]}
+        safetensors.numpy.save_file(changed, tmp_path / f"{name}.safetensors")
+    run, one = shutil.copytree(workdir, tmp_path / "run"), runs.first_devices(1)
+    jaxgan.train(configure({"heads.weights": tmp_path / "same.safetensors"}), run, devices=one)
+    with pytest.raises(jaxgan.UserError, match="holds another network"):
+        jaxgan.train(configure({"heads.weights": tmp_path / "other.safetensors"}), run, devices=one)
+
+
 def test_a_grown_model_with_other_classes_gets_the_network_and_the_old_axes(workdir, configure):
     config = configure({"warm_start": str(workdir), "data.image_size": 32})
     given = starting_weights(task_of(config, FACTS | {"class_names": ["b", "c", "d"]}))

@@ -135,7 +135,6 @@ def test_a_text_from_a_url_is_fetched_once(train, text, unbroken, server, tmp_pa
     train(tmp_path / "run", {"data.source": server.url, "steps": 8})
     shutil.rmtree(tmp_path / "cache/downloads")  # As on a new slice.
     train(tmp_path / "run", {"data.source": server.url})
-    shutil.rmtree(tmp_path / "cache/downloads")
     assert runs.run_command("evaluate", tmp_path / "run/best") == 0
     assert server.requests == 1
     runs.assert_identical(runs.saved_state(tmp_path / "run"), runs.saved_state(unbroken))

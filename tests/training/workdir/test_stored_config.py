@@ -57,6 +57,12 @@ def test_python_goes_on_without_a_config(run):
         jaxgan.train(None, run.with_name("nothing"))
 
 
+def test_a_run_that_did_not_score_goes_on_so_until_it_is_told_to(train, tmp_path):
+    train(tmp_path, {"steps": 4}, "train")
+    assert jaxgan.train(None, tmp_path, overrides={"steps": 8}).best is None
+    assert jaxgan.train(None, tmp_path, "train_and_eval").best["step"] == 8
+
+
 def test_another_recipe_or_a_file_of_one_s_own_is_compared_whole(run, began, capsys):
     recipe = (runs.ROOT / "configs/char_lstm.py").read_text()
     pathlib.Path("char_lstm.py").write_text(f"{recipe}# Mine.\n")
