@@ -33,9 +33,9 @@ from jaxgan.devices import Devices
 from jaxgan.display import pictures
 from jaxgan.metrics.generative.neighbours import nearest
 from jaxgan.metrics.generative.scorer import Scorer
+from jaxgan.sampling.grids import ClassGrid
 from jaxgan.settings import scoring
 from jaxgan.tasks.gan import spacing
-from jaxgan.tasks.gan.grids import ClassGrid
 from jaxgan.tasks.gan.model import GanModel
 
 RELEASE = "0a79b81"
@@ -185,7 +185,9 @@ def draw(model: GanModel, train: ImageSource, run: pathlib.Path) -> None:
     rows = np.resize(model.class_numbers(), max(len(model.class_names), 10))
     sheets = {
         "samples": ClassGrid(model, np.repeat(np.sort(rows), 8), 8).samples(),
-        "neighbours": ClassGrid(model, np.sort(rows), 1).neighbours(train, 4),
+        "neighbours": ClassGrid(model, np.sort(rows), 1).neighbours(
+            train, model.task.preprocess, 4
+        ),
     }
     for kind, picture in sheets.items():
         run.with_name(f"{run.name}_{kind}.png").write_bytes(pictures.encode_png(picture))

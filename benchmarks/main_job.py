@@ -80,12 +80,15 @@ def main() -> None:
         gcs.upload_folder(pathlib.Path(scratch, "records"), "gs://bucket/records")
         options = {"module": "benchmarks.main_job", "environment": gcs.environment(), "devices": 1}
         saved = f"{SAVED}/commit_success.txt"
-        with processes.two_hosts(arguments("broken"), **options) as (first, second):
+        with processes.two_hosts(arguments("broken"), kind=processes.FreshTrainer, **options) as (
+            first,
+            second,
+        ):
             first.wait_until(lambda: saved in gcs.names("gs://bucket/broken/checkpoints"))
             killed = seen(first.log) | seen(second.log)
-        with processes.Trainer(["--workdir=gs://bucket/broken"], **options) as trainer:
+        with processes.FreshTrainer(["--workdir=gs://bucket/broken"], **options) as trainer:
             resumed = seen(trainer.ends_with(0))
-        with processes.Trainer(arguments("unbroken"), **options) as trainer:
+        with processes.FreshTrainer(arguments("unbroken"), **options) as trainer:
             unbroken = seen(trainer.ends_with(0))
     print(f"{count:,} records. The unbroken run saw {len(set(unbroken.values()))} distinct rows.")
     for name, rows in (

@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import jaxgan
-from jaxgan.tasks.gan.projection import STEPS, pixel_error
+from jaxgan.sampling.projection import STEPS, pixel_error
 
 UNRELATED = 16
 

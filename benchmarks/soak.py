@@ -18,7 +18,7 @@ import tempfile
 from examples import own_network  # noqa: F401  (It registers the networks.)
 from tests import runs
 from tests.fake_gcs import FakeGcs
-from tests.training import forked
+from tests.training import bucket_gan
 from tests.training.processes import PATIENCE, download
 
 RUN = "gs://bucket/run"
@@ -27,13 +27,13 @@ STATUSES = {"SIGKILL": -signal.SIGKILL, "SIGTERM": 75, "outage": 75}
 
 
 def arguments(workdir: str, steps: int) -> list[str]:
-    return forked.gan_arguments(workdir, SETTINGS | {"steps": steps})
+    return bucket_gan.gan_arguments(workdir, SETTINGS | {"steps": steps})
 
 
 def interrupt(gcs: FakeGcs, ending: str, chance: random.Random) -> str:
     """Returns the log of a trainer that ends wrongly."""
     cue, most = ("Training on", 300) if chance.random() < 0.25 else ("steps/s", 600)
-    with forked.Trainer(arguments(RUN, 10**6)) as trainer:
+    with bucket_gan.trainer(arguments(RUN, 10**6), gcs.environment(), 1) as trainer:
         trainer.wait_until(lambda: cue in trainer.log)
         # Counting requests, and not seconds, spreads the moments alike on a busy machine.
         moment = gcs.requests + chance.randrange(most)
@@ -63,10 +63,10 @@ def main() -> None:
     chance = random.Random(args.seed)
     endings = chance.choices(list(STATUSES), weights=(2, 1, 2), k=args.rounds)
     with tempfile.TemporaryDirectory() as scratch, FakeGcs(scratch) as gcs:
-        forked.put_records(gcs, pathlib.Path(scratch, "records"))
+        bucket_gan.put_records(gcs, pathlib.Path(scratch, "records"))
         caches = {"JAXGAN_CACHE": scratch, "JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
         caches["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-        forked.prepare(gcs.environment() | caches)
+        os.environ.update(caches)
         newest = wrong = 0
         for number, ending in enumerate(endings, 1):
             if log := interrupt(gcs, ending, chance):
@@ -79,7 +79,7 @@ def main() -> None:
         steps = (newest // 12 + 2) * 12
         broken, unbroken = pathlib.Path(scratch, "broken"), pathlib.Path(scratch, "unbroken")
         for workdir in (RUN, str(unbroken)):
-            with forked.Trainer(arguments(workdir, steps)) as trainer:
+            with bucket_gan.trainer(arguments(workdir, steps), gcs.environment(), 1) as trainer:
                 assert trainer.status(None) == 0, trainer.log
         download(gcs, RUN, broken)
         runs.assert_identical(runs.saved_state(broken), runs.saved_state(unbroken))

@@ -43,7 +43,7 @@ def random_batch(program: Program) -> Batch:
 
 def seconds_per_step(program: Program, state: State) -> float:
     """The median over whole cycles, so that each lazy penalty has its share."""
-    length = math.lcm(*(update.every * update.lazy_every for update in program.schedule))
+    length = math.lcm(*(update.every for update in program.schedule))
     batch = random_batch(program)
 
     def cycle(state: State) -> tuple[State, None]:

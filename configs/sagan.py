@@ -24,7 +24,7 @@ def get_config(variant: str = "") -> ConfigDict:
         config.loss = "relativistic"
         config.model.batch_deviation = True
         config.optimizer.schedule = "linear"
-        config.optimizer.generator_lr = config.optimizer.critic_lr = 1.4e-3
+        config.optimizer.update(generator_lr=1.12e-3, critic_lr=1.4e-3)
         config.optimizer.beta2 = 0.99
         config.log_every = 100
         config.checkpoint_every = config.eval_every = config.sample_every = 400

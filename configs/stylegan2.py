@@ -18,6 +18,8 @@ def get_config(variant: str = "") -> ConfigDict:
         config.steps = gan.steps_for(config, images=100_000_000)
         config.model.options = {"critic": "orig", "group": 32, "style_mixing": 0.0}
         config.penalty.update(r1=0.01, path=0.0)
+        # NVIDIA's code lowers the rate for the path penalty's updates even without that penalty.
+        config.optimizer.generator_lr = 0.002
         config.average.half_life = 500_000
     if variant == "finetune":
         config.model.z_dim = config.data.image_size = 0  # As in the warm start.
@@ -37,5 +39,5 @@ def get_config(variant: str = "") -> ConfigDict:
         config.penalty.r1 = Derived(lambda pixels: pixels / 20_480, gan.pixels(config))
         config.penalty.path = 0.0
         config.augment.ramp_images = 50_000
-        config.optimizer.update(generator_lr=0.008, critic_lr=0.008)
+        config.optimizer.update(generator_lr=0.0064, critic_lr=0.008)
     return config

@@ -4,7 +4,13 @@ from etils import epy
 
 from jaxgan.environment import initialize, root_logger_kept
 from jaxgan.errors import Diverged, Stopped, Unavailable, UserError
-from jaxgan.registry import register_backbone, register_gan, register_loss, register_task
+from jaxgan.registry import (
+    register_backbone,
+    register_gan,
+    register_loss,
+    register_task,
+    register_term,
+)
 from jaxgan.version import __version__
 
 # These import JAX only on first use, so that `jaxgan --help` is quick.
@@ -15,20 +21,20 @@ with epy.lazy_api_imports(globals()):
     from jaxgan.api.sources import inspect, pack
     from jaxgan.api.training import plan, train
     from jaxgan.devices import Devices
+    from jaxgan.sampling.latents import Latents
+    from jaxgan.sampling.samples import Samples
     from jaxgan.settings.images import defaults as image_defaults
     from jaxgan.settings.loading import default_config, load_config
     from jaxgan.tasks.base import (
         Evaluator,
         Model,
         Report,
-        Samples,
         Signature,
         Task,
         TrainingData,
         Update,
     )
     from jaxgan.tasks.classifier.model import ClassifierModel
-    from jaxgan.tasks.gan.latents import Latents
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.tasks.image_task import ImageModel, ImageTask
     from jaxgan.tasks.language.model import LanguageModel
@@ -81,6 +87,7 @@ __all__ = [
     "register_gan",
     "register_loss",
     "register_task",
+    "register_term",
     "train",
     "tune_for_cpu",
 ]

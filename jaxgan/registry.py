@@ -1,4 +1,4 @@
-"""The tasks, GAN networks, losses and backbones that a config can name. This imports no JAX."""
+"""The tasks, networks, losses, terms and backbones that a config can name. This imports no JAX."""
 
 import dataclasses
 import os
@@ -6,7 +6,7 @@ import pkgutil
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from jaxgan.errors import UserError
 
@@ -32,9 +32,16 @@ class Loss:
 
 
 @dataclasses.dataclass(frozen=True)
+class RegisteredTerm:
+    function: Any  # Of the step; or a Flax module, or its class, that is called with the step.
+    player: str
+
+
+@dataclasses.dataclass(frozen=True)
 class TaskSettings:
     defaults: Callable[[], "ConfigDict | Mapping[str, Any]"]
     check: Callable[["ConfigDict"], None]
+    MAXIMA: ClassVar[Mapping[str, int]] = {}  # The limits of the task's own sizes.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,6 +141,9 @@ LOSSES: Registry[Loss] = Registry(
     wasserstein="jaxgan.tasks.gan.losses:WASSERSTEIN",
     relativistic="jaxgan.tasks.gan.losses:RELATIVISTIC",
 )
+TERMS: Registry[RegisteredTerm] = Registry("term")
+# A term's variables and its logged loss go under its name, so it cannot have one of these.
+_TAKEN_NAMES = ("generator", "critic", "average", "augment", "encoder", "heads", "path")
 # The built-in backbones, each with the Hugging Face name of its pretrained weights.
 BACKBONE_WEIGHTS = {
     "resnet18": "timm/resnet18.a1_in1k",
@@ -179,6 +189,27 @@ def register_loss(name: str, critic: OfLogits, generator: OfLogits) -> None:
     LOSSES.add(name, Loss(critic, generator), _Origin.of_caller())
 
 
+def register_term(name: str, *, player: str) -> Callable[[Part], Part]:
+    """Decorates `f(step)`, which returns a scalar to add to the loss of `player`.
+
+    `config.terms.NAME` is its weight. A term with variables is a Flax module with that call.
+    """
+    origin = _Origin.of_caller()
+    if player not in ("critic", "generator"):
+        raise UserError(f'A term\'s player is "critic" or "generator", not {player!r}.')
+    if not (isinstance(name, str) and name.isidentifier()) or name in _TAKEN_NAMES:
+        raise UserError(
+            f"A term cannot be called {name!r}. Use letters, digits and underscores, and none of "
+            f"{', '.join(_TAKEN_NAMES)}."
+        )
+
+    def register(function: Part) -> Part:
+        TERMS.add(name, RegisteredTerm(function, player), origin)
+        return function
+
+    return register
+
+
 def register_task(
     name: str,
     cls: type["Task"],
@@ -197,7 +228,7 @@ def register_task(
 
 def registering_files() -> set[str]:
     """The users' files that have registered a part."""
-    registries: list[Registry[Any]] = [TASKS, GANS, LOSSES, BACKBONES]
+    registries: list[Registry[Any]] = [TASKS, GANS, LOSSES, TERMS, BACKBONES]
     return {origin.file for each in registries for _, origin in each.added.values()} - {""}
 
 

@@ -19,10 +19,10 @@ HARMLESS = {
     "cli/subcommands/selftest.py": {"quickest"},
     "data/conventions/reading.py": {"NO_FILE"},
     "data/images/bare_pixels.py": {"'x'.join(map(str, shape))"},
-    "data/images/discarded.py": {"height", "width"},
+    "data/images/crop_and_alpha_notices.py": {"height", "width"},
     "data/text/encodings.py": {"min(match.could_be_from_charset, key=_CODE_PAGES.index)"},
     "data/text/tables.py": {"NO_COLUMN"},
-    "exports/sample_files.py": {"options.view"},
+    "cli/samples/sample_files.py": {"options.view"},
     "io/storage_errors.py": {"bucket", "kind", "role", "account or 'ACCOUNT'"},
     "planning/planner.py": {
         "factor * config.accumulate",
@@ -31,10 +31,10 @@ HARMLESS = {
     },
     "settings/classifier.py": {"is_port"},
     "settings/gan_sizes.py": {"nearest[0]", "nearest[1]"},
-    "tasks/gan/morphing.py": {"seconds", "fps", "_MAX_GIF_FPS"},
-    "tasks/gan/projection.py": {"PIXELS"},
+    "sampling/morphing.py": {"seconds", "fps", "_MAX_GIF_FPS"},
+    "sampling/projection.py": {"PIXELS"},
     "tasks/image_task.py": {"configured"},
-    "training/workdir/resuming.py": {"quoted"},
+    "training/workdir/resuming.py": {"quoted", "recipe"},
 }
 
 

@@ -8,7 +8,7 @@ from etils import epath
 
 from jaxgan.api.call import call_on_all_hosts, public_call
 from jaxgan.data import sources
-from jaxgan.data.images import arrays, discarded
+from jaxgan.data.images import arrays, crop_and_alpha_notices
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
@@ -125,6 +125,6 @@ def _compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:
     channels = data.channels or max(scored.channels, real.channels)
     preprocess = Preprocess.of(data, channels)
     for each in (scored, real):
-        discarded.announce(each, preprocess)
+        crop_and_alpha_notices.announce(each, preprocess)
     scores = Scorer(config.eval, real, preprocess, Devices.of()).score_source(scored)
     return Report(scores.scalars, method=scores.details)

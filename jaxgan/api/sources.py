@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.api.call import public_call
 from jaxgan.data import inspection, pack_metadata, sources, splits
-from jaxgan.data.images import arrays, discarded
+from jaxgan.data.images import arrays, crop_and_alpha_notices
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
 from jaxgan.errors import UserError
@@ -84,7 +84,7 @@ def pack(
 
         others = {} if data.split else packing.other_splits(found, data)
         preprocess = Preprocess.of(data, found.channels)
-        discarded.announce(found, preprocess)
+        crop_and_alpha_notices.announce(found, preprocess)
         size = packing.pack(found, folder, preprocess, encoding=encoding, others=others)
         counts = {split: len(each) for split, each in {"train": found, **others}.items()}
         return {"path": folder, "bytes": size, "splits": counts}

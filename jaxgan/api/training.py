@@ -73,7 +73,7 @@ def train(
                 _require_images(config, prefix)
                 source = stack.enter_context(arrays.as_source(f"{prefix}data", images))
                 named |= {f"data.{prefix}source": source, f"data.{prefix}split": ""}
-        given = Named(named) if config is None else loading.customised(config, named)
+        given = Named("" if config is None else config, named)
         options = run.Options(
             mode, allow_changes, eval_timeout, price_per_hour, sys.argv, callback and wants_stop
         )

@@ -14,7 +14,7 @@ KINDS = (
     ".npz or .npy files, a prepared TFDS folder, tfds:NAME or builtin:fashion_mnist."
 )
 _MOST_NESTED = 2  # Kaggle's one zip may hold a zip for each split.
-MOST_ILLUSTRATIONS = 3  # So few pictures beside a data set in another format only show it.
+MOST_ILLUSTRATIONS = 3  # Up to this many images beside an archive or records are previews.
 
 
 @dataclasses.dataclass(frozen=True)

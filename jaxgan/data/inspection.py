@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import parallel
 from jaxgan.data.batches import training_batches
-from jaxgan.data.images import discarded, validation
+from jaxgan.data.images import crop_and_alpha_notices, validation
 from jaxgan.data.images.image_source import ImageSource, spread
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
@@ -40,7 +40,10 @@ def inspect(
     if empty := counts.count(0):
         warnings.append(f"{empty:,} of the {len(counts):,} classes have no example.")
     seen = Preprocess.of(data, data.channels or 3)
-    notices = discarded.crop_notice(infos, seen), discarded.transparency_notice(infos, seen)
+    notices = (
+        crop_and_alpha_notices.crop_notice(infos, seen),
+        crop_and_alpha_notices.transparency_notice(infos, seen),
+    )
     split_sizes = {source.split: len(source), **source.split_sizes}
     report = {
         "source": source.name,

@@ -100,7 +100,7 @@ def _from_python(windows: Iterator[Window]) -> Dataset:
         key: tf.TensorSpec([None, *array.shape[1:]], tf.as_dtype(array.dtype))
         for key, array in first.items()
     }
-    # TensorFlow keeps the function for good, so it must not keep the windows' source alive.
+    # `from_generator` never frees its function, so that hands the iterator over only once.
     waiting = [itertools.chain([first], windows)]
     return Dataset.from_generator(waiting.pop, output_signature=signature)
 

@@ -11,8 +11,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
-from typing import IO
+from collections.abc import Iterator, Mapping
 
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
@@ -66,14 +65,14 @@ def unpacked(archives: Mapping[str, str]) -> str:
 
 
 class _Unpacker:
-    """Writes only plain files, and only below `folder`, so no link can lead a write elsewhere."""
+    """Chooses what `extractall` writes: plain files only, so no link can lead a write elsewhere."""
 
     def __init__(self, path: str, size: int, folder: str, scratch: str) -> None:
         self._path, self._folder, self._scratch = path, folder, scratch
         self._limit = limit_for(size)
         self._free = shutil.disk_usage(scratch).free
         self._bytes = 0
-        self._written: set[str] = set()
+        self._names: set[str] = set()
 
     def run(self) -> None:
         head = storage.read(self._path, 64)
@@ -101,37 +100,39 @@ class _Unpacker:
         with zipfile.ZipFile(local) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
             for entry in entries:
-                self._reserve(entry.file_size)
+                entry.filename = self._admit(_zip_name(entry), entry.file_size)
+            entries = [entry for entry in entries if entry.filename]
             with progress_bar("Unpacking", len(entries), "file", iterable=entries) as counted:
-                for entry in counted:
-                    with archive.open(entry) as content:
-                        self._write(_zip_name(entry), content)
+                archive.extractall(self._folder, counted)
 
     def _untar(self, local: str) -> None:
-        with tarfile.open(local) as archive, progress_bar("Unpacking", None, "file") as bar:
-            links = []
-            for entry in archive:
-                self._reserve(entry.size)
-                if entry.isfile() and (content := archive.extractfile(entry)):
-                    self._write(entry.name, content)
-                elif entry.islnk() or entry.issym():
-                    links.append(entry)
-                bar.update()
-            # tarfile takes a cut or a damaged header for the end, which is truly a run of zeros.
-            end = archive.fileobj.read(2**20) if archive.fileobj else b""
-            if not end or any(end[: tarfile.BLOCKSIZE]):
-                raise EOFError
-        for link in links:
-            start = posixpath.dirname(link.name) if link.issym() else ""
-            target = self._place(posixpath.normpath(posixpath.join(start, link.linkname)))
-            if target in self._written:
-                self._reserve(os.path.getsize(target))
-                with open(target, "rb") as linked:
-                    self._write(link.name, linked)
-            elif self._place(link.name):
-                raise self._refusal(f"has a link, {link.name}, that leads to none of its files")
+        with (
+            tarfile.open(local) as archive,
+            progress_bar("Unpacking", None, "file", iterable=self._files(archive)) as counted,
+        ):
+            archive.extractall(self._folder, counted, filter="data")
 
-    def _reserve(self, size: int) -> None:
+    def _files(self, archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+        """A link becomes a copy of the file that it leads to."""
+        found = {}
+        for entry in archive:
+            if entry.isfile() and (name := self._admit(entry.name, entry.size)):
+                found[name] = entry
+                yield entry.replace(name=name)
+        # tarfile takes a cut or a damaged header for the end, which is truly a run of zeros.
+        end = archive.fileobj.read(2**20) if archive.fileobj else b""
+        if not end or any(end[: tarfile.BLOCKSIZE]):
+            raise EOFError
+        for link in (entry for entry in archive if entry.islnk() or entry.issym()):
+            start = posixpath.dirname(link.name) if link.issym() else ""
+            target = found.get(posixpath.normpath(posixpath.join(start, link.linkname)).lstrip("/"))
+            if name := self._admit(link.name, target.size if target else 0):
+                if not target:
+                    raise self._refusal(f"has a link, {link.name}, that leads to none of its files")
+                yield target.replace(name=name)
+
+    def _admit(self, name: str, size: int) -> str:
+        """An entry's path below the folder, or "" if it is one that every listing ignores."""
         self._bytes += max(size, _BLOCK_BYTES)
         if self._bytes > self._limit:
             raise self._refusal(
@@ -142,25 +143,19 @@ class _Unpacker:
                 f"{self._path} unpacks to more than the {self._free / 2**30:,.1f} GiB that are "
                 f"free in {os.path.dirname(self._scratch)}. Set JAXGAN_CACHE to a larger disk."
             )
-
-    def _place(self, name: str) -> str:
-        """Where an entry belongs, or "" if it is one that every listing ignores."""
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
         if ".." in parts:
             raise UserError(
                 f"{self._path} has an entry that leads outside it: {name}. Pack it again from "
                 "inside the folder of images."
             )
-        ignored = not parts or name.endswith("\\") or any(map(storage.is_ignored, parts))
-        return "" if ignored else posixpath.join(self._folder, *parts)
-
-    def _write(self, name: str, content: IO[bytes]) -> None:
-        if place := self._place(name):
-            os.makedirs(os.path.dirname(place), exist_ok=True)
-            # A later entry replaces an earlier one, but never one from another archive.
-            with open(place, "wb" if place in self._written else "xb") as file:
-                shutil.copyfileobj(content, file)
-            self._written.add(place)
+        if not parts or name.endswith("\\") or any(map(storage.is_ignored, parts)):
+            return ""
+        name = "/".join(parts)
+        if name not in self._names and os.path.isfile(os.path.join(self._folder, name)):
+            raise self._refusal(f"has {name}, which another of these archives has too")
+        self._names.add(name)
+        return name
 
     def _refusal(self, problem: str) -> UserError:
         return UserError(f"{self._path} {problem}. Unpack it yourself, and name the folder.")

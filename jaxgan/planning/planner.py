@@ -1,5 +1,6 @@
 """Compiling the trainer's own updates with the TPU compiler, for a slice that is not there."""
 
+import copy
 import dataclasses
 import importlib.util
 import logging
@@ -17,7 +18,7 @@ from jaxgan.registry import TASKS
 from jaxgan.tasks.base import Update
 from jaxgan.training.cluster.chips import Slice
 from jaxgan.training.program import Program, batch_bytes, check_sizes
-from jaxgan.training.workdir.manifest import with_inherited_sizes
+from jaxgan.training.workdir.manifest import inherit_sizes
 
 _log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class Plan:
 def make_plan(config: ConfigDict, tpu: Slice, hlo_folder: str | None = None) -> Plan:
     if hlo_folder:
         outputs.check_place(hlo_folder, inputs.of_config(config))
-    config = with_inherited_sizes(config)
+    inherit_sizes(config := copy.deepcopy(config))
     program = program_for(config, tpu)
     devices = program.task.devices
     hlo_files = {update: f"{hlo_folder}/{update.name}.txt" for update in program.traced}

@@ -135,7 +135,7 @@ def _shallow(config: ConfigDict) -> ConfigDict:
         config.model.options = {"w_dim": 16, "mapping_gain": 1.0, "critic_mapping_layers": 0}
     else:
         config.model.options = {"blocks": 1}
-    config.model.z_dim, config.burn_in.images = 16, 0
+    config.model.z_dim, config.burn_in.images, config.augment.strength = 16, 0, 1.0
     config.update(reuse_fakes=True, generator_first=False, fresh_batch=False)
     return config
 
@@ -149,6 +149,6 @@ def _random_value(
     noise = rng.standard_normal(shape.shape, np.float32)
     if name.endswith((".kernel", ".const", ".basis")):
         return noise / math.sqrt(2 * math.prod(shape.shape[:-1])) if scaled else noise
-    ones = ".gamma", ".variance", ".gate", ".affine.bias", ".augment_strength"
+    ones = ".gamma", ".variance", ".gate", ".affine.bias", ".strength"
     centre = 1 if name.endswith(ones) else 0
     return np.asarray(centre + noise / 10, shape.dtype)

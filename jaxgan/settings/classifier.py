@@ -7,10 +7,11 @@ from ml_collections import ConfigDict
 
 from jaxgan import registry
 from jaxgan.errors import UserError
-from jaxgan.settings import checks, images, shared
+from jaxgan.settings import checks, images, limits, shared
 
 # A value of model.freeze, by the number of stages that it freezes.
 FREEZE = ("none", "stem", "stage1", "stage2", "stage3", "backbone")
+MAXIMA = {"rate.epoch_steps": limits.MAX_STEPS, "rate.replicas": 100_000}
 
 
 def defaults() -> ConfigDict:

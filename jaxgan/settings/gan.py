@@ -4,12 +4,23 @@ from ml_collections import ConfigDict
 
 from jaxgan import registry
 from jaxgan.errors import UserError
-from jaxgan.settings import checks, gan_sizes, images, scoring, shared
+from jaxgan.settings import checks, gan_sizes, images, limits, scoring, shared
 from jaxgan.settings.values import Derived
 
 AUGMENT_KINDS = {
     "diffaugment": ("colour", "translation", "cutout"),
     "ada": ("blit", "geometry", "colour", "cutout"),
+}
+MAXIMA = {
+    **dict.fromkeys(("average.half_life", "burn_in.images", "augment.ramp_images"), 2_000_000_000),
+    **dict.fromkeys(("model.width", "model.critic_width", "heads.width"), 2048),
+    **dict.fromkeys(("model.z_dim", "model.shared_embedding"), 16_384),
+    "critic_steps": 1000,
+    "accumulate": 4096,
+    "average.standing_batches": 10_000,
+    "penalty.path_every": limits.MAX_STEPS,
+    "eval.samples": 10_000_000,
+    "eval.real_samples": 100_000_000,
 }
 
 
@@ -58,6 +69,7 @@ def defaults() -> ConfigDict:
     config.augment.update(pipeline="diffaugment", colour_share=1.0)
     config.heads = shared.group(backbone="", weights="", weight=1.0, energy=0.0, width=64, lr=1e-3)
     config.reconstruction = shared.group(pixels=0.0, features=0.0, noise=0.005)
+    config.terms = {}  # The weight of each registered term, by its name.
     config.burn_in = shared.group(images=0, rate_factor=1.0, beta2=0.9, penalty_factor=1.0)
     config.health = shared.group(grace_steps=500, min_variety=0.15, max_accuracy=0.98, rollbacks=0)
     config.health.min_spacing = 0.5
@@ -107,6 +119,11 @@ def check(config: ConfigDict) -> None:
         rule = "a workdir or an export, since this config takes its sizes from there (z_dim is 0)"
         checks.require(config, bool, rule, "warm_start")
         return
+    if (updates := config.steps * config.critic_steps) >= 2**31:
+        raise UserError(
+            f"config.steps times config.critic_steps is {updates:,} updates, but the limit is "
+            f"{2**31 - 1:,}."
+        )
     images.check(config)
     scoring.check(config)
     shared.check_schedule(config)
@@ -171,7 +188,11 @@ def _check_heads_and_reconstruction(config: ConfigDict) -> None:
 
 def _check_objective(config: ConfigDict) -> None:
     registry.LOSSES.require(config.loss, "loss")
-    checks.at_least(config, 0, *(f"penalty.{key}" for key in config.penalty))
+    for name in config.terms:
+        registry.TERMS.require(name, "terms")
+    weights = [f"terms.{name}" for name in config.terms]
+    checks.require(config, lambda value: type(value) in (int, float), "a number", *weights)
+    checks.at_least(config, 0, *weights, *(f"penalty.{key}" for key in config.penalty))
     checks.at_least(config, 1, "penalty.every", "penalty.path_every", "augment.ramp_images")
     checks.within(config, 0, 1, "augment.target")
     shares = "augment.strength", "augment.colour_share"

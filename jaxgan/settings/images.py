@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from ml_collections import ConfigDict
 
 from jaxgan.errors import UserError
-from jaxgan.settings import checks
+from jaxgan.settings import checks, limits
 
 RESIZE_METHODS = ("antialias", "tfgan")
 FITS = ("crop", "pad", "stretch")
 MAX_CLASSES = 100_000
 MAX_IMAGE_SIZE = 4096
+SIZE_KEYS = ("data.image_size", "data.image_height", "data.image_width")
 
 
 def defaults(*, source: str, image_size: int) -> ConfigDict:
@@ -54,6 +55,9 @@ def check(config: ConfigDict) -> None:
     checks.one_of(config, (-1, 0, 1), "data.first_label")
     image_shape(config.data)
     pixel_range(config.data)
+    pixels = math.prod(size(config.data)) * max(config.data.channels, 3)
+    rows, keys = config.get("eval", {}).get("batch_size", 0), size_keys(config.data)
+    limits.check_bytes(rows * pixels, "An evaluation batch", ["eval.batch_size", *keys])
 
 
 def size(data: ConfigDict) -> tuple[int, int]:

@@ -2,9 +2,11 @@
 
 from ml_collections import ConfigDict
 
-from jaxgan.settings import checks, shared
+from jaxgan.settings import checks, limits, shared
 
 MAX_SAMPLE_LENGTH = 1_000_000
+MAXIMA = {"data.window": 65_536, "model.units": 32_768, "model.layers": 100}
+MAXIMA |= {"eval.span": 1_000_000, "eval.context": 1_000_000}
 
 
 def defaults() -> ConfigDict:
@@ -58,6 +60,9 @@ def check(config: ConfigDict) -> None:
     checks.require(
         config, _is_encoding, "'auto' or a text encoding such as 'cp1251'", "data.encoding"
     )
+    ids = config.eval.batch_size * (config.eval.span + config.eval.context)
+    keys = ["eval.batch_size", "eval.span", "eval.context"]
+    limits.check_bytes(8 * ids, "An evaluation batch", keys)
 
 
 def _is_encoding(name: str) -> bool:

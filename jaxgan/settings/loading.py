@@ -20,7 +20,9 @@ from jaxgan.settings import limits, shared, values
 from jaxgan.settings.values import Config
 
 MODES = ("train_and_eval", "train", "eval", "continuous_eval")
-OPTIONS = "model.options"  # One setting, whose keys are those of a registered builder.
+OPTIONS = "model.options"
+# Each of these is one setting, whose keys depend on what has been registered.
+MAPPINGS = (OPTIONS, "terms")
 
 # The packaged configs, with their tasks. Any other file in configs/ is a user's own.
 RECIPES = dict.fromkeys(("biggan", "few_images", "r3gan", "sagan", "stylegan2", "wgan"), "gan")
@@ -95,25 +97,28 @@ def check(config: ConfigDict) -> None:
         )
     TASK_SETTINGS.require(config.task, "task")
     known = flatten(default_config(config.task))
-    for key, value in flatten(config).items():
+    for key, value in (settings := flatten(config)).items():
         if key not in known:
             raise _unknown_key(key, known)
         _require_json(key, value)
     shared.check(config)
-    limits.check(config)
+    limits.check(config.task, settings)
     TASK_SETTINGS[config.task].check(config)
 
 
 def override(config: ConfigDict, key: str, value: Any) -> None:
     known = flatten(config)
-    if key.startswith(f"{OPTIONS}.") and OPTIONS in known:
-        key, value = OPTIONS, _with_option(known[OPTIONS], key.removeprefix(f"{OPTIONS}."), value)
+    for each in MAPPINGS:
+        if key.startswith(f"{each}.") and each in known:
+            key, value = each, _with_option(known[each], key.removeprefix(f"{each}."), value)
     if key not in known:
         raise _unknown_key(key, known)
     group, _, name = key.rpartition(".")
     try:
         parsed = values.parse(value, known[key]) if isinstance(value, str) else values.plain(value)
-        (config[group] if group else config)[name] = Config.of(parsed) if key == OPTIONS else parsed
+        (config[group] if group else config)[name] = (
+            Config.of(parsed) if key in MAPPINGS else parsed
+        )
     except (ValueError, TypeError, KeyError, SyntaxError, AttributeError):
         expected = _EXPECTED.get(type(known[key]), "a list such as a,b")
         raise UserError(f"config.{key} must be {expected}, not {value!r}.") from None
@@ -124,7 +129,7 @@ def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[st
     flat = {}
     for name, value in config.items():
         key = f"{prefix}{name}"
-        if isinstance(value, ConfigDict | Mapping) and key != OPTIONS:
+        if isinstance(value, ConfigDict | Mapping) and key not in MAPPINGS:
             flat.update(flatten(value, f"{key}."))
         else:
             flat[key] = values.plain(value)
@@ -143,8 +148,9 @@ def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
 
 def _locked(config: ConfigDict) -> ConfigDict:
     config.lock()
-    if OPTIONS in flatten(config):
-        config[OPTIONS].unlock()
+    for key, value in flatten(config).items():
+        if key in MAPPINGS and isinstance(value, dict):
+            config[key].unlock()
     return config
 
 

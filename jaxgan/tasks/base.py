@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import jax
 import numpy as np
@@ -37,14 +37,13 @@ class Update:
     name: str
     apply: Callable[..., tuple[State, Metrics]]
     reads_batch: bool = True  # If not, it gets the batch that the update before it got.
-    lazy: "Update | None" = None  # A costlier variant that runs instead every `lazy_every` steps.
-    lazy_every: int = 1
     takes_rates: bool = False  # Whether `apply` also takes `rates=`, the values of `Task.rates`.
     takes_step: bool = False  # Whether `apply` also takes `step=`, which counts from 1.
-    every: int = 1  # It runs at steps 1, 1 + every and so on, and then must read no batch.
+    every: int = 1  # It runs at steps 1, 1 + every and so on.
+    otherwise: "Update | None" = None  # What runs in its place at the other steps.
 
-    def at(self, step: int) -> "Update":
-        return self.lazy if self.lazy and step % self.lazy_every == 0 else self
+    def at(self, step: int) -> "Update | None":
+        return self.otherwise if (step - 1) % self.every else self
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,20 +75,6 @@ class Signature:
 
     apply: Callable[..., Any]  # From (weights, *inputs) to one array.
     inputs: Mapping[str, tuple[str, Any]]  # name: (shape such as "batch, 128", dtype)
-
-
-class Samples(NamedTuple):
-    """Generated images. A notebook shows them as a grid."""
-
-    images: np.ndarray  # uint8 NHWC
-    labels: np.ndarray
-
-    def grid(self, columns: int = 0) -> np.ndarray:
-        """One uint8 HWC picture, square unless `columns` is given."""
-        return pictures.grid(self.images, columns)
-
-    def _repr_png_(self) -> bytes:
-        return pictures.encode_png(pictures.grid(self.images[: notebook.MOST_IMAGES]))
 
 
 class TrainingData(Protocol):
@@ -158,6 +143,8 @@ class Task(abc.ABC):
     free_keys: ClassVar[tuple[str, ...]] = ()
     # The keys that only choose a new run's weights. A resume refuses to change them.
     first_weights_keys: ClassVar[tuple[str, ...]] = ("warm_start",)
+    input_keys: ClassVar[tuple[str, ...]] = ("batch_size",)  # They set the size of a step's input.
+    fine_tuning_recipe = ""  # If set, an imported model cannot resume, and is fine-tuned with this.
     scores_held_out = True  # If so, a workdir stands for its best step and not its newest.
     epoch_steps = math.inf  # The steps of a pass over the data. A short one is scored early.
     schedule_depends_on_steps = False  # Whether changing config.steps moves the learning rates.
@@ -184,13 +171,21 @@ class Task(abc.ABC):
     def assumed_facts(config: ConfigDict) -> Facts:
         """Facts to plan with when the data is not at hand."""
 
+    @staticmethod
+    def inherits_sizes(config: ConfigDict) -> bool:
+        """Whether `config` leaves some keys to its warm start."""
+        return False
+
     @staticmethod  # noqa: B027
-    def inherit_sizes(config: ConfigDict, earlier: Callable[[], tuple[ConfigDict, Facts]]) -> None:
-        """Fills in any keys that `config` leaves to its warm start, which `earlier` reads."""
+    def take_sizes(config: ConfigDict, earlier: ConfigDict, facts: Facts) -> None:
+        """Fills those keys in, from the config and the facts of the warm start."""
 
     def check_data(self, data: TrainingData) -> None:
         """For `--check`: reads enough of the data to show a mistake."""
         next(data.batches(0))
+
+    def remark_on(self, data: TrainingData) -> None:  # noqa: B027
+        """Logs anything more that the user should know of the data before step 1."""
 
     def describe_data(self) -> str:
         """What the run trains on, as a phrase such as "2,561 images of 5 classes at 64 px"."""
@@ -224,7 +219,7 @@ class Task(abc.ABC):
         return players
 
     def grow(self, players: dict[str, Weights], earlier: "Task") -> dict[str, Weights]:
-        """What `warm_start` gave, less what cannot carry over from `earlier`'s image size."""
+        """Adapts the weights that `warm_start` gave from `earlier`'s image size to this one."""
         return players
 
     @abc.abstractmethod

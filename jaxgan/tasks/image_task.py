@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import ClassVar
 
 import jax
@@ -13,17 +13,16 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import sources
 from jaxgan.data.batches import require_room_in_memory, training_batches
-from jaxgan.data.images import discarded, validation
+from jaxgan.data.images import crop_and_alpha_notices, validation
 from jaxgan.data.images.folders import FileReader
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices, host_rank
 from jaxgan.errors import UserError
+from jaxgan.sampling.classes import HasClasses
 from jaxgan.settings import images
 from jaxgan.tasks.base import Batch, Facts, Model, Task, TrainingData
 
 _log = logging.getLogger(__name__)
-
-Classes = Sequence[int | str] | int | str
 
 
 @dataclasses.dataclass(eq=False)
@@ -56,12 +55,6 @@ class RealImages:
         if data.in_memory:
             require_room_in_memory(source, _preprocess(data, facts))
         return facts
-
-    def announce_discarded(self) -> None:
-        """Says what training does not see of the images. Only one host looks."""
-        if jax.process_index() == 0:
-            preprocess = _preprocess(self.config.data, self.facts)
-            discarded.announce(self.source, preprocess, can_keep_alpha=self.can_keep_alpha)
 
     def batches(self, start: int) -> Iterator[Batch]:
         for batch in training_batches(
@@ -99,6 +92,8 @@ def _is_conditional(config: ConfigDict) -> bool:
 class ImageTask(Task):
     """A task whose batches hold a uint8 "image" and an int32 "label", from `config.data`."""
 
+    input_keys: ClassVar[tuple[str, ...]] = ("batch_size", *images.SIZE_KEYS)
+
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
         self.classes = max(len(facts["class_names"]), 1)
@@ -135,6 +130,13 @@ class ImageTask(Task):
         if isinstance(data, RealImages) and not self.config.data.skip_bad_images:
             validation.check_rest(data.source)
 
+    def remark_on(self, data: TrainingData) -> None:
+        """Says what training does not see of the images. Only one host looks."""
+        if isinstance(data, RealImages) and jax.process_index() == 0:
+            crop_and_alpha_notices.announce(
+                data.source, self.preprocess, can_keep_alpha=data.can_keep_alpha
+            )
+
     def describe_data(self) -> str:
         facts, data, count = self.facts, self.config.data, len(self.facts["class_names"])
         classes = f"with {count:,} flags" if facts.get("multi_label") else f"of {count:,} classes"
@@ -152,40 +154,11 @@ class ImageTask(Task):
         }
 
 
-class ImageModel(Model):
+class ImageModel(Model, HasClasses):
     """The model of an ImageTask, which knows its classes by name and by number."""
 
     task: ImageTask
 
     @property
     def class_names(self) -> list[str]:
-        """Empty if the model is unconditional."""
         return self.task.facts["class_names"]
-
-    def cycle_labels(self, count: int, classes: Classes = ()) -> np.ndarray:
-        """`count` labels that cycle through `classes`."""
-        if count < 1:
-            raise UserError(f"The number of samples is {count}, but must be at least 1.")
-        return np.resize(self.class_numbers(classes), count)
-
-    def class_numbers(self, classes: Classes = ()) -> np.ndarray:
-        """The numbers of the classes named or numbered; by default, of all of them."""
-        if isinstance(classes, str | int | np.integer):
-            classes = [classes]
-        if not len(classes):
-            return np.arange(self.task.classes, dtype=np.int32)
-        return np.array([self._class_number(each) for each in classes], np.int32)
-
-    def _class_number(self, name: int | str) -> int:
-        names, count = self.class_names, self.task.classes
-        if isinstance(name, str) and name in names:
-            return names.index(name)
-        if str(name).isdecimal() and int(name) < count:
-            return int(name)
-        alike = [n for n, each in enumerate(names) if each.casefold() == str(name).casefold()]
-        if len(alike) == 1:
-            return alike[0]
-        if not names:
-            raise UserError(f"There is no class {name!r}: this model is unconditional.")
-        listed = ", ".join(names[:12]) + (", ..." if count > 12 else "")
-        raise UserError(f"There is no class {name!r}. Give 0 to {count - 1}, or a name: {listed}.")

@@ -3,10 +3,11 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from jaxgan import user_code
@@ -16,6 +17,8 @@ from jaxgan.registry import Registry
 from jaxgan.settings.values import plain
 
 FROZEN = "frozen"  # The collection that is saved and exported, but never changed.
+LOSSES = "losses"  # What a module sows here is added to its loss.
+INTERMEDIATES = "intermediates"
 # Far above any index that splitting a key reaches, so that the streams repeat no other draw.
 _STREAMS = {"dropout": 2**30, "noise": 2**30 + 1}
 
@@ -29,6 +32,14 @@ class Spec:
     dtype: Any  # To compute in. Parameters stay float32.
     config: ConfigDict = dataclasses.field(compare=False, repr=False)
     device_kind: str
+
+
+class Pass(NamedTuple):
+    """What a module gives in training."""
+
+    output: Any
+    stats: dict[str, Tree]  # The next value of each collection that may change.
+    sown_loss: jax.Array | None  # The sum of the means of all that it sowed in "losses".
 
 
 def build(registry: Registry[Callable[..., Any]], name: str, spec: Spec) -> Any:
@@ -51,20 +62,35 @@ def streams(key: jax.Array) -> dict[str, jax.Array]:
 
 
 def initialize(module: nn.Module, key: jax.Array, *inputs: Any) -> tuple[Any, dict[str, Tree]]:
-    """The module's output outside training, and its variables."""
-    output, variables = module.init_with_output({"params": key, **streams(key)}, *inputs, False)
-    return output, dict(variables)
+    """The module's output and its variables."""
+    output, variables = module.init_with_output({"params": key, **streams(key)}, *inputs)
+    return output, {name: each for name, each in variables.items() if name != LOSSES}
+
+
+def apply(
+    module: nn.Module, variables: Mapping[str, Tree], key: jax.Array, *inputs: Any, **options: Any
+) -> Pass:
+    """Any collection may be written, so that nothing which the module sows is lost unseen."""
+    fixed = ["params", FROZEN] + [INTERMEDIATES] * ("capture_intermediates" not in options)
+    output, changed = module.apply(
+        variables, *inputs, rngs=streams(key), mutable=nn.DenyList(fixed), **options
+    )
+    stats = dict(changed)
+    if unknown := stats.keys() - {*variables, LOSSES, INTERMEDIATES}:
+        raise UserError(
+            f"{type(module).__name__} writes to the collection {min(unknown)!r} only in training, "
+            f"and nothing would read it. To add a value to the loss, sow it in {LOSSES!r}. To keep "
+            "it, create the variable whether or not `train` is true."
+        )
+    means = [jnp.mean(each, dtype=jnp.float32) for each in jax.tree.leaves(stats.pop(LOSSES, ()))]
+    return Pass(output, stats, jnp.stack(means).sum() if means else None)
 
 
 def apply_training(
     module: nn.Module, variables: Mapping[str, Tree], key: jax.Array, *inputs: Any, **options: Any
-) -> tuple[Any, dict[str, Tree]]:
-    """The module's output in training, and the next value of each collection that may change."""
-    mutable = [name for name in variables if name not in ("params", FROZEN)]
-    output, changed = module.apply(
-        variables, *inputs, True, rngs=streams(key), mutable=mutable, **options
-    )
-    return output, dict(changed)
+) -> Pass:
+    """For a network, whose argument after its inputs is `train`."""
+    return apply(module, variables, key, *inputs, True, **options)
 
 
 def check(
@@ -79,8 +105,8 @@ def check(
 
     def both_passes(*inputs: Any) -> Tree:
         key = jax.random.key(0)
-        evaluated, variables = initialize(module, key, *inputs)
-        return evaluated, variables, *apply_training(module, variables, key, *inputs)
+        evaluated, variables = initialize(module, key, *inputs, False)
+        return evaluated, variables, *apply_training(module, variables, key, *inputs)[:2]
 
     with user_code.reporting_faults(f"{what} failed when called as {call}"):
         evaluated, variables, trained, changed = jax.eval_shape(both_passes, *inputs)

@@ -29,8 +29,8 @@ class Player(flax.struct.PyTreeNode):
         cls, variables: Any, optimizer: optax.GradientTransformation | None = None
     ) -> "Player":
         stats = dict(variables)
-        params = stats.pop("params")
-        if not optimizer:
+        params = stats.pop("params", {})
+        if not (optimizer and params):
             return cls(params, stats)
         state = optimizer.init(params)
         return cls(params, stats, state if _counts(state) else _Counted(jnp.int32(0), state))
@@ -43,6 +43,9 @@ class Player(flax.struct.PyTreeNode):
     def update_count(self) -> jax.Array:
         """The optimiser's own count of its updates."""
         return _counts(self.optimizer_state)[0]
+
+    def with_stats(self, changed: dict[str, Tree]) -> "Player":
+        return self.replace(stats=self.stats | changed)
 
     def apply_gradients(self, gradients: Tree, optimizer: optax.GradientTransformation) -> "Player":
         """The player after one update by `optimizer`."""

@@ -6,7 +6,6 @@ import jax
 
 from jaxgan.display import printable
 from jaxgan.tasks.base import Evaluator, Task, TrainingData
-from jaxgan.tasks.image_task import RealImages
 from jaxgan.training.workdir import arrays
 
 _log = logging.getLogger(__name__)
@@ -14,8 +13,7 @@ _log = logging.getLogger(__name__)
 
 def announce_data(task: Task, data: TrainingData) -> None:
     _say(f"Training on {task.describe_data() or 'the data'}.")
-    if isinstance(data, RealImages):
-        data.announce_discarded()
+    task.remark_on(data)
 
 
 def announce_scoring(evaluator: Evaluator | None) -> None:

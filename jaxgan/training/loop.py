@@ -2,10 +2,10 @@
 
 import contextlib
 import dataclasses
+import enum
 import logging
 import math
 from collections.abc import Callable
-from typing import NoReturn
 
 import jax
 from etils import epath
@@ -30,6 +30,14 @@ _log = logging.getLogger(__name__)
 
 class Rollback(Exception):
     """The task found training unhealthy, so the run goes back to an earlier checkpoint."""
+
+
+class _Reason(enum.Enum):
+    """Why a run stops before its last step."""
+
+    SIGNAL = enum.auto()  # The machine may be gone in seconds, so the step is only saved.
+    CLOCK = enum.auto()
+    CALLBACK = enum.auto()
 
 
 @dataclasses.dataclass
@@ -117,25 +125,34 @@ class Loop:
                 profile(step, state)
                 self.checkpoints.check()
                 due = step in self.periods
-                stopping = should_stop() and step < self.steps
                 # Hosts compare clocks only at steps that they all know in advance.
-                last = (due or jax.process_count() == 1) and self.budget.is_spent()
-                if not (due or stopping or last):
+                reason = self._stop_reason(step, should_stop, due or jax.process_count() == 1)
+                if not (due or reason):
                     continue
                 jax.block_until_ready(state)
                 with throughput.paused():
                     values = _finite(jax.device_get(metrics), step)
-                    if stopping or last or step in self.periods.log:
+                    if reason or step in self.periods.log:
                         self._log(step, values | throughput.lap(step))
-                    if stopping:
-                        self._stop(step, program.finalize(state))
-                    last = last or self.reporter.is_told_to_stop()
-                    self._save_and_evaluate(step, state, should_stop, last)
-                    if not last and self.reporter.is_told_to_stop():  # After seeing the scores.
-                        self._save_at_once(step, program.finalize(state))
-                        break
-                if last:
-                    break
+                    # The callback may answer the log, and later the scores.
+                    reason = reason or self._stop_reason(step, should_stop)
+                    if reason is not _Reason.SIGNAL:
+                        reason = self._save_and_evaluate(step, state, bool(reason)) or reason
+                    if reason := reason or self._stop_reason(step, should_stop):
+                        self._stop(step, state, reason)
+                        return
+
+    def _stop_reason(
+        self, step: int, should_stop: Callable[[], bool], reads_clock: bool = False
+    ) -> _Reason | None:
+        """Every host calls it, and gets the same answer."""
+        if should_stop() and step < self.steps:
+            return _Reason.SIGNAL
+        if reads_clock and self.budget.is_spent():
+            return _Reason.CLOCK
+        return (
+            _Reason.CALLBACK if step in self.periods and self.reporter.is_told_to_stop() else None
+        )
 
     def _next_batches(self, prefetcher: Prefetcher, busy_with: Metrics) -> tuple[Batch, ...]:
         """One step's. A save needs every host, so one whose input fails goes on until all stop."""
@@ -151,15 +168,13 @@ class Loop:
             stop_all_hosts()
         return self._batches
 
-    def _save_and_evaluate(
-        self, step: int, state: State, should_stop: Callable[[], bool], last: bool
-    ) -> None:
+    def _save_and_evaluate(self, step: int, state: State, last: bool) -> _Reason | None:
         """Runs the health check, the save, the samples and the evaluation, each if it is due."""
         saves = last or step in self.periods.save
         samples = last or step in self.periods.sample
         evaluation = self.evaluation if last or step in self.periods.evaluate else None
         if not (saves or samples or evaluation):
-            return
+            return None
         state = self.program.finalize(state)
         if saves or samples:
             self._check_health(step, state)
@@ -172,13 +187,13 @@ class Loop:
             if evaluation:
                 evaluation.run(step, state, self.alarm)
         except Stopped:
-            self._stop(step, state)
-        if should_stop() and step < self.steps and not last:
-            self._stop(step, state)
+            return _Reason.SIGNAL
+        return None
 
-    def _stop(self, step: int, state: State) -> NoReturn:
-        """Ends the job after a signal. It saves first, as the machine may be gone in seconds."""
+    def _stop(self, step: int, state: State, reason: _Reason) -> None:
         self._save_at_once(step, state)
+        if reason is not _Reason.SIGNAL:
+            return
         with contextlib.suppress(Exception):  # The reporter tries again as it closes, and warns.
             self.reporter.flush()
         self._finish_saving()
@@ -191,13 +206,13 @@ class Loop:
             if self._finished and hosts.all_arrive():
                 step, state, metrics = self._finished
                 _finite(jax.device_get(metrics), step)
-                self._save_at_once(step, self.program.finalize(state))
+                self._save_at_once(step, state)
                 self._finish_saving()
                 _log.warning("An error ends the run, which is saved at step %d.", step)
 
     def _save_at_once(self, step: int, state: State) -> None:
         if step not in self.checkpoints.steps():
-            self._save(step, state, stopped=True)
+            self._save(step, self.program.finalize(state), stopped=True)
 
     def _finish_saving(self) -> None:
         self.checkpoints.wait()

@@ -23,8 +23,6 @@ from jaxgan.training.workdir import arrays
 
 # Smaller arrays are not worth a collective of their own.
 _LEAST_SHARDED_SIZE = 2**20
-_INPUT_KEYS = ["batch_size", "critic_steps", "data.window", "data.image_size"]
-_INPUT_KEYS += ["data.image_height", "data.image_width"]
 _CACHE_OPTIONS = (
     "jax_enable_compilation_cache",
     "jax_compilation_cache_dir",
@@ -39,13 +37,17 @@ class Program:
         check_batch_size(task, task.devices.count)
         self.task = task
         self.schedule = task.schedule()
-        if any(update.every > 1 and update.reads_batch for update in self.schedule):
-            raise UserError("An Update that skips steps (`every`) must have `reads_batch=False`.")
+        for update in self.schedule:  # Every step reads as many batches, so a resume finds its own.
+            if update.reads_batch != getattr(update.at(2), "reads_batch", False):
+                raise UserError(
+                    "An Update that skips steps (`every`) must have `reads_batch=False`, or an "
+                    "`otherwise` with the same `reads_batch`."
+                )
         if not self.batches_per_step:
             raise UserError("A task's schedule needs an Update that reads a batch.")
         self.shardings = _state_shardings(task)
         self.rates = {name: np.float32(rate) for name, rate in task.rates().items()}
-        variants = [each for update in self.schedule for each in (update, update.lazy) if each]
+        variants = [each for update in self.schedule for each in (update.at(2), update) if each]
         self._variants = list(dict.fromkeys(variants))
         self._trace = functools.cache(self._trace_anew)
         self._compiled: dict[Update, jax.stages.Compiled] = {}
@@ -61,15 +63,15 @@ class Program:
     def updates_of(self, step: int) -> Iterator[tuple[int, Update]]:
         """The updates that are due at `step`, each with its position in the schedule."""
         for position, update in enumerate(self.schedule):
-            if (step - 1) % update.every == 0:
-                yield position, update.at(step)
+            if due := update.at(step):
+                yield position, due
 
     def mean_per_step(self, cost: Callable[[Update], float]) -> float:
         """The sum of `cost` over a step, in which a lazy update has its share."""
 
         def mean(update: Update) -> float:
-            extra = (cost(update.lazy) - cost(update)) / update.lazy_every if update.lazy else 0
-            return (cost(update) + extra) / update.every
+            usual = cost(other) if (other := update.at(2)) else 0
+            return usual + (cost(update) - usual) / update.every
 
         return sum(map(mean, self.schedule))
 
@@ -227,14 +229,14 @@ def check_sizes(task: Task) -> None:
     """Checks the limits on a task's input and model from shapes alone, with nothing allocated."""
     settings = loading.flatten(task.config)
     reads = sum(update.reads_batch for update in task.schedule())
-    keys = [key for key in _INPUT_KEYS if settings.get(key)]
+    keys = [key for key in task.input_keys if settings.get(key)]
     limits.check_bytes(reads * batch_bytes(task), "The input of one step", keys)
     for name, player in task.state_shapes.items():
         count = sum(math.prod(array.shape) for array in jax.tree.leaves(player.params))
         if count > limits.MAX_PARAMETERS:
             sizes = [
                 f"config.{key} ({settings[key]})"
-                for key in limits.MAXIMA
+                for key in limits.maxima(task.config.task)
                 if key.startswith("model.") and settings.get(key)
             ]
             raise UserError(

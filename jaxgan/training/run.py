@@ -32,7 +32,7 @@ from jaxgan.training.workdir import arrays, best, differences, guard, own_code, 
 from jaxgan.training.workdir.checkpoints import Checkpoints, saved_steps
 from jaxgan.training.workdir.jsonl import Row
 from jaxgan.training.workdir.locking import lock_workdir
-from jaxgan.training.workdir.manifest import Manifest, with_inherited_sizes
+from jaxgan.training.workdir.manifest import Manifest, inherit_sizes
 from jaxgan.training.workdir.reporting import Reporter
 from jaxgan.training.workdir.resuming import Named
 from jaxgan.training.workdir.stored import starting_weights
@@ -88,7 +88,7 @@ class _Job:
 
 
 def train(
-    given: ConfigDict | Named,
+    named: Named,
     workdir: epath.PathLike,
     options: Options,
     devices: Devices | None = None,
@@ -105,22 +105,20 @@ def train(
     workdir = files.absolute(workdir)
     with storage_errors.explained(), download.kept_in(workdir):
         with compilation_cache():  # The cache stays out of a workdir until that is accepted.
-            accepted = _accept(given, workdir, options)
+            accepted = _accept(named, workdir, options)
         with compilation_cache(workdir):
             job = _open(accepted, workdir, options, devices or Devices.of(), data)
             _train(job) if options.trains else _evaluate(job)
     return job.task.config
 
 
-def check(
-    given: ConfigDict | Named, workdir: epath.PathLike, options: Options, device_count: int
-) -> None:
+def check(named: Named, workdir: epath.PathLike, options: Options, device_count: int) -> None:
     """Finds the mistakes that `train` would on so many devices, and leaves the workdir as it is."""
     environment.initialize()
     workdir = files.absolute(workdir)
     with storage_errors.explained(), download.kept_in(workdir):
         one_device = Devices.of(jax.local_devices()[:1])
-        job = _open(_accept(given, workdir, options), workdir, options, one_device, None)
+        job = _open(_accept(named, workdir, options), workdir, options, one_device, None)
         if options.trains:
             check_batch_size(job.task, device_count)
             Program(job.task)
@@ -133,18 +131,18 @@ def check(
         job.task.check_data(job.data)
 
 
-def _accept(given: ConfigDict | Named, workdir: epath.Path, options: Options) -> _Accepted:
+def _accept(named: Named, workdir: epath.Path, options: Options) -> _Accepted:
     """Checks the config and the workdir."""
     guard.check_place(workdir)
     stored = storage_errors.retried(lambda: resuming.read_workdir(workdir))
     has_work = bool(saved_steps(workdir) or best.read_records(workdir))
     if has_work and not stored:  # A trainer beside this job may just have begun.
         stored = resuming.read_workdir(workdir)
-    config = resuming.config_for(given, workdir, stored, has_work)
+    config = resuming.config_for(named, workdir, stored, has_work)
     guard.accept(workdir, config.get("data", {}))
     recipe = loading.recipe_of(config, stored.recipe if stored else "")
     mode = options.mode or "train_and_eval"
-    if stored and not options.mode and isinstance(given, Named) and not given.config:
+    if stored and not options.mode and named.config == "":
         mode = stored.mode
         if mode == "train":
             _log.info("The run had --mode=train. To score it too, add --mode=train_and_eval.")
@@ -160,7 +158,7 @@ def _open(
 ) -> _Job:
     """Opens the data and builds the task, once the hosts agree on their config and code."""
     config, mode, before, recipe = accepted
-    config = with_inherited_sizes(config, before)
+    inherit_sizes(config, before)
     settings = {f"config.{key}": value for key, value in loading.flatten(config).items()}
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
     versions["your code"] = user_code.digest()

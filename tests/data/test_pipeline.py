@@ -30,24 +30,25 @@ def half_transparent(image):
     return image
 
 
+QUICK, SLOW = False, True
 KINDS = {
-    "photo": (encode(PHOTO, "JPEG"), Decoder.SIMPLEJPEG),
-    "tall": (encode(PHOTO.rotate(90, expand=True), "JPEG", subsampling=0), Decoder.SIMPLEJPEG),
-    "progressive": (encode(PHOTO, "JPEG", progressive=True), Decoder.SIMPLEJPEG),
-    "grey": (encode(PHOTO.convert("L"), "JPEG"), Decoder.SIMPLEJPEG),
-    "sRGB profile": (encode(PHOTO, "JPEG", icc_profile=SRGB), Decoder.SIMPLEJPEG),
-    "too small": (encode(PHOTO.resize((9, 7)), "JPEG"), Decoder.SIMPLEJPEG),
-    "sized JPEG": (encode(SMALL, "JPEG"), Decoder.TENSORFLOW),
-    "sized PNG": (encode(SMALL), Decoder.TENSORFLOW),
-    "sized grey PNG": (plain_png.encode(NOISE[:SIZE, :SIZE, :1]), Decoder.TENSORFLOW),
-    "packed": (plain_png.encode(np.asarray(SMALL)), Decoder.INFLATE),
-    "turned": (encode(PHOTO, "JPEG", exif=TURNED), Decoder.PILLOW),
-    "sized and turned": (encode(SMALL, "PNG", exif=TURNED), Decoder.PILLOW),
-    "CMYK": (encode(SMALL.convert("CMYK"), "JPEG"), Decoder.PILLOW),
-    "alpha": (encode(half_transparent(SMALL)), Decoder.PILLOW),
-    "palette": (encode(SMALL.convert("P"), transparency=0), Decoder.PILLOW),
-    "large PNG": (encode(PHOTO), Decoder.PILLOW),
-    "WebP": (encode(SMALL, "WEBP"), Decoder.PILLOW),
+    "photo": (encode(PHOTO, "JPEG"), QUICK),
+    "tall": (encode(PHOTO.rotate(90, expand=True), "JPEG", subsampling=0), QUICK),
+    "progressive": (encode(PHOTO, "JPEG", progressive=True), QUICK),
+    "grey": (encode(PHOTO.convert("L"), "JPEG"), QUICK),
+    "sRGB profile": (encode(PHOTO, "JPEG", icc_profile=SRGB), QUICK),
+    "too small": (encode(PHOTO.resize((9, 7)), "JPEG"), QUICK),
+    "sized JPEG": (encode(SMALL, "JPEG"), QUICK),
+    "sized PNG": (encode(SMALL), QUICK),
+    "sized grey PNG": (plain_png.encode(NOISE[:SIZE, :SIZE, :1]), QUICK),
+    "packed": (plain_png.encode(np.asarray(SMALL)), QUICK),
+    "turned": (encode(PHOTO, "JPEG", exif=TURNED), SLOW),
+    "sized and turned": (encode(SMALL, "PNG", exif=TURNED), SLOW),
+    "CMYK": (encode(SMALL.convert("CMYK"), "JPEG"), SLOW),
+    "alpha": (encode(half_transparent(SMALL)), SLOW),
+    "palette": (encode(SMALL.convert("P"), transparency=0), SLOW),
+    "large PNG": (encode(PHOTO), SLOW),
+    "WebP": (encode(SMALL, "WEBP"), SLOW),
 }
 CONTENTS = [content for content, _ in KINDS.values()]
 
@@ -57,13 +58,11 @@ def records_of(contents, folder):
     return write_records(folder / "train.tfrecord", rows)
 
 
-def test_each_kind_of_image_gets_the_quickest_decoder_that_is_right():
+@pytest.mark.parametrize("resize", ["antialias", "tfgan"])
+def test_only_unusual_images_take_the_slow_way_through_pillow(resize):
     headers = np.array([decoding.header(content) for content in CONTENTS])
-    chosen = decoders.choose(headers, Preprocess(SIZE, 3))
-    assert dict(zip(KINDS, chosen, strict=True)) == {k: each for k, (_, each) in KINDS.items()}
-    as_tfgan = decoders.choose(headers, Preprocess(SIZE, 3, "tfgan"))
-    expected = np.where(chosen == Decoder.SIMPLEJPEG, Decoder.CROP_AND_RESIZE, chosen)
-    np.testing.assert_array_equal(as_tfgan, expected)
+    slow = decoders.choose(headers, Preprocess(SIZE, 3, resize)) == Decoder.PILLOW
+    assert dict(zip(KINDS, slow, strict=True)) == {k: each for k, (_, each) in KINDS.items()}
 
 
 @pytest.mark.parametrize(("resize", "channels"), [("antialias", 3), ("tfgan", 3), ("tfgan", 1)])

@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from jaxgan.display import pictures
 from jaxgan.exports.web.page import LITERT_JS_VERSION
-from jaxgan.tasks.gan.morphing import between
+from jaxgan.sampling.morphing import between
 from tests import runs
 from tests.exports.conftest import NAMES
 

@@ -11,7 +11,7 @@ import pytest
 import jaxgan
 from jaxgan.cli import commands
 from jaxgan.errors import UserError
-from jaxgan.exports.stylegan import convert
+from jaxgan.imports.stylegan import convert
 from jaxgan.pretrained.stylegan_file import parse_snapshot, read_snapshot
 from jaxgan.settings import loading
 from tests import runs

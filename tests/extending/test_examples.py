@@ -35,7 +35,9 @@ def assert_each_class_has_its_colour(images, labels):
         np.testing.assert_allclose(images[labels == label].mean(axis=(0, 1, 2)), colour, atol=40)
 
 
-@pytest.mark.parametrize(("name", "lines"), [("own_network", 50), ("own_task", 120)])
+@pytest.mark.parametrize(
+    ("name", "lines"), [("own_network", 50), ("own_term", 30), ("own_task", 120)]
+)
 def test_an_example_is_short_and_uses_only_public_names(name, lines):
     text = (EXAMPLES / f"{name}.py").read_text()
     assert len(text.splitlines()) < lines

@@ -1,5 +1,6 @@
 """Any Flax module that keeps the protocol trains, resumes, samples and exports."""
 
+import dataclasses
 import io
 
 import flax.linen as nn
@@ -13,6 +14,7 @@ from PIL import Image
 import jaxgan
 from jaxgan import UserError
 from jaxgan.exports.exporting import export
+from jaxgan.tasks.gan import losses
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.program import Program
 from jaxgan.training.workdir.stored import starting_weights
@@ -187,7 +189,7 @@ def test_eight_devices_share_the_work_and_the_noise():
 
 
 def test_each_device_samples_as_many_rows_as_a_single_one():
-    assert task_for(8).sampling_rows == 8 * task_for(1).sampling_rows
+    assert task_for(8).renderer.rows == 8 * task_for(1).renderer.rows
 
 
 def test_a_critic_with_batch_norm_sees_that_all_fakes_are_too_dark():
@@ -247,13 +249,17 @@ def test_a_broken_network_is_refused_before_compiling(networks, words):
         task_for(**{"model.blocks": "bad"})
 
 
-def test_a_loss_that_reads_the_real_logits_gets_them():
+def test_a_loss_that_reads_the_real_logits_gets_them(monkeypatch):
     def traced(loss):
         program = Program(task_for(loss=loss, **{"model.options.bare": True}))
         return [each.lower().as_text() for each in program.traced.values()]
 
     softplus = jax.nn.softplus
     jaxgan.register_loss("paired", lambda r, f: softplus(f - r), lambda r, f: softplus(r - f))
+    # A registered loss cannot say that it is relative, which only one logged number depends on.
+    monkeypatch.setattr(
+        losses, "RELATIVISTIC", dataclasses.replace(losses.RELATIVISTIC, relative=False)
+    )
     assert traced("paired") == traced("relativistic")
     jaxgan.register_loss("square", lambda r, f: r[:, None] - f, lambda r, f: -f)
     with pytest.raises(UserError, match=r"critic's function of the loss 'square'.*\(24, 24\)"):

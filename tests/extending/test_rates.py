@@ -1,7 +1,5 @@
 """Rate schedules in every task, and rates as values that the compiled updates are given."""
 
-import dataclasses
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -11,6 +9,7 @@ import pytest
 
 import jaxgan
 from jaxgan.registry import TASKS
+from jaxgan.tasks.gan.optimizer import LossValue
 from jaxgan.training.program import Program
 from jaxgan.training.workdir import arrays
 from tests import runs
@@ -58,21 +57,37 @@ def test_a_gans_state_has_the_same_arrays_under_any_schedule():
 def test_both_players_follow_the_schedule_by_step_not_by_update():
     settings = {"optimizer.schedule": "linear", "optimizer.warmup_steps": 1, "critic_steps": 2}
     settings |= {"optimizer.critic_lr": 4e-4, "optimizer.generator_lr": 1e-4}
-    updates = task_for("optimizer.critic_lr", settings | {"steps": 5}).updates
+    builder = task_for("optimizer.critic_lr", settings | {"steps": 5}).builder
     for name, peak, per_step in (("critic", 4e-4, 2), ("generator", 1e-4, 1)):
-        optimizer = optax.adam(0.0)
-        player = jaxgan.Player.create({"params": jnp.zeros(1)}, optimizer)
+        player = jaxgan.Player.create({"params": {"w": jnp.zeros(1)}}, optax.adam(0.0))
         for count, share in enumerate(np.repeat([0.5, 1, 0.75, 0.5, 0.25], per_step)):
-            before, at_step = (
-                player.params,
-                dataclasses.replace(updates, step=1 + count // per_step),
+            optimizer, before = builder.step(1 + count // per_step).optimizer, player.params
+            state, metrics = optimizer.apply(
+                {name: player}, {name: {"w": jnp.ones(1)}}, LossValue()
             )
-            player, metrics = jax.jit(at_step._optimize, static_argnums=0)(
-                name, player, jnp.ones(1)
-            )
+            player = state[name]
             # Under a constant gradient, Adam's step is as long as its rate.
-            assert (before - player.params).item() == pytest.approx(share * peak, rel=1e-3)
+            assert (before["w"] - player.params["w"]).item() == pytest.approx(
+                share * peak, rel=1e-3
+            )
             assert metrics[f"learning_rate/{name}"].item() == pytest.approx(share * peak)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "shares"),
+    [
+        ("sagan.py:quick", {}, (1, 16 / 17)),
+        ("sagan.py:quick", {"penalty.r1": 0.0, "penalty.r2": 0.0}, (1, 1)),
+        ("stylegan2.py:quick", {}, (1, 16 / 17)),
+        ("stylegan2.py:quick", {"penalty.path": 2.0}, (4 / 5, 16 / 17)),
+    ],
+)
+def test_a_rate_is_lowered_only_for_a_player_that_takes_extra_updates(name, changes, shares):
+    rates = {"optimizer.generator_lr": 1.0, "optimizer.critic_lr": 1.0}
+    config = jaxgan.load_config(name, changes | rates)
+    task = TASKS["gan"](config, TASKS["gan"].assumed_facts(config), runs.first_devices(1))
+    rules = task.builder.step().optimizer.rules
+    assert (rules["generator"].rate, rules["critic"].rate) == pytest.approx(shares)
 
 
 def test_a_classifier_resumes_at_a_changed_peak_but_ignores_its_device_count(tmp_path):

@@ -11,7 +11,7 @@ import jaxgan
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.io import files
 from jaxgan.registry import TASKS
-from jaxgan.training.workdir import best
+from jaxgan.training.workdir import arrays, best
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.manifest import FORMAT_VERSION
 from tests import runs
@@ -40,7 +40,10 @@ def test_a_model_gives_what_it_gave_then(released, kind):
 def test_a_workdir_resumes_with_every_array_that_it_saved(released):
     workdir = released / "workdir"
     with Checkpoints(workdir) as checkpoints:
-        assert runs.saved_state(workdir).keys() == checkpoints.metadata(STEPS)["checksums"].keys()
+        saved = checkpoints.metadata(STEPS)["checksums"]
+    assert sorted(map(arrays.checksum, runs.saved_state(workdir).values())) == sorted(
+        saved.values()
+    )
     longer = {"steps": STEPS + 1}
     config = jaxgan.train(
         None, workdir, "train", overrides=longer, devices=runs.first_devices(1)
@@ -127,6 +130,16 @@ def test_a_newer_version_is_refused(released, capsys):
     path.write_text(json.dumps(stored | {"format_version": FORMAT_VERSION + 1}))
     assert runs.run_command("evaluate", "export") == 2
     assert f"reads only up to {FORMAT_VERSION}. Upgrade jaxgan." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("released", ["stylegan2-3"], indirect=True)
+@pytest.mark.parametrize(("path", "rate"), [(2.0, 0.0025), (0.0, 0.002)])
+def test_a_stored_rate_becomes_the_one_that_the_run_truly_had(released, path, rate):
+    manifest = stored(released)
+    manifest["config"]["penalty"]["path"] = path
+    (released / "workdir/config.json").write_text(json.dumps(manifest))
+    optimizer = jaxgan.Result(released / "workdir").config.optimizer
+    assert (optimizer.generator_lr, optimizer.critic_lr) == (rate, 0.0025)
 
 
 @pytest.mark.parametrize("released", ["gan-3", "stylegan2-3"], indirect=True)

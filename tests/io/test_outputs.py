@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import jaxgan
-from jaxgan.exports import sample_files
+from jaxgan.cli.samples import sample_files
+from jaxgan.cli.samples.sample_options import SampleOptions
 from jaxgan.io import files, outputs
 from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.checkpoints import Checkpoints
@@ -180,7 +181,7 @@ def test_a_failed_sample_leaves_nothing(project, tmp_path, monkeypatch, fault):
     before = contents(tmp_path)
     for out in ("new", "mine", "many.npz"):
         with pytest.raises(type(fault)):
-            sample_files.write_samples(model, tmp_path / out, sample_files.SampleOptions(count=4))
+            sample_files.write_samples(model, tmp_path / out, SampleOptions(count=4))
     assert contents(tmp_path) == before
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
 from jaxgan.display import films, pictures
-from jaxgan.tasks.gan import morphing
+from jaxgan.sampling import morphing
 from tests import runs
 
 

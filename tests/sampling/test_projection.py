@@ -9,7 +9,7 @@ from PIL import Image
 
 from jaxgan.display import pictures
 from jaxgan.registry import BACKBONE_WEIGHTS
-from jaxgan.tasks.gan.projection import pixel_error
+from jaxgan.sampling.projection import pixel_error
 from tests import runs
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 import jaxgan
 from jaxgan.display import pictures
-from jaxgan.tasks.gan.latents import parse_numbers
+from jaxgan.sampling.latents import parse_numbers
 from tests import runs
 
 

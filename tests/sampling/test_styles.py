@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import jaxgan
-from jaxgan.tasks.gan.projection import pixel_error
+from jaxgan.sampling.projection import pixel_error
 from tests import runs
 from tests.sampling.test_seeds import read, sample
 

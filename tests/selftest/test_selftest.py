@@ -10,7 +10,7 @@ from jaxgan.devices import Devices
 from jaxgan.selftest import checkpoint, checks, layers, run, trials
 from jaxgan.training.cluster import chips
 from jaxgan.training.workdir.checkpoints import Checkpoints
-from tests.training.processes import Trainer, two_hosts
+from tests.training.processes import FreshTrainer, Trainer, two_hosts
 
 pytestmark = pytest.mark.lengthy
 
@@ -24,7 +24,9 @@ def small_trial(device_count):
 
 def test_two_sound_hosts_pass_without_tensorflow_or_clu(tmp_path):
     arguments = ["selftest", "--json", f"--scratch={tmp_path}"]
-    with two_hosts(arguments, devices=4, module="tests.selftest.without_extras") as pair:
+    with two_hosts(
+        arguments, kind=FreshTrainer, devices=4, module="tests.selftest.without_extras"
+    ) as pair:
         assert [host.status(DEADLINE) for host in pair] == [0, 0], [host.log for host in pair]
         lines = "".join(host.log for host in pair).splitlines()
     (report,) = [json.loads(line) for line in lines if line.startswith("{")]

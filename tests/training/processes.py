@@ -1,14 +1,16 @@
 """Real trainer processes, on loopback."""
 
+import atexit
 import contextlib
 import os
+import runpy
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 
-from tests import runs
+from tests import forking, runs
 
 PATIENCE = 200
 
@@ -40,16 +42,46 @@ class Watched:
 
 
 class Trainer(Watched):
-    def __init__(self, arguments, devices=2, environment=None, module="jaxgan.main", **options):
-        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", module, *map(str, arguments)],
-            env=(environment or os.environ) | {"JAX_NUM_CPU_DEVICES": str(devices)},
-            cwd=runs.ROOT,
-            stdout=self._log,
-            stderr=self._log,
-            **options,
+    """`python -m MODULE ARGUMENTS`, in a process that has the libraries loaded."""
+
+    def __init__(self, arguments, devices=2, environment=None, module="jaxgan.main"):
+        self._log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
+        variables = dict(environment or os.environ) | {"JAX_NUM_CPU_DEVICES": str(devices)}
+        self._start([module, *map(str, arguments)], variables)
+
+    def _start(self, words, variables):
+        self.process = forking.context().Process(
+            target=_run, args=(words, variables, self._log.name)
         )
+        self.process.start()
+
+    def status(self, seconds):
+        self.process.join(seconds)
+        return self.process.exitcode
+
+    def send(self, number):
+        os.kill(self.process.pid, number)
+
+
+def _run(words, variables, log):
+    forking.enter(variables)
+    os.chdir(runs.ROOT)
+    for stream in (1, 2):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+    sys.argv[:] = words
+    try:
+        runpy.run_module(words[0], run_name="__main__")
+    finally:
+        atexit._run_exitfuncs()  # There the hosts take leave of each other, which a fork skips.
+
+
+class FreshTrainer(Trainer):
+    """A new interpreter, for a test of what happens as one starts or ends."""
+
+    def _start(self, words, variables):
+        streams = {"stdout": self._log, "stderr": self._log}
+        command = [sys.executable, "-m", *words]
+        self.process = subprocess.Popen(command, env=variables, cwd=runs.ROOT, **streams)
 
     def status(self, seconds):
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -63,12 +95,12 @@ def free_port():
 
 
 @contextlib.contextmanager
-def two_hosts(arguments, second_also=(), **options):
+def two_hosts(arguments, second_also=(), kind=Trainer, **options):
     """Each with two devices."""
     flags = [f"--coordinator=127.0.0.1:{free_port()}", "--num_hosts=2"]
     with (
-        Trainer([*arguments, *flags, "--host_id=0"], **options) as first,
-        Trainer([*arguments, *flags, "--host_id=1", *second_also], **options) as second,
+        kind([*arguments, *flags, "--host_id=0"], **options) as first,
+        kind([*arguments, *flags, "--host_id=1", *second_also], **options) as second,
     ):
         yield first, second
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests import runs
 from tests.fake_gcs import FakeGcs
-from tests.training.processes import Trainer, download, lstm_arguments
+from tests.training.processes import FreshTrainer, Trainer, download, lstm_arguments
 
 pytestmark = pytest.mark.lengthy
 
@@ -39,8 +39,8 @@ def survive(arguments, checkpoint_files, environment=None):
     def frozen_in_a_save():
         if not half_saved(checkpoint_files()):
             return False
-        trainer.process.send_signal(signal.SIGSTOP)
-        return half_saved(checkpoint_files()) or trainer.process.send_signal(signal.SIGCONT)
+        trainer.send(signal.SIGSTOP)
+        return half_saved(checkpoint_files()) or trainer.send(signal.SIGCONT)
 
     with Trainer(arguments, environment=environment) as trainer:
         trainer.wait_until(lambda: "step 48/" in trainer.log and frozen_in_a_save())
@@ -96,7 +96,7 @@ def test_a_failed_write_is_explained_and_costs_no_checkpoint(train, text, tmp_pa
     train(tmp_path, big, "train")
 
     arguments = [*lstm_arguments(text, tmp_path, big | {"steps": 12}), "--mode=train"]
-    with Trainer(arguments, environment=os.environ | runs.NO_CACHES) as trainer:
+    with FreshTrainer(arguments, environment=os.environ | runs.NO_CACHES) as trainer:
         # As on a disk that is nearly full: logs still fit, but a checkpoint does not.
         resource.prlimit(trainer.process.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
         log = trainer.ends_with(2)

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from ml_collections import ConfigDict
 
 import jaxgan
 from jaxgan.settings import classifier, gan, language, limits, loading
@@ -37,9 +36,9 @@ def test_every_whole_number_has_a_limit(task):
 
 
 def test_a_config_may_lack_any_key_or_use_it_otherwise():
-    limits.check(ConfigDict({"model": "mlp", "eval": {"samples": "all"}}))
+    limits.check("gan", {"model": "mlp", "eval.samples": "all"})
     with pytest.raises(jaxgan.UserError, match="config.steps is 2,000,000,000, but the limit"):
-        limits.check(ConfigDict({"steps": 2 * 10**9}))
+        limits.check("gan", {"steps": 2 * 10**9})
 
 
 def test_each_command_refuses_under_a_cap_on_memory(text, tmp_path):

@@ -1,5 +1,7 @@
 """Evaluating apart from training."""
 
+import contextlib
+import functools
 import logging
 import shutil
 
@@ -9,6 +11,7 @@ import jaxgan
 from jaxgan.training import evaluation
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from tests import runs
+from tests.training.processes import PATIENCE, Trainer, lstm_arguments
 
 
 @pytest.fixture(autouse=True)
@@ -27,19 +30,22 @@ def test_eval_scores_the_newest_checkpoint_once(train, unbroken, tmp_path):
 
 
 def test_continuous_eval_follows_a_trainer_that_starts_later(
-    train, unbroken, tmp_path, monkeypatch
+    train, text, unbroken, tmp_path, monkeypatch
 ):
-    """The trainer's part is played by copying, since Orbax expects one manager to a process."""
-    workdir, steps = tmp_path / "run", iter([None, 4, None, 8, 12])
+    with contextlib.ExitStack() as stack:
 
-    def trainer_goes_on(seconds):
-        if step := next(steps):
-            shutil.copytree(unbroken / f"checkpoints/{step}", workdir / f"checkpoints/{step}")
-            shutil.copy(unbroken / "config.json", workdir)
+        @functools.cache
+        def trainer():
+            arguments = [*lstm_arguments(text, tmp_path / "run", {}), "--mode=train"]
+            return stack.enter_context(Trainer(arguments))
 
-    monkeypatch.setattr(evaluation, "sleep", trainer_goes_on)
-    train(workdir, {}, "continuous_eval")
-    assert runs.logged(workdir, "eval/loss") == runs.logged(unbroken, "eval/loss")
+        monkeypatch.setattr(evaluation, "sleep", lambda seconds: trainer().status(seconds))
+        train(tmp_path / "run", {}, "continuous_eval", eval_timeout=PATIENCE)
+        trainer().ends_with(0)
+    scores = runs.logged(tmp_path / "run", "eval/loss")
+    assert 12 in scores and scores.items() <= runs.logged(unbroken, "eval/loss").items()
+    runs.assert_identical(runs.saved_state(tmp_path / "run"), runs.saved_state(unbroken))
+    assert runs.logged(tmp_path / "run", "loss") == runs.logged(unbroken, "loss")
 
 
 def test_continuous_eval_outlives_a_deleted_checkpoint_and_times_out(

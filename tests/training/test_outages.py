@@ -6,7 +6,7 @@ import jaxgan
 from tests import runs
 from tests.extending.conftest import registries_as_they_were  # noqa: F401
 from tests.fake_gcs import FakeGcs
-from tests.training import forked
+from tests.training import bucket_gan
 from tests.training.processes import download
 
 pytestmark = pytest.mark.lengthy
@@ -19,15 +19,14 @@ RUN = "gs://bucket/run"
 @pytest.fixture(scope="module")
 def gcs(tmp_path_factory):
     with FakeGcs(tmp_path_factory.mktemp("gcs")) as gcs:
-        forked.put_records(gcs, tmp_path_factory.mktemp("records"))
-        forked.prepare(gcs.environment() | {"JAX_NUM_CPU_DEVICES": "2"})
+        bucket_gan.put_records(gcs, tmp_path_factory.mktemp("records"))
         yield gcs
 
 
 def test_each_outage_exits_75_and_the_run_ends_as_an_unbroken_one(gcs, tmp_path):
     def trainer_in(workdir, changes=None):
-        arguments = forked.gan_arguments(workdir, SETTINGS | (changes or {}))
-        return forked.Trainer([*arguments, "--allow_changes"])
+        arguments = bucket_gan.gan_arguments(workdir, SETTINGS | (changes or {}))
+        return bucket_gan.trainer([*arguments, "--allow_changes"], gcs.environment())
 
     def outage(cue="", changes=None, workdir=RUN, **requests):
         if not cue:

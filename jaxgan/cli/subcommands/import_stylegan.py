@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.stay_on_cpu()
-    from jaxgan.exports.stylegan import import_snapshot
+    from jaxgan.imports.stylegan import import_snapshot
 
     manifest = import_snapshot(args.snapshot, args.out)
     size, classes = manifest.config.data.image_size, len(manifest.facts["class_names"])

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     host_flags.stay_on_cpu()
-    from jaxgan.exports.tfgan import import_checkpoint
+    from jaxgan.imports.tfgan import import_checkpoint
 
     step, sizes = import_checkpoint(args.checkpoint, args.out)
     out = shlex.quote(args.out)

@@ -27,10 +27,10 @@ def run(args: argparse.Namespace) -> None:
     host_flags.stay_on_cpu()
     from jaxgan.api.training import plan
     from jaxgan.planning.planner import Plan
-    from jaxgan.training.workdir.manifest import with_inherited_sizes
+    from jaxgan.training.workdir.manifest import inherit_sizes
 
     found = plan(config, args.tpu, hlo=args.hlo)
-    config = with_inherited_sizes(config)
+    inherit_sizes(config)
     print(json.dumps(found) if args.json else _describe(Plan(**found), config))
     if not found["fits"]:
         sys.exit(1)

@@ -61,8 +61,8 @@ def run(args: argparse.Namespace) -> None:
     from ml_collections import ConfigDict
 
     from jaxgan.api.sources import data_config
+    from jaxgan.cli.samples.sample_files import check_destination
     from jaxgan.data.sources import open_source, open_training_source
-    from jaxgan.exports.sample_files import check_destination
     from jaxgan.io import inputs
     from jaxgan.tasks.classifier import ensemble, submission
     from jaxgan.training.cluster import hosts

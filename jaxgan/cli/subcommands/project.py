@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.api.models import load
     from jaxgan.display import pictures
     from jaxgan.io import files, inputs, outputs
-    from jaxgan.tasks.gan import latents
+    from jaxgan.sampling import latents
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.training.cluster import hosts
     from jaxgan.training.program import enable_compilation_cache

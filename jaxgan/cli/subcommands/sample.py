@@ -74,7 +74,8 @@ def _add_seed_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     host_flags.join_hosts(args)
     from jaxgan.api.models import load
-    from jaxgan.exports import sample_files, texts
+    from jaxgan.cli.samples import sample_files, texts
+    from jaxgan.cli.samples.sample_options import SampleOptions
     from jaxgan.tasks.gan.model import GanModel
     from jaxgan.tasks.language.model import LanguageModel
     from jaxgan.training.program import enable_compilation_cache
@@ -92,7 +93,7 @@ def run(args: argparse.Namespace) -> None:
             sample_files.check_destination(args.out, model, overwrite=args.overwrite)
             sample_files.write_progress(args.model, args.out)
         else:
-            options = sample_files.SampleOptions(**flags)
+            options = SampleOptions(**flags)
             sample_files.write_samples(model, args.out, options, args.overwrite)
         _log.info("Wrote %s.", args.out)
     elif isinstance(model, LanguageModel):

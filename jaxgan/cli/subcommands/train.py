@@ -93,7 +93,7 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.training.run import Options, check, train
     from jaxgan.training.workdir.resuming import Named
 
-    given = Named(overrides, args.config or "", fallback) if whole is None else whole
+    given = Named(args.config or "", overrides, fallback) if whole is None else Named(whole, {})
     options = Options(
         args.mode, args.allow_changes, args.eval_timeout, args.price_per_hour, args.words
     )

@@ -76,7 +76,7 @@ def _copy_among(root: str, rows: Sequence[Row]) -> str:
     if len(folders) < 2:
         return ""
     paths = {"/".join(row.parts): row.file for row in rows}
-    # Side by side, copies can only be told from classes if they have classes of their own.
+    # Two sibling folders count as copies only if both hold class folders.
     twins = len(folders) == 2 and all(len(row.parts) > 2 for row in rows)
     if twins and not split_folders.are_splits(folders):
         paths = _unwrapped(next(iter(folders.values())))

@@ -14,7 +14,7 @@ Label = str | tuple[str, ...]  # One class, or all the classes of a multi-label 
 @dataclasses.dataclass(slots=True, eq=False)
 class Row:
     file: str  # The path below the table's root.
-    parts: list[str]  # That path, less the folders that a rule has explained.
+    parts: list[str]  # The parts of that path that no rule has used yet.
     split: str = ""
     label: Label | None = None
 

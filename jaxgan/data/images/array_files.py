@@ -128,7 +128,7 @@ def _roles(found: Found, data: ConfigDict) -> dict[str, str]:
         if setting and keys:
             roles = {key: "" if each == role else each for key, each in roles.items()}
             roles |= dict.fromkeys(keys, role)
-        elif role in found:  # Its very name outranks a name such as coarse_labels.
+        elif role in found:  # An array called labels is preferred to one such as coarse_labels.
             for key in found.keys() - {role}:
                 roles[key] = "" if roles[key] == role and not _split_of(key) else roles[key]
     if "images" not in roles.values():

@@ -126,7 +126,7 @@ class BatchDeviation(nn.Module):
         rows = math.gcd(len(features) // batches, 4)
         groups = features.reshape(-1, rows, batches, features.shape[-1])
         deviations = jnp.sqrt(groups.var(axis=1, keepdims=True) + 1e-6).mean(axis=-1)
-        # One weight has to keep up with a dense layer's thousands, each moving at Adam's pace.
+        # The weight is scaled by 10, because Adam moves a single scalar slowly.
         weight = 10 * self.param("weight", nn.initializers.zeros, ())
         return weight * jnp.repeat(deviations, rows, axis=1).reshape(-1)
 

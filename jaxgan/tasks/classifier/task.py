@@ -107,7 +107,7 @@ class ClassifierTask(ImageTask):
 
     def init_state(self, key: jax.Array) -> State:
         images = jnp.zeros((1, *self.image_shape[:2], 3))
-        _, variables = modules.initialize(self.network, key, images)
+        _, variables = modules.initialize(self.network, key, images, False)
         player = Player.create(variables, self.optimizer)
         # The first update sets the peak, so that this program is the same at any rate.
         return {self.inference_player: with_peak(player, jnp.float32(0))}
@@ -165,8 +165,8 @@ class ClassifierTask(ImageTask):
         @functools.partial(jax.value_and_grad, has_aux=True)
         def loss_and_gradients(params: Tree) -> tuple[jax.Array, tuple[jax.Array, Tree]]:
             variables = {"params": params, **player.stats}
-            logits, stats = modules.apply_training(self.network, variables, key, images)
-            return self.loss(logits, targets), (logits, stats)
+            logits, stats, sown = modules.apply_training(self.network, variables, key, images)
+            return self.loss(logits, targets) + (0 if sown is None else sown), (logits, stats)
 
         (loss, (logits, stats)), gradients = loss_and_gradients(player.params)
         metrics = {
@@ -176,7 +176,7 @@ class ClassifierTask(ImageTask):
         }
         gradients = self.devices.constrain_replicated(gradients)
         player = player.apply_gradients(gradients, self.optimizer)
-        return {self.inference_player: player.replace(stats=player.stats | stats)}, metrics
+        return {self.inference_player: player.with_stats(stats)}, metrics
 
     def evaluator(self) -> base.Evaluator | None:
         opened = open_scored_images(self.config, self.facts)

@@ -1,5 +1,6 @@
 """The exponential moving average (EMA) of the generator's weights, which is what gets sampled."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -11,17 +12,28 @@ import optax
 from jaxgan.devices import Devices, Tree
 from jaxgan.models.gan.layers import BatchNorm
 from jaxgan.tasks import modules
+from jaxgan.tasks.base import Metrics, State
 from jaxgan.tasks.player import Player
 
 
-def update_ema(average: Player, generator: Player, rate: jax.Array) -> Player:
-    """Moves the weights by `rate` towards the generator's, and copies its statistics."""
-    return Player(optax.incremental_update(generator.params, average.params, rate), generator.stats)
+@dataclasses.dataclass(frozen=True)
+class Average:
+    """Moves the averaged weights towards the generator's, and copies its statistics."""
 
+    decay: float
+    rate: jax.Array | None = None  # In place of the decay, from `rate_by_half_life`.
+    name: str = "average"
+    generator: str = "generator"
 
-def rate_by_decay(decay: float, updates: jax.Array) -> jax.Array:
-    """Early on, the average forgets faster."""
-    return 1 - jnp.minimum(decay, updates / (updates + 9))
+    def __call__(self, state: State) -> tuple[State, Metrics]:
+        generator, rate, metrics = state[self.generator], self.rate, {}
+        if rate is None:  # Early on, the average forgets faster.
+            updates = generator.update_count
+            rate = 1 - jnp.minimum(self.decay, updates / (updates + 9))
+        else:
+            metrics[f"{self.name}/rate"] = rate
+        params = optax.incremental_update(generator.params, state[self.name].params, rate)
+        return state | {self.name: Player(params, generator.stats)}, metrics
 
 
 def rate_by_half_life(
@@ -47,8 +59,8 @@ def with_standing_statistics(
         labels = jax.random.randint(label_key, (rows,), 0, classes)
         inputs = devices.shard_batch((z, labels))
         with nn.intercept_methods(_without_momentum):
-            _, stats = modules.apply_training(network, average.variables, key, *inputs)
-        return stats["batch_stats"]
+            found = modules.apply_training(network, average.variables, key, *inputs)
+        return found.stats["batch_stats"]
 
     def mean(each: jax.Array) -> jax.Array:
         return each.mean(axis=0).astype(each.dtype)

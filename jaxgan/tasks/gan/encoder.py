@@ -12,7 +12,6 @@ import jax.numpy as jnp
 
 from jaxgan.tasks.base import Weights
 from jaxgan.tasks.gan.augment.alpha import premultiplied
-from jaxgan.tasks.gan.objective import Labelled
 from jaxgan.tasks.player import Player
 
 _FITTING_BATCHES = 256
@@ -33,29 +32,31 @@ def initial_variables(key: jax.Array, channels: int, classes: int, z_dim: int) -
     return {"params": params, "sums": sums}
 
 
-def fit(encoder: Player, real: Labelled) -> Player:
+def fit(encoder: Player, images: jax.Array, labels: jax.Array) -> Player:
     """Takes in one more batch, unless the encoder has had all that it needs."""
     wanted = encoder.stats["sums"]["batches"] < _FITTING_BATCHES
-    return jax.lax.cond(wanted, _fit, lambda encoder, _: encoder, encoder, real)
+    return jax.lax.cond(wanted, _fit, lambda encoder, *_: encoder, encoder, images, labels)
 
 
-def encode(encoder: Player, real: Labelled, z: jax.Array, noise: float) -> jax.Array:
+def encode(
+    encoder: Player, images: jax.Array, labels: jax.Array, z: jax.Array, noise: float
+) -> jax.Array:
     """A draw from the posterior of each image's z, with `z` as its randomness.
 
     `noise` is PCA's noise variance, as a share of the whole. An axis with far more is passed on
     nearly exactly, and one with far less is left to chance.
     """
     params, count = encoder.params, len(encoder.params["shares"])
-    centred = _thumbnails(real.images) - params["means"][real.labels]
+    centred = _thumbnails(images) - params["means"][labels]
     totals = params["shares"] + noise
     mean = centred @ params["axes"] * jax.lax.rsqrt(totals * params["variance"])
     drawn = mean + jnp.sqrt(noise / totals) * z[:, :count]
     return jnp.concatenate([drawn, z[:, count:]], axis=1)
 
 
-def _fit(encoder: Player, real: Labelled) -> Player:
-    before, x = encoder.stats["sums"], _thumbnails(real.images)
-    members = jax.nn.one_hot(real.labels, len(before["counts"]))
+def _fit(encoder: Player, images: jax.Array, labels: jax.Array) -> Player:
+    before, x = encoder.stats["sums"], _thumbnails(images)
+    members = jax.nn.one_hot(labels, len(before["counts"]))
     with jax.default_matmul_precision("highest"):
         batch = {"counts": members.sum(axis=0), "values": members.T @ x, "products": x.T @ x}
         sums = jax.tree.map(jnp.add, before, batch | {"batches": 1})

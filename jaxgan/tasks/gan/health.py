@@ -36,7 +36,7 @@ def diagnose(model: GanModel, state: State, step: int, real_spacing: Callable[[]
             alarm=f"The generator has collapsed: samples of one class vary only {variety:.0%} as "
             "much as real images do.",
         )
-    # No spacing is much above one, so a healthy run need not read any real images.
+    # Real spacing is at most about 1, so the cheap bound is tested before any image is read.
     if apart < config.health.min_spacing and apart < config.health.min_spacing * real_spacing():
         return Report(
             scalars,

@@ -1,14 +1,11 @@
-"""The two networks and their optimisers, from a config."""
+"""A GAN's networks, from a config."""
 
 import dataclasses
 import functools
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
-from ml_collections import ConfigDict
 
 from jaxgan.errors import UserError
 from jaxgan.models.conv import folding
@@ -96,19 +93,3 @@ def build_heads(spec: modules.Spec) -> Heads:
 def convolution_form(spec: modules.Spec) -> str:
     chosen = spec.config.folding
     return folding.best_form(spec.device_kind) if chosen == "auto" else chosen
-
-
-def build_optimizer(
-    settings: ConfigDict, learning_rate: jax.Array | float, beta2: Any = None, share: float = 1.0
-) -> optax.GradientTransformation:
-    """`share` is the part of the optimiser's updates that are not a lazy penalty's.
-
-    The decays are raised to that power, so that the optimiser remembers as many steps as without.
-    """
-    beta2 = settings.beta2 if beta2 is None else beta2
-    beta1, beta2 = (beta**share for beta in (settings.beta1, beta2))
-    if settings.name == "rmsprop":
-        # As a schedule, because plain RMSProp keeps no count of its updates.
-        rate = optax.constant_schedule(learning_rate)
-        return optax.rmsprop(rate, decay=beta2, eps=settings.epsilon, eps_in_sqrt=False)
-    return optax.adam(learning_rate, beta1, beta2, settings.epsilon)

@@ -23,6 +23,7 @@ from jaxgan.tasks.player import Player
 
 class LanguageTask(base.Task):
     inference_player = "model"
+    input_keys = ("batch_size", "data.window")
     example_unit = "windows"
     first_weights_keys = ("warm_start", "model.embedding_gain")
 

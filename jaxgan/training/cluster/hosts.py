@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+
+# JAX has no public way to count hosts before a device is open, or to wait for them with a timeout.
 from jax._src.distributed import global_state
 from jax.experimental import multihost_utils
 

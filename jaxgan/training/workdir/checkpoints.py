@@ -31,13 +31,6 @@ class _Manager(ocp.CheckpointManager):
         """Only `stop_requests` may poll JAX for preemption: a second poll would lose the signal."""
         return False
 
-    def _load_checkpoint_infos(self, *arguments: Any, **options: Any) -> Any:
-        """A trainer beside this process may delete an old step while Orbax lists them."""
-        for _ in range(3):
-            with contextlib.suppress(FileNotFoundError):
-                return super()._load_checkpoint_infos(*arguments, **options)
-        return super()._load_checkpoint_infos(*arguments, **options)
-
 
 @dataclasses.dataclass
 class _Rotation:
@@ -74,6 +67,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
             preservation_policy=self._rotation,
             create=bool(keep),
             cleanup_tmp_directories=bool(keep),
+            lightweight_initialize=True,  # Or it would read steps that a trainer may be deleting.
         )
         handler = ocp.PyTreeCheckpointHandler()
         handlers = ocp.handlers.create_default_handler_registry(default=handler)
@@ -146,18 +140,19 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
     def restore(self, step: int, shapes: Table) -> Table:
         """NumPy arrays for the names in `shapes`, whatever devices saved them."""
         sums = self.metadata(step)["checksums"]
+        saved = {migrations.array_name(name, sums): shape for name, shape in shapes.items()}
         request = ocp.args.PyTreeRestore(
-            dict.fromkeys(shapes, 0),
-            restore_args=dict.fromkeys(shapes, ocp.RestoreArgs(restore_type=np.ndarray)),
+            dict.fromkeys(saved, 0),
+            restore_args=dict.fromkeys(saved, ocp.RestoreArgs(restore_type=np.ndarray)),
             partial_restore=True,
         )
         found = self._read(step, lambda: self._manager.restore(step, args=request))
-        if problem := arrays.shape_mismatch(shapes, found):
+        if problem := arrays.shape_mismatch(saved, found):
             raise UserError(f"{self.folder / str(step)} does not fit its config.json: {problem}.")
-        for name in shapes:
+        for name in saved:
             if arrays.checksum(found[name]) != sums.get(name):
                 raise self._damaged(step, f"{name} is not what was saved")
-        return {name: found[name] for name in shapes}
+        return {name: found[stored] for name, stored in zip(shapes, saved, strict=True)}
 
     def discard(self, *steps: int) -> None:
         """Deletes those of `steps` that are saved."""

@@ -112,7 +112,7 @@ def _has_had_checkpoints(workdir: epath.Path) -> bool:
     # A trainer creates checkpoints/ before anything else.
     if (workdir / _SAVED).exists() or not (workdir / "checkpoints").exists():
         return bool(_first_file(workdir, before.config.get("data", {})))
-    # Each save, of the best weights too, first waits for the one before it to be committed.
+    # Saves finish in order, so a later best step or log row proves that a checkpoint existed.
     first = min(before.config.checkpoint_every, before.config.steps)
     best = workdir / "best" / "checkpoints"
     names = [path.name for path in best.iterdir()] if best.exists() else []

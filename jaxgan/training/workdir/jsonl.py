@@ -26,7 +26,7 @@ class JsonlWriter:
         self._content = b""
         self._rows: list[Row] = []
         self._keys: set[tuple[int, str]] = set()
-        # A bucket has no locks, so this job's rows are kept to mend the other job's upload.
+        # This job's rows are kept, to restore any that the other job's upload overwrites.
         self._mine: list[Row] = []
         self._uploaded = 0  # How many of `_mine` are in the bucket.
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import psutil
+import tensorstore
 from etils import epath
 
 from jaxgan.errors import UserError
@@ -21,9 +22,10 @@ from jaxgan.io import files, storage_errors
 _log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 8.0
 STALE_SECONDS = 30.0
-_FILE_BYTES = 512
+_FILE = ".claim"
 
 Check = Callable[[], None]
+Owner = dict[str, Any]
 
 
 def lock_workdir(workdir: epath.Path) -> contextlib.AbstractContextManager[Check]:
@@ -40,7 +42,7 @@ def _taken(workdir: epath.Path, owner: str) -> UserError:
 @contextlib.contextmanager
 def _file_lock(workdir: epath.Path) -> Iterator[Check]:
     workdir.mkdir(parents=True, exist_ok=True)
-    with open(workdir / ".claim", "a+") as file:
+    with open(workdir / _FILE, "a+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -55,20 +57,17 @@ def _file_lock(workdir: epath.Path) -> Iterator[Check]:
 @contextlib.contextmanager
 def _heartbeat(workdir: epath.Path) -> Iterator[Check]:
     """A bucket has no locks, so the owner keeps rewriting a file. No two clocks are compared."""
-    path = workdir / ".claim"
-    mine = {"machine": socket.gethostname(), "process": os.getpid(), "id": uuid.uuid4().hex}
-    storage_errors.retried(lambda: _take(path, mine))
+    claim = _Claim(workdir)
+    storage_errors.retried(claim.take)
     done = threading.Event()
     successors: list[str] = []
 
     def beat() -> None:
         while not (successors or done.wait(HEARTBEAT_SECONDS)):
             try:
-                if (owner := _read(path)) and owner["id"] != mine["id"]:
+                if owner := claim.renew():
                     successors.append(_describe(owner))
-                else:
-                    _write(path, mine | {"time": time.time()})
-            except Exception as error:  # Each client has its own types; the next beat retries.
+            except Exception as error:  # The next beat tries again.
                 cause = "Cloud Storage does not answer" if storage_errors.outage(error) else error
                 _log.warning("Could not renew the lock on %s: %s.", workdir, cause)
 
@@ -89,41 +88,58 @@ def _heartbeat(workdir: epath.Path) -> Iterator[Check]:
         if reachable:  # Otherwise the lock stays behind, and goes stale.
             thread.join()
             with contextlib.suppress(Exception):
-                if (owner := _read(path)) and owner["id"] == mine["id"]:
-                    path.unlink()
+                claim.release()
 
 
-def _take(path: epath.Path, mine: dict[str, Any]) -> None:
-    if (owner := _read(path)) and owner["id"] != mine["id"]:
-        _wait_until_stale(path, owner)
-    _write(path, mine)
-    time.sleep(HEARTBEAT_SECONDS / 4)  # Of two trainers that start together, the later write wins.
-    if (owner := _read(path)) and owner["id"] != mine["id"]:
-        raise _taken(path.parent, _describe(owner))
+class _Claim:
+    """The file that names the owner. It is written only if it is still as it was last read."""
 
+    def __init__(self, workdir: epath.Path) -> None:
+        self._workdir = workdir
+        self._mine = {
+            "machine": socket.gethostname(),
+            "process": os.getpid(),
+            "id": uuid.uuid4().hex,
+        }
+        place = (
+            f"{workdir}/" if files.is_remote(workdir) else {"driver": "file", "path": f"{workdir}/"}
+        )
+        # By default, TensorStore would retry for longer than a claim stays fresh.
+        context = tensorstore.Context(
+            {"gcs_request_retries": {"max_retries": 2, "max_delay": "2s"}}
+        )
+        self._store = tensorstore.KvStore.open(place, context=context).result()
 
-def _wait_until_stale(path: epath.Path, owner: dict[str, Any]) -> None:
-    if owner["machine"] == socket.gethostname() and not psutil.pid_exists(owner["process"]):
-        return
-    _log.info("Checking that the last trainer (%s) has ended.", _describe(owner))
-    deadline = time.monotonic() + STALE_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(HEARTBEAT_SECONDS / 4)
-        if not (now := _read(path)):
+    def take(self) -> None:
+        if not (owner := self.renew()):
             return
-        if now != owner:
-            raise _taken(path.parent, _describe(now))
+        if owner["machine"] != socket.gethostname() or psutil.pid_exists(owner["process"]):
+            _log.info("Checking that the last trainer (%s) has ended.", _describe(owner))
+            deadline = time.monotonic() + STALE_SECONDS
+            while time.monotonic() < deadline and self._read()[0] == owner:
+                time.sleep(HEARTBEAT_SECONDS / 4)
+        if owner := self.renew(stale=owner):
+            raise _taken(self._workdir, _describe(owner))
+
+    def renew(self, stale: Owner | None = None) -> Owner | None:
+        """Writes the claim; or returns another trainer's, unless that one is `stale`."""
+        while True:
+            owner, generation = self._read()
+            if owner and owner != stale and owner["id"] != self._mine["id"]:
+                return owner
+            content = json.dumps(self._mine | {"time": time.time()})
+            if self._store.write(_FILE, content, if_equal=generation).result().generation:
+                return None
+
+    def release(self) -> None:
+        owner, generation = self._read()
+        if owner and owner["id"] == self._mine["id"]:
+            self._store.write(_FILE, None, if_equal=generation).result()
+
+    def _read(self) -> tuple[Owner | None, bytes]:
+        found = self._store.read(_FILE).result()
+        return json.loads(found.value) if found.value else None, found.stamp.generation
 
 
-def _read(path: epath.Path) -> dict[str, Any] | None:
-    content = files.read_if_present(path)
-    return json.loads(content) if content else None
-
-
-def _write(path: epath.Path, owner: dict[str, Any]) -> None:
-    """Pads the file to a fixed length, since a reader's client may have cached its size."""
-    files.write_bytes(path, json.dumps(owner).encode().ljust(_FILE_BYTES))
-
-
-def _describe(owner: dict[str, Any]) -> str:
+def _describe(owner: Owner) -> str:
     return f"process {owner['process']} on {owner['machine']}"

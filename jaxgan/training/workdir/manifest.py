@@ -1,6 +1,5 @@
 """config.json: what a workdir or an export holds, and how to rebuild its model."""
 
-import copy
 import dataclasses
 import json
 import shlex
@@ -92,18 +91,13 @@ def _located(settings: paths.Settings, written_in: str, folder: epath.Path) -> p
     return paths.anchored_in_any(settings, [".", *map(str, folder.parents)])
 
 
-def with_inherited_sizes(config: ConfigDict, before: Manifest | None = None) -> ConfigDict:
-    """A copy of `config` with the sizes that it leaves to its warm start."""
-
-    def earlier() -> tuple[ConfigDict, Facts]:
+def inherit_sizes(config: ConfigDict, before: Manifest | None = None) -> None:
+    """Fills in the sizes that `config` leaves to its warm start, if it leaves any."""
+    if (task := TASKS[config.task]).inherits_sizes(config):
         # A stored run knows them itself, and must resume even if its warm start is gone.
-        found = before or read_model_manifest(config.warm_start)
-        return found.config, found.facts
-
-    config = copy.deepcopy(config)
-    TASKS[config.task].inherit_sizes(config, earlier)
-    loading.check(config)
-    return config
+        earlier = before or read_model_manifest(config.warm_start)
+        task.take_sizes(config, earlier.config, earlier.facts)
+        loading.check(config)
 
 
 def read_model_manifest(path: epath.PathLike) -> Manifest:

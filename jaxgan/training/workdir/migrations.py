@@ -1,13 +1,18 @@
-"""From what formats 1 to 3 stored to what format 4 stores, as JSON. No other file knows them."""
+"""From what formats 1 to 3 stored to what format 4 stores. No other file knows them."""
 
 import copy
 import glob
+from collections.abc import Container
 from typing import Any
 
 from jaxgan.settings import limits
 from jaxgan.tasks.base import OTHER_READING
 
 Json = dict[str, Any]
+
+# These arrays were all among the critic's statistics.
+_IN_HISTORY = {"augment.stats.strength": "augment_strength", "path.stats.length": "path_length"}
+_IN_HISTORY |= {f"augment.stats.{name}": name for name in ("real_signs", "sign_batches")}
 
 
 def manifest(stored: Json) -> Json:
@@ -18,6 +23,8 @@ def manifest(stored: Json) -> Json:
     data = config["data"] if isinstance(config.get("data"), dict) else {}
     config.pop("revision", None)
     _clamp(config)
+    if config["task"] == "gan" and config["penalty"].get("separate"):
+        _state_true_rates(config)
     # Before it was marked, an imported run was the one kind of GAN with no fingerprint.
     imported = stored.get("imported", config["task"] == "gan" and "fingerprint" not in facts)
     reading: Json = {}
@@ -39,6 +46,23 @@ def checkpoint(metadata: Json) -> Json:
     return {"alarm": "It failed its health check." * was_alarmed} | metadata
 
 
+def array_name(name: str, saved: Container[str]) -> str:
+    """What a checkpoint that holds the names `saved` calls an array of the state."""
+    moved = name not in saved and name in _IN_HISTORY
+    return f"critic.stats.history.{_IN_HISTORY[name]}" if moved else name
+
+
+def _state_true_rates(config: Json) -> None:
+    """`penalty.separate` also lowered the rate of a player that had no penalty."""
+    penalty, lowered = config["penalty"], {}
+    if not penalty["path"]:
+        lowered["generator_lr"] = penalty["path_every"]
+    if not (penalty["r1"] or penalty["r2"]):
+        lowered["critic_lr"] = penalty["every"] * config["critic_steps"]
+    for key, every in lowered.items():
+        config["optimizer"][key] = float(f"{config['optimizer'][key] * every / (every + 1):.12g}")
+
+
 def _reading(task: str, data: Json, facts: Json) -> Json:
     """The settings that come nearest to how a source was read before tables were."""
     if task == "language":
@@ -52,8 +76,8 @@ def _reading(task: str, data: Json, facts: Json) -> Json:
 
 def _clamp(config: Json) -> None:
     """A run from before the limits may have said "all" with a huge number."""
-    maxima = limits.MAXIMA | {"steps": limits.MAX_STEPS // max(config.get("critic_steps", 1), 1)}
-    for key, most in maxima.items():
+    steps = limits.MAX_STEPS // max(config.get("critic_steps", 1), 1)
+    for key, most in (limits.maxima(config["task"]) | {"steps": steps}).items():
         group, _, name = key.rpartition(".")
         holder = config.get(group) if group else config
         value = holder.get(name) if isinstance(holder, dict) and group != "model" else None

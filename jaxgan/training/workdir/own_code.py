@@ -1,4 +1,4 @@
-"""A digest of the user's own task, network, loss or backbone, so that a resume sees an edit.
+"""A digest of the user's own task, network, loss, term or backbone, so that a resume sees an edit.
 
 It covers the source of the registered part, and of the user's functions, classes and constants that
 the part names. So a comment, or another line of the same script or notebook, is no change.
@@ -31,33 +31,45 @@ _REGISTRIES: dict[str, registry.Registry[Any]] = {
 
 def describe(config: ConfigDict) -> dict[str, dict[str, str]]:
     """The "digest" and the "file" of each part of the user's own, by the key that names it."""
-    settings, found = loading.flatten(config), {}
-    for key, parts in _REGISTRIES.items():
-        if isinstance(name := settings.get(key), str) and name in parts.added:
+    found = {}
+    for key, (parts, name) in _named_parts(config).items():
+        if name in parts.added:
             part, origin = parts.added[name]
-            roots = (part.critic, part.generator) if isinstance(part, registry.Loss) else (part,)
-            text = "\n".join(_texts(roots, (), {}))
-            found[key] = {"digest": hashlib.sha256(text.encode()).hexdigest()[:12]}
-            found[key]["file"] = origin.file
+            roots: tuple[Any, ...] = (part,)
+            if isinstance(part, registry.Loss):
+                roots = part.critic, part.generator
+            elif isinstance(part, registry.RegisteredTerm):
+                roots = part.function, part.player
+            digest = hashlib.sha256("\n".join(_texts(roots, (), {})).encode()).hexdigest()
+            found[key] = {"digest": digest[:12], "file": origin.file}
     return found
 
 
 def digests(config: ConfigDict, code: Mapping[str, Any]) -> dict[str, str]:
     """What `describe` gave, by the name that a message gives each part."""
     return {
-        f"the code of your {_REGISTRIES[key].kind} {config[key]!r}": part["digest"]
-        for key, part in code.items()
+        f"the code of your {parts.kind} {name!r}": code[key]["digest"]
+        for key, (parts, name) in _named_parts(config).items()
+        if key in code
     }
 
 
 def require_registered(config: ConfigDict, code: Mapping[str, Any]) -> None:
     """Names the file to import. It is never run unasked, since a workdir may be a stranger's."""
-    for key, part in code.items():
-        if config[key] not in (parts := _REGISTRIES[key]) and part["file"]:
+    for key, (parts, name) in _named_parts(config).items():
+        if name not in parts and (file := code.get(key, {}).get("file")):
             raise UserError(
-                f"This run uses the {parts.kind} {config[key]!r}, which is not registered. Import "
-                f"the file that registers it, or pass --code={shlex.quote(part['file'])}"
+                f"This run uses the {parts.kind} {name!r}, which is not registered. Import "
+                f"the file that registers it, or pass --code={shlex.quote(file)}"
             )
+
+
+def _named_parts(config: ConfigDict) -> dict[str, tuple[registry.Registry[Any], str]]:
+    settings = loading.flatten(config)
+    named = {key: (parts, settings.get(key)) for key, parts in _REGISTRIES.items()}
+    if isinstance(terms := settings.get("terms"), dict):
+        named |= {f"terms.{name}": (registry.TERMS, name) for name in terms}
+    return {key: (parts, name) for key, (parts, name) in named.items() if isinstance(name, str)}
 
 
 def _texts(values: Iterable[Any], attributes: Iterable[str], seen: dict[int, Any]) -> Iterator[str]:

@@ -34,10 +34,10 @@ _MOST_LINES = 12
 
 @dataclasses.dataclass(frozen=True)
 class Named:
-    """What the user has named in place of a whole config."""
+    """What the user has given, from which `config_for` makes a job's config."""
 
+    config: ConfigDict | str  # A whole config; or a recipe's name, a config.json's, or nothing.
     overrides: Mapping[str, Any]
-    config: str = ""  # A packaged recipe, or another run's config.json.
     fallback: str = ""  # The recipe for a new run, if `config` is empty.
 
 
@@ -64,26 +64,25 @@ def read_workdir(workdir: epath.Path) -> Manifest | None:
 
 
 def config_for(
-    given: ConfigDict | Named, workdir: epath.Path, before: Manifest | None, has_work: bool
+    named: Named, workdir: epath.Path, before: Manifest | None, has_work: bool
 ) -> ConfigDict:
     """The stored config with the overrides, unless a whole config or another recipe is given."""
-    if isinstance(given, Named):
-        name, recipe = given.config, loading.recipe_named(given.config)
-        if before and (not name or (has_work and recipe and _began_with(before, recipe))):
-            _log.info("Going on with the config that is stored in %s.", workdir)
-            own_code.require_registered(before.config, before.code)
-            return loading.customised(before.config, given.overrides)
-        if not (name := name or given.fallback):
-            raise UserError(
-                f"{workdir} holds no run to continue. To start one, name a config, such as "
-                "--config=configs/sagan.py:quick."
-            )
-        if (path := files.absolute(name)).name == manifest.FILE_NAME:
-            other = manifest.read_model_manifest(path.parent)
-            given = loading.customised(other.config, given.overrides)
-        else:
-            given = loading.load_config(name, given.overrides)
-    config = loading.customised(given, {})
+    if isinstance(name := named.config, ConfigDict):
+        config = loading.customised(name, named.overrides)
+    elif before and (not name or (has_work and _began_with(before, loading.recipe_named(name)))):
+        _log.info("Going on with the config that is stored in %s.", workdir)
+        own_code.require_registered(before.config, before.code)
+        return loading.customised(before.config, named.overrides)
+    elif not (name := name or named.fallback):
+        raise UserError(
+            f"{workdir} holds no run to continue. To start one, name a config, such as "
+            "--config=configs/sagan.py:quick."
+        )
+    elif (path := files.absolute(name)).name == manifest.FILE_NAME:
+        other = manifest.read_model_manifest(path.parent)
+        config = loading.customised(other.config, named.overrides)
+    else:
+        config = loading.load_config(name, named.overrides)
     if before and has_work and before.config.task == config.task:
         _keep_unnamed(config, before)
     return config
@@ -91,9 +90,9 @@ def config_for(
 
 def _began_with(before: Manifest, recipe: str) -> bool:
     """A run that does not say is taken at the user's word, which can do it no harm."""
-    if before.recipe is None and not before.imported:
+    if recipe and before.recipe is None and not before.imported:
         return loading.RECIPES[recipe.partition(":")[0]] == before.config.task
-    return before.recipe == recipe
+    return bool(recipe) and before.recipe == recipe
 
 
 def _keep_unnamed(config: ConfigDict, before: Manifest) -> None:
@@ -123,10 +122,10 @@ def check_changes(
     workdir: epath.Path, before: Manifest, task: Task, allowed: bool, trains: bool = True
 ) -> list[str]:
     """Shows and returns a line for each change. Raises unless all of them can take effect."""
-    if before.imported and before.config.model.get("blocks") == "stylegan2":
+    if before.imported and (recipe := before.task(task.devices).fine_tuning_recipe):
         raise UserError(
             f"{workdir} is an imported snapshot, which has no run to resume. To train on from it, "
-            f"choose a new --workdir, with --config=configs/stylegan2.py:finetune "
+            f"choose a new --workdir, with --config={recipe} "
             f"--config.warm_start={shlex.quote(str(workdir))}"
         )
     free, bound, too_late = _changes(before, task, trains)

@@ -11,6 +11,7 @@ from PIL import Image
 
 import jaxgan
 from jaxgan.data.images.resizing import Preprocess
+from jaxgan.tasks.gan.task import GanTask
 from jaxgan.tasks.image_task import ImageTask, RealImages
 from tests import runs
 from tests.data import samples
@@ -159,5 +160,6 @@ def test_training_warns_only_where_transparency_is_dropped(tmp_path, caplog, cha
     folder = samples.write_files(tmp_path, {"a.png": encode(icon)})
     config = runs.tiny_gan({"data.source": str(folder), "data.channels": channels})
     with caplog.at_level(logging.INFO, "jaxgan"):
-        RealImages(config, open_source(folder)).announce_discarded()
+        data = RealImages(config, open_source(folder))
+        GanTask(config, data.facts, runs.first_devices(1)).remark_on(data)
     assert ("data.channels=4 keeps it" in caplog.text) == (not channels and not opaque)

@@ -3,8 +3,9 @@
 import jax
 import numpy as np
 
-from jaxgan.exports import tfgan
+from jaxgan.imports import tfgan
 from jaxgan.settings import gan, loading
+from jaxgan.tasks.gan.fakes import Pair
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.workdir import arrays
 from tests import runs
@@ -31,6 +32,13 @@ def task(overrides):
 
 def state(task, variables):
     return arrays.unflatten(task.state_shapes, tfgan.convert(variables, task))
+
+
+def loss(step, player, state, real, fake, critic_params=None):
+    """What `Step` makes of these very images, with other parameters for the critic if given."""
+    if critic_params:
+        state = state | {"critic": state["critic"].replace(params=critic_params)}
+    return getattr(step, f"{player}_loss")(state, Pair(real, fake, jax.random.key(0)))
 
 
 def errors(ours, theirs):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import ndimage, signal
 
 from jaxgan.settings import stylegan2
-from jaxgan.tasks.gan import history
 from jaxgan.tasks.gan.augment import ada, diffaugment
 from jaxgan.tasks.gan.augment.alpha import premultiplied
+from jaxgan.tasks.gan.augment.augmentation import Ada
 from jaxgan.tasks.gan.augment.warping import TAPS, warp
 
 KINDS = ("blit", "geometry", "colour", "cutout")
@@ -117,10 +117,10 @@ def test_the_controller_moves_every_fourth_step_and_has_a_floor_but_no_cap():
     config.augment.ramp_images = 40
 
     def strengths(signs):
-        past = history.initial_history(config)
+        state = {"augment": Ada(config.augment, 8, 1, 0.0).init()}
         for step, sign in enumerate(signs, 1):
-            past = history.steer(history.count_signs(past, sign), step, config.augment, 8)
-            yield past["augment_strength"]
+            state, metrics = Ada(config.augment, 8, step, 0.0).adapt(state, {"real_sign": sign})
+            yield metrics["augment/strength"]
 
     signs = [0] * 4 + [1, 1, 1, 0] * 2 + [0, 0, 1, 1]
     wanted = [0] * 7 + [0.8] * 4 + [1.6] * 4 + [0.8]

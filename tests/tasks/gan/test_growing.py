@@ -83,7 +83,7 @@ def test_the_critics_blocks_are_matched_around_a_new_one_in_the_middle(caplog):
 def test_networks_named_by_resolution_lose_only_their_old_end(changes, lost, caplog):
     before, given, said = carried(task_for(8, changes), task_for(16, changes), caplog)
     for name, array in before.items():
-        if not name.startswith(("generator", "critic.history")):
+        if not name.startswith(("generator", "critic.history", "augment", "path")):
             kept = np.array_equal(given.get(name), array)
             assert kept != any(each in name for each in lost), name
     assert re.search("The generator takes .* Afresh: (synthesis.)?b16", said)

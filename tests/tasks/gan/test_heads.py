@@ -1,21 +1,24 @@
 """Heads on a frozen ResNet, added to several kinds of GAN."""
 
+import functools
 import shutil
 
 import jax
 import numpy as np
+import optax
 import pytest
 import safetensors.numpy
 
 import jaxgan
 from jaxgan.models.vision import backbones, feature_maps
 from jaxgan.pretrained.timm_weights import load_timm
-from jaxgan.tasks.gan.energy import energy_distance
 from jaxgan.tasks.gan.task import GanTask
+from jaxgan.tasks.gan.terms.energy import energy_distance
 from jaxgan.training.program import Program
 from jaxgan.training.workdir.stored import starting_weights
 from tests import runs
 from tests.pretrained.timm_files import timm_tensors
+from tests.tasks.gan.golden import gradient_error
 from tests.tasks.gan.test_run import write_photos
 
 pytestmark = pytest.mark.lengthy
@@ -128,14 +131,35 @@ def test_stylegan2_takes_heads_in_parts_of_a_batch_of_portraits_with_alpha(confi
     assert np.isfinite(list(metrics.values())).all()
 
 
-def test_eight_devices_in_bfloat16_take_nearly_the_same_step_on_grey_images(configure):
-    def step(devices, **changes):
+@pytest.fixture(scope="module")
+def grey_step(configure):
+    @functools.cache
+    def step(devices=1, **changes):
         config = configure({"batch_size": 16} | changes)
-        _, metrics = one_step(task_of(config, FACTS | {"channels": 1}, devices))
-        return {name: value for name, value in metrics.items() if name.startswith(("loss", "grad"))}
+        state, metrics = one_step(task_of(config, FACTS | {"channels": 1}, devices))
+        # With beta1 of zero, Adam's mu is the gradient.
+        moments = {
+            name: each.optimizer_state[0].mu for name, each in state.items() if each.optimizer_state
+        }
+        return jax.device_get(moments), {k: v for k, v in metrics.items() if k.startswith("loss")}
 
-    narrow = step(8, precision="bfloat16", folding="dilated")
-    assert narrow == pytest.approx(step(1), rel=0.1, abs=0.02)
+    return step
+
+
+def test_eight_devices_and_a_tpus_form_change_no_gradient_on_grey_images(grey_step):
+    (found, losses), (wanted, wanted_losses) = grey_step(8, folding="dilated"), grey_step()
+    assert losses == pytest.approx(wanted_losses, rel=1e-3, abs=1e-5)
+    assert wanted.keys() == {"generator", "critic", "heads"}
+    for player in wanted:
+        assert gradient_error(found[player], wanted[player]) < 0.02, player
+
+
+def test_bfloat16_gives_nearly_the_same_losses_and_gradient_norms(grey_step):
+    (found, losses), (wanted, wanted_losses) = grey_step(precision="bfloat16"), grey_step()
+    assert losses == pytest.approx(wanted_losses, rel=0.05, abs=0.02)
+    for player in wanted:
+        norms = [optax.tree.norm(each[player]).item() for each in (found, wanted)]
+        assert norms[0] == pytest.approx(norms[1], rel=0.1), player
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxgan.settings import gan
-from jaxgan.tasks.gan import history, losses
+from jaxgan.settings import gan, loading
+from jaxgan.tasks.gan import losses
 from jaxgan.tasks.gan.augment.diffaugment import augment, mirror
-from jaxgan.tasks.gan.objective import Labelled, Objective
+from jaxgan.tasks.gan.critic import Verdict, first_history
+from jaxgan.tasks.gan.fakes import Examples, Pair
+from jaxgan.tasks.gan.task import GanTask
 from jaxgan.tasks.player import Player
 from tests import runs
+from tests.tasks.gan import golden
 
 LOG3 = math.log(3)
 
@@ -46,6 +49,18 @@ class Linear(nn.Module):
         return (images.astype(self.dtype) * slope).sum(axis=(1, 2, 3), dtype=jnp.float32)
 
 
+def builder_for(settings, devices, dtype=jnp.float32):
+    config = gan.defaults()
+    loading.customise(config, settings)
+    builder = GanTask(config, GanTask.assumed_facts(config), devices).builder
+    builder.critic = Linear(dtype)
+    return builder
+
+
+def flat_images(value):
+    return Examples(np.full((8, 8, 8, 1), value, np.float32), np.zeros(8, np.int32))
+
+
 @pytest.mark.parametrize(("count", "dtype"), [(1, jnp.float32), (8, jnp.bfloat16)])
 @pytest.mark.parametrize(
     ("penalty", "regularize", "added"),
@@ -58,32 +73,27 @@ class Linear(nn.Module):
     ],
 )
 def test_each_penalty_as_the_critic_pays_it(penalty, regularize, added, count, dtype):
-    config = gan.defaults()
-    config.penalty.update(penalty)
     devices = runs.first_devices(count)
-    past = history.initial_history(config) | {"real_logit": 2.0, "fake_logit": -1.0}
+    builder = builder_for({"loss": "wasserstein", "penalty": penalty}, devices, dtype)
+    past = first_history() | {"real_logit": 2.0, "fake_logit": -1.0}
     critic = Player({"slope": np.full((8, 8, 1), 0.5, np.float32)}, {"history": past})  # Norm 4.
-    real, fake = (
-        devices.scatter(Labelled(np.full((8, 8, 8, 1), value, np.float32), np.zeros(8, np.int32)))
-        for value in (0.25, -0.125)  # Their logits are 8 and -4.
+    real, fake = devices.scatter((flat_images(0.25), flat_images(-0.125)))  # Logits 8 and -4.
+    step = builder.step(lazy="critic" * regularize)
+    found = jax.jit(lambda *inputs: golden.loss(step, "critic", *inputs))(
+        {"critic": critic}, real, fake
     )
-    objective = Objective(
-        Linear(dtype),
-        losses.WASSERSTEIN,
-        config.penalty,
-        config.penalty.every,
-        config.augment,
-        devices,
-    )
-    loss = jax.jit(objective.critic_loss, static_argnums=4)
-    assert loss(critic, real, fake, jax.random.key(0), regularize)[0] == pytest.approx(-12 + added)
+    assert found.value == pytest.approx(-12 + added)
+    assert found.metrics["loss/critic"] == -12
 
 
 def test_the_gradient_penalty_of_a_dead_critic_has_a_gradient():
-    def penalty(weight):
-        return losses.gradient_penalty(lambda x: weight * x.sum(axis=(1, 2, 3)), jnp.ones((1,) * 4))
+    step = builder_for({"penalty.gradient": 1.0}, runs.first_devices(1)).step()
 
-    assert np.isfinite(jax.grad(penalty)(0.0))
+    def loss(slope):
+        state = {"critic": Player({"slope": slope}, {})}
+        return golden.loss(step, "critic", state, flat_images(1), flat_images(0)).value
+
+    assert np.isfinite(jax.jit(jax.grad(loss))(np.zeros((8, 8, 1), np.float32))).all()
 
 
 IMAGES = np.random.default_rng(0).uniform(0.1, 1, (64, 16, 16, 3)).astype(np.float32)
@@ -127,9 +137,13 @@ def test_mirroring_flips_about_half():
 
 @pytest.mark.parametrize(("fake", "strength"), [([-1, -2], 0.6), ([2, 1], 0.4)])
 def test_the_adaptive_strength_follows_the_critics_accuracy(fake, strength):
-    config = gan.defaults()
-    settings = config.augment
-    settings.update(strength=0.5, target=0.8, ramp_images=20)
-    seen = history.observe(IMAGES[:2], np.float32([1, 2]), np.float32(fake))
-    past = history.advance(history.initial_history(config), seen, settings, batch_size=2)
-    assert past["augment_strength"] == pytest.approx(strength)
+    settings = {"strength": 0.5, "target": 0.8, "ramp_images": 20}
+    builder = builder_for({"batch_size": 2, "augment": settings}, runs.first_devices(1))
+    critic, real = builder.step().critic, Examples(IMAGES[:2], None)
+    verdict = Verdict({"real": np.float32([1, 2]), "fake": np.float32(fake)}, {}, {}, {}, None)
+    state = {
+        "critic": Player({}, {"history": first_history()}),
+        "augment": critic.augmentation.init(),
+    }
+    state, _ = critic.update_statistics(state, critic.measure(Pair(real, real, None), verdict))
+    assert state["augment"].stats["strength"] == pytest.approx(strength)

@@ -1,22 +1,19 @@
 """The model and its updates against TF-GAN's own outputs."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
 
 import jaxgan
-from jaxgan.exports import tfgan
-from jaxgan.tasks.gan.objective import Labelled
+from jaxgan.imports import tfgan
+from jaxgan.tasks.gan.fakes import Examples, FromNoise
 from jaxgan.tasks.gan.task import GanTask
-from jaxgan.tasks.gan.updates import GanUpdates
 from jaxgan.training.program import Program
 from tests import runs
 from tests.tasks.gan import golden
 from tests.tasks.gan.golden import INPUTS, OUTPUTS
 
-REAL = Labelled(INPUTS["real_images"] * np.float32(2 / 255) - 1, INPUTS["real_labels"])
+REAL = Examples(INPUTS["real_images"] * np.float32(2 / 255) - 1, INPUTS["real_labels"])
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +24,7 @@ def checkpoint():
 @pytest.fixture(scope="module")
 def found(checkpoint):
     task = golden.task({})
-    objective, key = task.updates.objective, jax.random.key(0)
+    step, state = task.builder.step(), golden.state(task, checkpoint)
 
     @jax.jit
     def compute(generator, critic):
@@ -37,11 +34,12 @@ def found(checkpoint):
             images, stats = task.generator.apply(
                 variables, *inputs, train=True, mutable=list(generator.stats)
             )
-            fake = Labelled(images, INPUTS["fake_labels"])
-            return objective.generator_loss(critic, REAL, fake, key)[0], (fake, stats)
+            fake = Examples(images, INPUTS["fake_labels"])
+            return golden.loss(step, "generator", state, REAL, fake).value, (fake, stats)
 
         def critic_loss(params):
-            return objective.critic_loss(critic.replace(params=params), REAL, fake, key, False)
+            found = golden.loss(step, "critic", state, REAL, fake, params)
+            return found.value, found
 
         (g_loss, (fake, stats)), g = jax.value_and_grad(generator_loss, has_aux=True)(
             generator.params
@@ -56,10 +54,9 @@ def found(checkpoint):
             "d_loss": d_loss,
             "g_loss": g_loss,
             "gradients": {"generator": {"params": g}, "critic": {"params": d}},
-            "stats": {"generator": {"stats": stats}, "critic": {"stats": aux.critic_stats}},
+            "stats": {"generator": {"stats": stats}, "critic": {"stats": aux.stats["critic"]}},
         }
 
-    state = golden.state(task, checkpoint)
     return compute(state["generator"], state["critic"])
 
 
@@ -96,18 +93,16 @@ def test_gradients(found, player, count, tolerance):
     assert max(np.linalg.norm(errors[n]) / (norms[n] + floor) for n in errors) < tolerance
 
 
-class RecordedNoise(GanUpdates):
-    def sample_inputs(self, batch, key):
-        real, _, _, key = super().sample_inputs(batch, key)
+class RecordedNoise(FromNoise):
+    def draw(self, batch, key):
+        real, _, _, key = super().draw(batch, key)
         return real, batch["z"], batch["fake_label"], key
 
 
 def test_a_whole_step_from_the_checkpoint(checkpoint):
     # TensorFlow adds epsilon before correcting Adam's bias, and optax after.
     task = golden.task({"batch_size": 2, "optimizer.epsilon": 1e-8 / (1 - 0.999**101) ** 0.5})
-    task.updates = RecordedNoise(
-        *(getattr(task.updates, f.name) for f in dataclasses.fields(GanUpdates))
-    )
+    task.builder.fakes = RecordedNoise(**vars(task.builder.fakes))
     state = golden.state(task, checkpoint | golden.read("_step", "start/"))
     names = {"image": "real_images", "label": "real_labels", "z": "z", "fake_label": "fake_labels"}
     halves = [{k: INPUTS[v][rows] for k, v in names.items()} for rows in (slice(2), slice(2, 4))]

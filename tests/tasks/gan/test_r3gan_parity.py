@@ -8,12 +8,12 @@ import pytest
 from flax import traverse_util
 
 import jaxgan
-from jaxgan.tasks.gan import history, losses
-from jaxgan.tasks.gan.objective import Labelled
+from jaxgan.tasks.gan.critic import with_squared_gradient_norms
+from jaxgan.tasks.gan.fakes import Examples
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.tasks.player import Player
 from tests import runs
-from tests.tasks.gan.golden import FOLDER, gradient_error, parameter_counts
+from tests.tasks.gan.golden import FOLDER, gradient_error, loss, parameter_counts
 
 GOLDEN = dict(np.load(FOLDER / "r3gan_small.npz"))
 IN_A_BLOCK = {
@@ -56,30 +56,30 @@ def test_images_logits_penalties_losses_and_gradients(form):
     settings = {"data.image_size": 32, "batch_size": 4, "model.z_dim": 8, "folding": form}
     settings |= {"model.options": {"channel_base": 256, "channel_max": 16, "group_width": 4}}
     config = jaxgan.load_config("r3gan.py", settings | {"augment.kinds": (), "penalty.r1": 0.5})
+    config.burn_in.images = 0  # Its first penalties are ten times these.
     task = GanTask(config, {"class_names": list("abc"), "channels": 3}, runs.first_devices(1))
-    objective, key, labels = task.updates.objective, jax.random.key(0), GOLDEN["in/labels"]
-    real = Labelled(GOLDEN["in/real"], labels)
+    step, labels = task.builder.step(lazy="critic"), GOLDEN["in/labels"]
+    real = Examples(GOLDEN["in/real"], labels)
 
     def generate(params):
-        return Labelled(task.generator.apply({"params": params}, GOLDEN["in/z"], labels), labels)
+        return Examples(task.generator.apply({"params": params}, GOLDEN["in/z"], labels), labels)
 
     @jax.jit
     def compute(generator, critic):
-        def player(params):
-            return Player(params, {"history": history.initial_history(config)})
+        state = {"critic": Player(critic, {})}
 
         def judge(images):
-            return task.critic.apply({"params": critic}, images, labels), None
+            return [task.critic.apply({"params": critic}, images, labels)] * 2
 
         fake = generate(generator)
         found = {"fake": fake.images}
         for side, name, images in (("real", "r1", real.images), ("fake", "r2", fake.images)):
-            found[f"logits/{side}"], (found[name],), _ = losses.logits_and_slopes(judge, images)
+            found[f"logits/{side}"], found[name] = with_squared_gradient_norms(judge, images)
         found["loss/critic"], of_critic = jax.value_and_grad(
-            lambda params: objective.critic_loss(player(params), real, fake, key, True)[0]
+            lambda params: loss(step, "critic", state, real, fake, params).value
         )(critic)
         found["loss/generator"], of_generator = jax.value_and_grad(
-            lambda params: objective.generator_loss(player(critic), real, generate(params), key)[0]
+            lambda params: loss(step, "generator", state, real, generate(params)).value
         )(generator)
         return found, {"generator": of_generator, "critic": of_critic}
 

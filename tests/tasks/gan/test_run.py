@@ -10,8 +10,9 @@ from etils import epath
 from PIL import Image
 
 import jaxgan
+from jaxgan.cli.samples import sample_files
+from jaxgan.cli.samples.sample_options import SampleOptions
 from jaxgan.data.sources import open_source
-from jaxgan.exports import sample_files
 from jaxgan.tasks.gan.task import RealImages
 from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.checkpoints import Checkpoints
@@ -27,7 +28,7 @@ RECIPE = {
     "penalty.lecam": 0.1,
     "penalty.r1": 0.5,
     "penalty.r2": 0.5,
-    "penalty.every": 3,
+    "penalty.every": 2,
     "augment.kinds": "colour,translation,cutout",
     "augment.flip": True,
     "augment.strength": 0.5,
@@ -170,7 +171,7 @@ def test_an_npz_and_a_folder_hold_the_same_samples(workdir, model, tmp_path):
 def test_a_class_name_cannot_lead_out_of_the_folder(workdir, tmp_path):
     model = jaxgan.load(workdir)
     model.task.facts["class_names"] = ["../up", "cat", "dog"]
-    sample_files.write_samples(model, tmp_path / "out", sample_files.SampleOptions(count=3))
+    sample_files.write_samples(model, tmp_path / "out", SampleOptions(count=3))
     assert sorted(path.parent.name for path in tmp_path.rglob("*.png")) == ["_._up", "cat", "dog"]
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 

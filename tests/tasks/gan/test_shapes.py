@@ -40,8 +40,8 @@ def test_the_networks_take_the_shape(size, changes):
     task = GanTask(sized(*size, changes), facts, runs.first_devices(1))
     weights = task.state_shapes["average"].variables
     z, labels = np.zeros((2, 8), np.float32), np.zeros(2, np.int32)
-    assert jax.eval_shape(task.apply_generator, weights, z, labels).shape == (2, *size, 4)
-    attends = [("attention" in each.params) for each in task.state_shapes.values()]
+    assert jax.eval_shape(task.renderer.apply, weights, z, labels).shape == (2, *size, 4)
+    attends = [("attention" in each.params) for each in task.state_shapes.values() if each.params]
     assert attends == [changes is not PLAIN and size != (30, 2)] * 3
 
 

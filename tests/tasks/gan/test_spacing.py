@@ -1,5 +1,7 @@
 """The alarm for a generator that has fallen to a handful of pictures."""
 
+import dataclasses
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -36,7 +38,7 @@ def diagnose(real, shown, folder):
     config = runs.tiny_gan({"data.source": str(folder / "real.npz")})
     task = GanTask(config, GanTask.open_data(config).facts, runs.first_devices(1))
     state = Program(task).initial_state({})
-    task.generator = Album(shown)
+    task.renderer = dataclasses.replace(task.renderer, generator=Album(shown))
     return task.diagnose(state, 1000)
 
 

@@ -7,16 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxgan.exports import stylegan
+from jaxgan.imports import stylegan
 from jaxgan.models.gan.stylegan2.critic import with_batch_deviation
 from jaxgan.pretrained.stylegan_file import read_snapshot
 from jaxgan.settings import loading
-from jaxgan.tasks.gan import losses, path_length
-from jaxgan.tasks.gan.objective import Labelled
+from jaxgan.tasks.gan.critic import with_squared_gradient_norms
+from jaxgan.tasks.gan.fakes import Examples
 from jaxgan.tasks.gan.task import GanTask
+from jaxgan.tasks.gan.terms import path_length
 from jaxgan.training.workdir import arrays
 from tests import runs
 from tests.tasks.gan.golden import FOLDER, gradient_error, parameter_counts
+from tests.tasks.gan.golden import loss as loss_of
 
 KEY = jax.random.key(0)
 
@@ -29,7 +31,7 @@ class Golden:
         self.state = arrays.unflatten(self.task.state_shapes, table)
         self.theirs = dict(np.load(FOLDER / f"stylegan2_{name}.npz"))
         self.z, self.labels = self.theirs["in/z"], self.theirs["in/labels"]
-        self.real = Labelled(self.theirs["in/real"], self.labels)
+        self.real = Examples(self.theirs["in/real"], self.labels)
 
     def gradient(self, name):
         prefix = f"gradient/{name}/"
@@ -48,15 +50,14 @@ def golden(request):
 
 
 def test_images_logits_losses_and_gradients(golden):
-    objective, critic, labels = golden.task.updates.objective, golden.state["critic"], golden.labels
+    step, critic, labels = golden.task.builder.step(), golden.state["critic"], golden.labels
 
     def generator_loss(params):
-        fake = Labelled(golden.generate(params), labels)
-        return objective.generator_loss(critic, golden.real, fake, KEY)[0], fake
+        fake = Examples(golden.generate(params), labels)
+        return loss_of(step, "generator", golden.state, golden.real, fake).value, fake
 
     def critic_loss(params, fake):
-        player = critic.replace(params=params)
-        return objective.critic_loss(player, golden.real, fake, KEY, False)[0]
+        return loss_of(step, "critic", golden.state, golden.real, fake, params).value
 
     @jax.jit
     def compute(generator, of_critic):
@@ -81,9 +82,10 @@ def test_the_lazy_r1_update(golden):
     @jax.jit
     def compute(state):
         judge = functools.partial(golden.task.critic.apply, state["critic"].variables)
-        r1 = losses.squared_gradient_norms(lambda x: judge(x, golden.labels), golden.real.images)
+        _, r1 = with_squared_gradient_norms(lambda x: (judge(x, golden.labels), 0), golden.real[0])
         batch = {"image": (golden.real.images + 1) * 127.5, "label": golden.labels}
-        return r1, *golden.task.updates.penalty_update(state, batch, KEY)
+        (update,) = (each for each in golden.task.schedule() if each.name == "penalty")
+        return r1, *update.apply(state, batch, KEY)
 
     r1, state, metrics = compute(golden.state)
     np.testing.assert_allclose(r1, golden.theirs["r1"], rtol=2e-5)

@@ -151,10 +151,10 @@ def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
 
 def test_reusing_fakes_equals_two_updates_on_the_same_noise_for_less_work():
     joint, apart = program(reuse_fakes=True, **LEAN), program(**LEAN)
-    updates = joint.task.updates
+    step = joint.task.builder.step()
 
     def two_updates(state, batch, key):  # With one key, both draw the same noise.
-        return updates.generator_update(updates.critic_update(state, batch, key)[0], batch, key)
+        return step.generator_update(step.critic_update(state, batch, key)[0], batch, key)
 
     inputs = arrays.unflatten(joint.task.state_shapes, initial()), BATCH, jax.random.key(0)
     found, wanted = (
@@ -173,7 +173,7 @@ def test_accumulation_averages_the_gradients_of_the_parts(player):
     state, key = jax.device_put(arrays.unflatten(whole.state_shapes, initial())), jax.random.key(0)
 
     def gradient(task, batch, key):
-        after, _ = getattr(task.updates, f"{player}_update")(state, batch, key)
+        after, _ = getattr(task.builder.step(), f"{player}_update")(state, batch, key)
         return arrays.flatten(after[player].optimizer_state[0].mu)
 
     of_part = jax.jit(functools.partial(gradient, part))
@@ -190,22 +190,22 @@ def test_clipping_bounds_every_weight_of_the_critic():
     state = jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), task.state_shapes)
     params = arrays.unflatten({"critic": {"params": state["critic"].params}}, initial())
     state["critic"] = state["critic"].replace(**params["critic"])
-    state, metrics = jax.jit(task.updates.critic_update)(state, BATCH, jax.random.key(0))
+    state, metrics = jax.jit(task.builder.step().critic_update)(state, BATCH, jax.random.key(0))
     assert max(abs(x).max() for x in jax.tree.leaves(state["critic"].params)) == np.float32(0.05)
     assert metrics["updates/critic"] == 1
 
 
 def test_paired_fakes_take_the_real_labels():
     for paired in (True, False):
-        updates = program(pair_labels=paired).task.updates
-        _, _, labels, _ = jax.jit(updates.sample_inputs)(BATCH, jax.random.key(0))
+        fakes = program(pair_labels=paired).task.builder.fakes
+        _, _, labels, _ = jax.jit(fakes.draw)(BATCH, jax.random.key(0))
         assert np.array_equal(labels, BATCH["label"]) == paired
 
 
 def test_the_schedule_is_a_plain_list_in_which_penalties_are_lazy():
     schedule = program(critic_steps=3, **{"penalty.r1": 1.0, "penalty.every": 4}).schedule
     assert [each.at(3).name for each in schedule] == ["critic"] * 3 + ["generator"]
-    assert [each.at(4).name for each in schedule[:2]] == ["penalised critic", "critic"]
+    assert [each.at(5).name for each in schedule[:2]] == ["penalised critic", "critic"]
     assert [each.reads_batch for each in schedule] == [True, True, True, False]
 
 

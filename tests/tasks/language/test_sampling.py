@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
+from jaxgan.cli.samples.texts import SEPARATOR, write_texts
 from jaxgan.errors import UserError
-from jaxgan.exports.texts import SEPARATOR, write_texts
 from jaxgan.tasks.language.prompts import in_vocabulary
 from tests.tasks.language.tiny import VOCABULARY, seeded_weights, tiny_task
 

@@ -30,7 +30,7 @@ def assert_same_changes(workdir, other, tolerance):
     task = Manifest.read(other).task(runs.first_devices(4))
     initial = arrays.flatten(Program(task).initial_state({}))
     found, wanted = runs.saved_state(workdir), runs.saved_state(other)
-    for player in task.state_shapes:
+    for player in ("generator", "critic", "average"):
         names = [name for name in wanted if name.startswith(f"{player}.params")]
         error, change = (
             np.linalg.norm([np.linalg.norm(state[name] - wanted[name]) for name in names])
@@ -52,7 +52,7 @@ def test_a_run_moves_between_layouts_through_a_signal_and_a_death(train, text, t
         assert "step" not in second.ends_with(75)
     with two_hosts(arguments) as (first, second):
         first.wait_until(lambda: first.log.count("steps/s") > 1)
-        second.process.send_signal(signal.SIGSTOP)
+        second.send(signal.SIGSTOP)
         with pytest.raises(jaxgan.UserError, match="Another trainer"):
             train(workdir, LONG)
         second.process.kill()

@@ -1,6 +1,9 @@
 """metrics.jsonl under any order of writes, and the claim on a workdir."""
 
+import concurrent.futures
+import contextlib
 import math
+from unittest import mock
 
 import pytest
 from etils import epath
@@ -16,12 +19,16 @@ from tests import runs
 EVENTS = st.tuples(st.sampled_from(["loss", "eval/loss", "rewind"]), st.integers(1, 5))
 
 
+def writer_in(folder, like_a_bucket):
+    with mock.patch.object(files, "is_remote", return_value=like_a_bucket):
+        return JsonlWriter(epath.Path(folder))
+
+
 @pytest.mark.parametrize("like_a_bucket", [False, True])
 @given(events=st.lists(EVENTS, min_size=1))
 def test_the_latest_value_of_each_key_stands_once(tmp_path_factory, like_a_bucket, events):
     folder = tmp_path_factory.mktemp("journal")
-    journal, wanted = JsonlWriter(epath.Path(folder)), {}
-    journal._remote = like_a_bucket
+    journal, wanted = writer_in(folder, like_a_bucket), {}
     for value, (key, step) in enumerate(events):
         if key == "rewind":
             journal.rewind(step)
@@ -54,8 +61,7 @@ def test_a_score_is_not_appended_to_a_line_that_a_kill_cut_short(tmp_path):
 
 
 def test_an_upload_mends_the_rows_that_the_other_job_s_upload_lost(tmp_path):
-    journal = JsonlWriter(epath.Path(tmp_path))
-    journal._remote = True
+    journal = writer_in(tmp_path, like_a_bucket=True)
     journal.add(1, {"loss": 1})
     journal.flush()
     (tmp_path / "metrics.jsonl").write_text('{"step": 1, "eval/loss": 2}\n')
@@ -89,3 +95,10 @@ def test_the_claim_of_a_lost_machine_lapses(claimed, tmp_path):
     files.write_json(tmp_path / ".claim", {"machine": "preempted", "process": 1, "id": "old"})
     with claimed(epath.Path(tmp_path)):
         assert "preempted" not in (tmp_path / ".claim").read_text()
+
+
+def test_of_trainers_that_start_together_exactly_one_gets_the_claim(claimed, tmp_path):
+    with contextlib.ExitStack() as held, concurrent.futures.ThreadPoolExecutor(6) as pool:
+        tries = [pool.submit(held.enter_context, claimed(epath.Path(tmp_path))) for _ in range(6)]
+        errors = [each.exception() for each in tries]
+    assert [type(each) for each in errors if each] == [jaxgan.UserError] * 5

@@ -217,4 +217,4 @@ def test_a_changed_strength_of_augmentation_takes_effect(gan, tmp_path):
     workdir = shutil.copytree(gan / "run", tmp_path / "run")
     flags = [f"--code={gan}/loss.py", "--config.steps=3", "--config.augment.strength=0.3"]
     assert runs.run_command("train", f"--workdir={workdir}", "--allow_changes", *flags) == 0
-    assert runs.saved_state(workdir)["critic.stats.history.augment_strength"] == np.float32(0.3)
+    assert runs.saved_state(workdir)["augment.stats.strength"] == np.float32(0.3)

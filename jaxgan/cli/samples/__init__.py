@@ -1,0 +1,1 @@
+"""What `jaxgan sample` writes."""

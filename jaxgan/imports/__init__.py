@@ -1,0 +1,1 @@
+"""Turning the networks that other programs have trained into workdirs."""

@@ -1,0 +1,1 @@
+"""Drawing with a trained generator: images, grids, films, and the latent of a photo."""

@@ -1,0 +1,178 @@
+"""From a config to a GAN's `Step` and its first state. The parts get values, and not the config."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from jaxgan.devices import Devices
+from jaxgan.errors import UserError
+from jaxgan.models.gan.styles import Styles
+from jaxgan.registry import TERMS
+from jaxgan.tasks import modules, schedules
+from jaxgan.tasks.base import Rates, State
+from jaxgan.tasks.gan import burn_in, ema, encoder, losses, networks, optimizer
+from jaxgan.tasks.gan.augment.augmentation import PIPELINES, Augmentation
+from jaxgan.tasks.gan.critic import HISTORY, Critic, first_history
+from jaxgan.tasks.gan.fakes import Examples, FromNoise, Pair
+from jaxgan.tasks.gan.step import Step
+from jaxgan.tasks.gan.terms import (
+    energy,
+    gradient_penalty,
+    lecam,
+    path_length,
+    r1,
+    reconstruction,
+    registered,
+)
+from jaxgan.tasks.gan.terms.heads import FeatureCritic
+from jaxgan.tasks.gan.terms.term import Context, Term
+from jaxgan.tasks.player import Player
+
+
+class Builder:
+    """Each update builds its `Step` as it is traced, since rates follow the step's number."""
+
+    def __init__(self, spec: modules.Spec, devices: Devices) -> None:
+        self.config = config = spec.config
+        self.spec, self.devices = spec, devices
+        self.generator, self.critic = networks.build_networks(config.model.blocks, spec)
+        if config.penalty.path and not isinstance(self.generator, Styles):
+            raise UserError(
+                "The path penalty needs a generator with styles, which "
+                f"{config.model.blocks!r} is not. Add --config.penalty.path=0."
+            )
+        self.loss = losses.checked(config.loss, config.batch_size)
+        self.heads = FeatureCritic(config.heads.backbone, networks.build_heads(spec), devices)
+        self.reconstructs = bool(config.reconstruction.pixels or config.reconstruction.features)
+        # All of these compare a fake with the real image in its row, or give both one label.
+        comparing = [self.loss.paired, self.reconstructs, config.penalty.gradient]
+        comparing += [config.heads.backbone and config.heads.energy, *config.terms.values()]
+        self.fakes = FromNoise(
+            self.generator,
+            devices,
+            config.model.z_dim,
+            spec.classes,
+            config.augment.flip,
+            config.pair_labels or any(comparing),
+            config.reconstruction.noise,
+        )
+
+    def rates(self) -> Rates:
+        settings, heads = self.config.optimizer, self.config.heads
+        rates = {"generator": settings.generator_lr, "critic": settings.critic_lr}
+        return rates | {"heads": heads.lr} if heads.backbone else rates
+
+    def step(self, number: Any = 1, rates: Rates | None = None, lazy: str = "") -> Step:
+        """`lazy` names the player, if any, whose lazy penalties are due in this update."""
+        config, penalty = self.config, self.config.penalty
+        per_step = config.batch_size * config.critic_steps
+        images_seen = jnp.float32(number - 1) * per_step
+        now = burn_in.scheduled(config, images_seen)
+        augmentation = self.augmentation(number, now.strength)
+        critic = Critic(self.critic, augmentation, self.devices, self.loss.relative)
+        terms = {player: self._terms(player) for player in ("critic", "generator")}
+        if lazy == "critic":
+            at = "images" if penalty.separate else augmentation.gradients_at
+            critic = dataclasses.replace(critic, gradients_at=at)
+            terms[lazy] = ([] if penalty.separate else terms[lazy]) + self._r1(now.penalty_factor)
+        elif lazy:
+            terms[lazy] = self._path()
+        average = ema.Average(config.average.decay)
+        if config.average.half_life:
+            rate = ema.rate_by_half_life(now.half_life, config.average.ramp, images_seen, per_step)
+            average = dataclasses.replace(average, rate=rate)
+        rules = self._rules(number, rates or self.rates(), now)
+        descent = optimizer.Optimizer(rules, self.devices, config.accumulate)
+        return Step(
+            self.fakes, critic, self.loss, descent, average, terms["critic"], terms["generator"]
+        )
+
+    def augmentation(self, number: Any = 1, strength: Any = 0.0) -> Augmentation:
+        settings = self.config.augment
+        return PIPELINES[settings.pipeline](settings, self.config.batch_size, number, strength)
+
+    def init_state(self, key: jax.Array) -> State:
+        config, (generator_key, critic_key) = self.config, jax.random.split(key)
+        rows = max(config.batch_size // config.accumulate, 1)
+        z, labels = jnp.zeros((rows, config.model.z_dim)), jnp.zeros(rows, jnp.int32)
+        images, generator = modules.initialize(self.generator, generator_key, z, labels, False)
+        fake = Examples(images.astype(jnp.float32), labels)
+        _, critic = modules.initialize(self.critic, critic_key, *fake, False)
+        adam = optimizer.transformation(config.optimizer, 0.0)  # Its state holds no rate.
+        state = {
+            "generator": Player.create(generator, adam),
+            "critic": Player.create(critic | {HISTORY: first_history()}, adam),
+            "average": Player.create(generator),
+            "augment": self.augmentation().init(),
+        }
+        if self.reconstructs:
+            sizes = self.spec.shape[2], self.spec.classes, config.model.z_dim
+            encoder_key = jax.random.fold_in(generator_key, 1)
+            state["encoder"] = Player.create(encoder.initial_variables(encoder_key, *sizes))
+        judge = Critic(self.critic, self.augmentation(), self.devices)
+        for term in [*self._terms("critic"), *self._terms("generator"), *self._path()]:
+            context = Context(state, Pair(fake, fake, critic_key), judge, name=term.name)
+            if variables := term.init(context):
+                state[term.name] = Player.create(variables, adam)
+        return state
+
+    def _terms(self, player: str) -> list[Term]:
+        """Those of every update. A term whose weight is zero is left out."""
+        config, heads = self.config, self.heads
+        terms = [registered.SOWN[player]]
+        if player == "critic":
+            terms += [gradient_penalty.term(config.penalty.gradient)]
+            terms += [lecam.term(config.penalty.lecam)]
+            terms += [heads.critic_term()] if heads.backbone else []
+        else:
+            terms += [reconstruction.pixels(config.reconstruction.pixels)]
+            if heads.backbone:
+                terms += [heads.generator_term(config.heads.weight)]
+                terms += [energy.term(config.heads.energy, heads)]
+                terms += [reconstruction.features(config.reconstruction.features, heads)]
+        terms += [
+            registered.term(name, weight)
+            for name, weight in config.terms.items()
+            if TERMS[name].player == player
+        ]
+        return [term for term in terms if term.weight]
+
+    def _r1(self, factor: Any) -> list[Term]:
+        """A lazy penalty's weight makes up for the updates without it."""
+        config, penalty = self.config, self.config.penalty
+        scale = penalty.every * config.critic_steps * factor
+        metrics = {"penalty/scale": factor} if config.burn_in.images else {}
+        return [r1.term(name, penalty[name] * scale, metrics) for name in r1.SIDES if penalty[name]]
+
+    def _path(self) -> list[Term]:
+        weight = self.config.penalty.path * self.config.penalty.path_every
+        return [path_length.term(weight, self.generator)] if weight else []
+
+    def _rules(
+        self, number: Any, rates: Rates, now: burn_in.Scheduled
+    ) -> dict[str, optimizer.Rule]:
+        config, settings = self.config, self.config.optimizer
+        peaks = {name: rates[TERMS[name].player] for name in config.terms} | dict(rates)
+        rules = {}
+        for name, peak in peaks.items():
+            ratio = _lazy_ratio(config.penalty, config.critic_steps, name)
+            # The optimiser gets a plain number, so that its state is the same under any schedule.
+            rate = jnp.asarray(schedules.rate_schedule(settings, config.steps, peak)(number - 1))
+            rate *= ratio * now.rate_factor
+            transformation = optimizer.transformation(settings, rate, now.beta2, ratio)
+            clip = config.penalty.clip if name == "critic" else 0.0
+            rules[name] = optimizer.Rule(transformation, rate, clip)
+        return rules
+
+
+def _lazy_ratio(penalty: ConfigDict, critic_steps: int, player: str) -> float:
+    """StyleGAN2's correction for a player whose optimiser takes extra updates for a penalty."""
+    intervals = {
+        "critic": penalty.every * critic_steps if penalty.r1 or penalty.r2 else 0,
+        "generator": penalty.path_every if penalty.path else 0,
+    }
+    interval = intervals.get(player) if penalty.separate else 0
+    return interval / (interval + 1) if interval else 1.0

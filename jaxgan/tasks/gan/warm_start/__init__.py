@@ -1,0 +1,1 @@
+"""Starting a GAN from the networks of another run."""
