@@ -1,11 +1,13 @@
 """Sets the environment up before anything imports JAX or TensorFlow."""
 
 import atexit
+import gc
 import importlib.metadata
 import os
 import pathlib
 import shutil
 import tempfile
+from unittest import mock
 
 import hypothesis
 import pytest
@@ -29,6 +31,8 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later releases a
 os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["JAXGAN_TEST_HOME"] + "/compiled"
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+# Tracing makes so many objects that collecting them at Python's own pace takes minutes.
+gc.set_threshold(200_000, 20, 20)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
@@ -37,6 +41,16 @@ hypothesis.settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Lengthy files go first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: not item.get_closest_marker("lengthy"))
+
+
+@pytest.fixture(scope="module")
+def one_device():
+    """Makes one device the default, for tests of commands in which sharding plays no part."""
+    from jaxgan.devices import Devices
+
+    of, first = Devices.of, list(Devices.of().mesh.devices.flat[:1])
+    with mock.patch.object(Devices, "of", lambda devices=None: of(devices or first)):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -27,6 +27,7 @@ def enter(environment):
     import jax
 
     gc.freeze()  # Or each collection would copy the parent's memory.
+    gc.set_threshold(200_000, 20, 20)
     os.environ.clear()
     os.environ.update(environment)
     for name, parse in {

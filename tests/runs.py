@@ -46,6 +46,9 @@ TINY_GAN = {
     "model.spectral_norm": "bounded",
     "model.critic_spectral_norm": "bounded",
 }
+# With these there is a fifth as much to compile, for tests in which the networks play no part.
+LEAN = {"model.spectral_norm": "none", "model.critic_spectral_norm": "none", "reuse_fakes": True}
+LEAN |= {"model.attention": False, "model.blocks": "plain", "average.standing_batches": 0}
 TINY_LSTM = {
     "steps": 12,
     "batch_size": 8,

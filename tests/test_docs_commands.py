@@ -5,8 +5,10 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 import safetensors.numpy
+from PIL import Image
 
 import jaxgan
 from jaxgan.cli import commands
@@ -19,9 +21,9 @@ from tests.pretrained.timm_files import timm_tensors
 from tests.tasks.classifier.samples import COLOURS, swatch, write_competition, write_swatches
 from tests.tasks.gan import golden
 
-pytestmark = pytest.mark.lengthy
+pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 
-PAGES = ["README", "training", "data", "gan", "text", "classifier", "snapshots", "sampling"]
+PAGES = ["training", "data", "gan", "text", "classifier", "snapshots", "sampling"]
 PAGES += ["metrics", "folders", "shapes", "exporting", "stylegan", "designer", "migration", "api"]
 PAGES += ["extending"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
@@ -46,18 +48,27 @@ STAND_INS = {
     "--features resnet18": "--features resnet18 --weights resnet.safetensors --image_size 32 "
     "--config.eval.resnet_size=32 --config.eval.batch_size=8",
 }
+# The README's recipes run as they are, but for these sizes.
+SIZES = {
+    "gan": {"steps": 2, "batch_size": 4, "data.image_size": 16, "model.width": 2, "model.z_dim": 8}
+    | {"eval.samples": 32, "eval.real_samples": 32, "eval.batch_size": 16}
+    | {"average.standing_batches": 1},
+    "language": {key: value for key, value in runs.TINY_LSTM.items() if key != "model.dropout"},
+    "classifier": {"steps": 2, "batch_size": 8, "data.image_size": 32}
+    | {"model.weights": "resnet.safetensors"},
+}
+# The other pages train so often that their models also leave out what is slow to compile.
 SMALL = {
     "gan": runs.TINY_GAN
-    | {"steps": 2, "data.image_size": 32, "eval.features": "swd", "reuse_fakes": True}
+    | SIZES["gan"]
+    | {"eval.features": "swd", "reuse_fakes": True, "average.standing_batches": 0}
     | {"model.spectral_norm": "none", "model.critic_spectral_norm": "none"},
-    "stylegan2": {"steps": 2, "batch_size": 8, "data.image_size": 8, "model.width": 1}
+    "stylegan2": {"steps": 2, "batch_size": 4, "data.image_size": 8, "model.width": 1}
     | {"eval.features": "none", "augment.kinds": (), "penalty.r1": 0.0, "penalty.path": 0.0}
     | {"folding": "literal", "reuse_fakes": True, "generator_first": False},
     "flow": {"steps": 2, "batch_size": 8, "model.width": 2},
-    "language": runs.TINY_LSTM | {"steps": 2},
-    "classifier": {"steps": 2, "batch_size": 8, "data.image_size": 32}
-    | {"model.backbone": "resnet18", "model.weights": "resnet.safetensors"}
-    | {"model.freeze": "backbone"},
+    "language": SIZES["language"],
+    "classifier": SIZES["classifier"] | {"model.backbone": "resnet18", "model.freeze": "backbone"},
 }
 
 
@@ -93,18 +104,17 @@ def desk(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-@pytest.fixture(autouse=True)
-def small_configs(monkeypatch):
+def shrink(monkeypatch, sizes):
     """Sizes are made small wherever keys are set, on a recipe or on a stored config."""
     load, customised = jaxgan.load_config, loading.customised
 
     def load_small(name, overrides=None):
         kind = "stylegan2" if "stylegan2" in str(name) else load(name, overrides).task
-        return load(name, dict(overrides or {}) | SMALL[kind])
+        return load(name, dict(overrides or {}) | sizes[kind])
 
     def keep_small(config, overrides):
         is_stylegan = config.model.get("blocks") == "stylegan2"
-        small = SMALL["stylegan2" if is_stylegan else config.task]
+        small = sizes["stylegan2" if is_stylegan else config.task]
         return customised(config, {key: x for key, x in overrides.items() if key not in small})
 
     monkeypatch.setattr(loading, "load_config", load_small)
@@ -112,8 +122,27 @@ def small_configs(monkeypatch):
     monkeypatch.setattr(jaxgan, "load_config", load_small)
 
 
-def test_every_example_runs(desk, monkeypatch, capsys):
+def test_the_readmes_recipes_train_with_all_their_parts(desk, monkeypatch, capsys):
     monkeypatch.chdir(desk)
+    shrink(monkeypatch, SIZES)
+    for _, words in examples("README"):
+        assert runs.run_command(*words) == 0, (words, capsys.readouterr().err)
+    for run, keys in {
+        "sagan_quick": ["penalty/r1", "penalty/r2", "eval/swd"],
+        "photos": ["loss/heads", "loss/generator_energy", "loss/generator_pixels", "eval/swd"],
+        "char_lstm_quick": ["loss", "eval/loss"],
+        "classifier_quick": ["loss", "eval/loss"],
+    }.items():
+        for key in keys:
+            assert min(runs.logged(f"runs/{run}", key).values()) > 0, (run, key)
+    assert jaxgan.Result("runs/sagan_quick").config.loss == "relativistic"
+    assert np.ptp(Image.open("grid.png")) > 0
+    shutil.rmtree("runs")
+
+
+def test_every_other_example_runs(desk, monkeypatch, capsys):
+    monkeypatch.chdir(desk)
+    shrink(monkeypatch, SMALL)
     names = {"jaxgan": jaxgan, "photo": swatch(COLOURS["red"])}
     for page in PAGES:
         for code, words in examples(page):

@@ -35,11 +35,11 @@ def test_it_goes_from_the_self_test_to_samples_and_a_submission(tmp_path, monkey
         ACCELERATOR="cpu",
         ENVIRONMENT=sys.prefix,
         RECORDS="records",
-        GAN_FLAGS=runs.flags(runs.TINY_GAN | {"steps": 2}),
+        GAN_FLAGS=runs.flags(runs.TINY_GAN | runs.LEAN | {"steps": 2}),
         CLASSIFIER_FLAGS=runs.flags(classifier),
     )
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert "0 failed" in "".join(output.get("text", "") for output in outputs)
+    assert "12 passed, 0 failed, 1 skipped" in "".join(output.get("text", "") for output in outputs)
     assert any("image/png" in output.get("data", ()) for output in outputs)
     with (tmp_path / "jaxgan-runs/submission.csv").open() as file:
         assert [row["id"] for row in csv.DictReader(file)] == [f"test{n}" for n in range(12)]

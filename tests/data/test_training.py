@@ -11,7 +11,9 @@ from jaxgan.metrics.generative.scorer import Scorer
 from tests import runs
 from tests.data import samples
 
-SMALL = {"steps": 1, "model.attention": False, "eval.features": "swd", "data.eval_source": ""}
+pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
+
+SMALL = runs.LEAN | {"steps": 1, "eval.features": "swd", "data.eval_source": ""}
 
 
 def train(source, workdir, overrides=None):

@@ -14,6 +14,8 @@ from tests.exports.conftest import GENERATORS
 from tests.exports.seeded import write_seeded_run
 from tests.extending.conftest import registries_as_they_were  # noqa: F401
 
+pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
+
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*tf.lite.Interpreter is deprecated")
 
 

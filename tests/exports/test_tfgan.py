@@ -3,11 +3,14 @@
 import shutil
 
 import numpy as np
+import pytest
 
 import jaxgan
 from jaxgan.training import run
 from tests import runs
 from tests.tasks.gan import golden
+
+pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 
 CHECKPOINT = golden.FOLDER / "sagan_small_ckpt"
 

@@ -19,6 +19,8 @@ from tests.data import samples
 from tests.data.images.test_resizing import disc
 from tests.formats.make import FOLDER, STEPS, outputs
 
+pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
+
 RELEASED = [f"{task}-{version}" for task in TASKS for version in range(1, FORMAT_VERSION + 1)]
 RELEASED += [f"{net}-{n}" for net in ("stylegan2", "r3gan") for n in range(3, FORMAT_VERSION + 1)]
 

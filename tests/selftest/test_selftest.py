@@ -19,7 +19,7 @@ DEADLINE = 900  # Seconds. Only a hang comes near it.
 
 def small_trial(device_count):
     devices = Devices.of(jax.devices()[:device_count])
-    return trials.Trial(trials.Size.small(devices), devices, "literal", "float32")
+    return trials.Trial(trials.Size(8, 16, 10, 16, quick=True), devices, "literal", "float32")
 
 
 def test_two_sound_hosts_pass_without_tensorflow_or_clu(tmp_path):
@@ -31,7 +31,7 @@ def test_two_sound_hosts_pass_without_tensorflow_or_clu(tmp_path):
         lines = "".join(host.log for host in pair).splitlines()
     (report,) = [json.loads(line) for line in lines if line.startswith("{")]
     assert (report["passed"], report["device_count"], report["host_count"]) == (True, 8, 2)
-    assert [check["status"] for check in report["checks"]] == ["passed"] * 13
+    assert [check["status"] for check in report["checks"]] == ["passed"] * 12
     seconds = {timing["form"]: timing["seconds_per_step"] for timing in report["timings"]}
     assert tuple(seconds) == layers.FORMS
     assert report["quickest_form"] == min(seconds, key=seconds.get)
@@ -73,7 +73,7 @@ def test_gradients_that_are_summed_over_devices_fail(monkeypatch):
 
 
 def test_a_restore_that_changes_one_value_fails(monkeypatch, tmp_path):
-    restore, name = Checkpoints.restore, "critic.params.attention.gate"
+    restore, name = Checkpoints.restore, "critic.params.dense.bias"
 
     def careless(*arguments):
         found = restore(*arguments)

@@ -8,5 +8,7 @@ MISSING += ["array_record", "simplejpeg", "cv2", "huggingface_hub"]
 if __name__ == "__main__":
     sys.modules.update(dict.fromkeys(MISSING))  # Importing any of them now raises.
     from jaxgan.cli import commands
+    from tests.selftest import smaller
 
+    smaller.shrink()
     commands.main()

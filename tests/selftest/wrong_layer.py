@@ -2,11 +2,11 @@
 
 from jaxgan.cli import commands
 from jaxgan.models.conv import convolutions, folding
-from jaxgan.selftest import trials
+from tests.selftest import smaller
 
 if __name__ == "__main__":
     spread, by_groups = folding._spread, convolutions.by_groups
     folding._spread = lambda x, k, form: spread(x, k[::-1] if form == "dilated" else k, form)
     convolutions.by_groups = lambda x, k: by_groups(x, k[::-1])
-    del trials.RECIPES["StyleGAN2"]  # It has neither layer, and takes long to compile.
+    smaller.shrink()
     commands.main()

@@ -21,6 +21,8 @@ from tests.pretrained.timm_files import timm_tensors
 from tests.runs import assert_identical, first_devices, logged, run_command, saved_state
 from tests.tasks.classifier.samples import COLOURS, swatch, tiny_config, write_swatches
 
+pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
+
 FLAGS = ("ETT - Abnormal", "NGT - Normal", "Swan Ganz Catheter Present")
 
 

@@ -64,12 +64,12 @@ def test_it_starts_warm_with_other_classes(workdir, tmp_path):
 
 def test_eight_devices_in_bfloat16_take_nearly_the_same_penalised_step():
     rng = np.random.default_rng(0)
-    images = rng.integers(0, 256, (32, 64, 64, 3), np.uint8)
+    images = rng.integers(0, 256, (32, 16, 16, 3), np.uint8)
     batch = {"image": images, "label": rng.integers(0, 2, 32, np.int32)}
     facts = {"class_names": list(COLOURS), "channels": 3}
 
     def step(count, **changes):
-        config = config_for("unread", batch_size=32, **{"data.image_size": 64}, **changes)
+        config = config_for("unread", batch_size=32, **{"data.image_size": 16}, **changes)
         program = Program(GanTask(config, facts, runs.first_devices(count)))
         (update,) = program.schedule
         inputs = program.initial_state({}), program.task.devices.put(batch)

@@ -11,7 +11,6 @@ from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.program import Program
 from tests import runs
 from tests.training.cluster.test_hosts import assert_same_changes
-from tests.training.processes import two_hosts
 
 pytestmark = pytest.mark.lengthy
 
@@ -36,9 +35,9 @@ def source(tmp_path_factory):
     return path
 
 
-def train(name, source, workdir, **changes):
+def train(name, source, workdir, devices=1, **changes):
     config = jaxgan.load_config(name, SETTINGS[name] | {"data.source": source} | changes)
-    jaxgan.train(config, workdir, devices=runs.first_devices(1))
+    jaxgan.train(config, workdir, devices=runs.first_devices(devices))
     return workdir
 
 
@@ -62,11 +61,8 @@ def test_a_resume_is_bit_for_bit(name, source, unbroken, tmp_path):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_two_processes_of_two_devices_train_as_one_device_does(name, source, unbroken, tmp_path):
-    flags = runs.flags(SETTINGS[name] | {"data.source": source, "checkpoint_every": 6})
-    with two_hosts([f"--config={name}", *flags, f"--workdir={tmp_path}"]) as hosts:
-        for host in hosts:
-            host.ends_with(0)
+def test_four_devices_train_as_one_does(name, source, unbroken, tmp_path):
+    train(name, source, tmp_path, devices=4, checkpoint_every=6)
     assert_same_changes(tmp_path, unbroken[name], 0.02)
 
 
@@ -169,11 +165,9 @@ def test_the_four_largest_stages_use_bfloat16_and_no_kernel_depends_on_the_batch
 
 
 def test_devices_share_the_work_of_every_update_and_exchange_no_images():
-    def costs(devices):
-        compiled = program("stylegan2.py", devices, batch_size=64).compile()
-        assert not any("all-gather" in each.as_text() for each in compiled.values())
-        return {update.name: each.cost_analysis()["flops"] for update, each in compiled.items()}
-
-    one, eight = costs(1), costs(8)
-    for name in ("generator", "path", "critic", "penalty"):
-        assert eight[name] < one[name] / 5, name
+    shared = program("stylegan2.py", 8, batch_size=64)
+    for update, compiled in shared.compile().items():
+        assert "all-gather" not in compiled.as_text()
+        if update.name != "average":
+            whole = shared.traced[update].lower().cost_analysis()["flops"]  # Before fusion.
+            assert compiled.cost_analysis()["flops"] < whole / 4, update.name

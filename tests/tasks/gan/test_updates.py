@@ -15,6 +15,8 @@ from jaxgan.training.program import Program
 from jaxgan.training.workdir import arrays
 from tests import runs
 
+pytestmark = pytest.mark.lengthy
+
 FACTS = {"class_names": list("abc"), "channels": 1}
 RNG = np.random.default_rng(0)
 BATCH = {

@@ -169,9 +169,12 @@ def gan(tmp_path_factory):
     """A run of two steps with a loss of its own."""
     folder = tmp_path_factory.mktemp("gan")
     (folder / "loss.py").write_text(textwrap.dedent(OWN_LOSS))
-    lean = {"steps": 2, "loss": "edited", "model.blocks": "plain", "model.attention": False}
-    lean |= {"data.image_size": 8, "reuse_fakes": True, "augment.kinds": "colour"}
-    lean |= {"model.spectral_norm": "none", "model.critic_spectral_norm": "none"}
+    lean = runs.LEAN | {
+        "steps": 2,
+        "loss": "edited",
+        "data.image_size": 8,
+        "augment.kinds": "colour",
+    }
     flags = [
         f"--code={folder}/loss.py",
         f"--workdir={folder}/run",
