@@ -90,10 +90,10 @@ class Registry(Mapping[str, Part]):
         """Refuses an unknown name. `key` is the config key that holds it."""
         if name not in self:
             subject = f"config.{key} names" if key else "This run uses"
+            others = f"Choose one of {', '.join(map(repr, self))}. " if self else ""
             raise UserError(
-                f"{subject} the {self.kind} {name!r}, which is not registered. Choose one of "
-                f"{', '.join(map(repr, self))}; or, for a {self.kind} of your own, import the file "
-                "that registers it, or pass --code=FILE."
+                f"{subject} the {self.kind} {name!r}, which is not registered. {others}For a "
+                f"{self.kind} of your own, import the file that registers it, or pass --code=FILE."
             )
 
     def __getitem__(self, name: str) -> Part:

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 
+import flax.linen as nn
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -68,8 +69,14 @@ SMALL = {
     | {"folding": "literal", "reuse_fakes": True, "generator_first": False},
     "flow": {"steps": 2, "batch_size": 8, "model.width": 2},
     "language": SIZES["language"],
-    "classifier": SIZES["classifier"] | {"model.backbone": "resnet18", "model.freeze": "backbone"},
+    "classifier": SIZES["classifier"]
+    | {"model.backbone": "mean", "model.freeze": "none", "model.weights": ""},
 }
+
+
+class Mean(nn.Module):
+    def __call__(self, images, train):
+        return images.mean(axis=(1, 2))
 
 
 def examples(page):
@@ -143,6 +150,7 @@ def test_the_readmes_recipes_train_with_all_their_parts(desk, monkeypatch, capsy
 def test_every_other_example_runs(desk, monkeypatch, capsys):
     monkeypatch.chdir(desk)
     shrink(monkeypatch, SMALL)
+    jaxgan.register_backbone("mean")(lambda spec, **options: Mean())
     names = {"jaxgan": jaxgan, "photo": swatch(COLOURS["red"])}
     for page in PAGES:
         for code, words in examples(page):

@@ -127,7 +127,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             action="append",
             default=[],
             metavar="FILE.py",
-            help="import a file that registers your own networks, losses or tasks",
+            help="import a file that registers your own networks, losses, terms or tasks",
         )
     args, rest = parser.parse_known_args(argv)
     if "overrides" in args:

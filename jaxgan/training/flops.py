@@ -7,7 +7,12 @@ from jax.extend import core
 
 def count_flops(jaxpr: core.Jaxpr) -> int:
     """The FLOPs of products and convolutions, over all devices. A multiply-add counts as two."""
-    return sum(map(_of_equation, jaxpr.eqns))
+    used, total = set(map(id, jaxpr.outvars)), 0
+    for equation in reversed(jaxpr.eqns):  # The compiler drops what nothing uses.
+        if not used.isdisjoint(map(id, equation.outvars)):
+            used.update(map(id, equation.invars))
+            total += _of_equation(equation)
+    return total
 
 
 def _of_equation(equation: core.JaxprEqn) -> int:

@@ -17,6 +17,8 @@ from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.workdir import arrays
 from tests import runs
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 KEY = jax.random.key(0)
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, 8, 8, 1), np.uint8)
 BATCH = {"image": IMAGES, "label": np.arange(8, dtype=np.int32) % 2}
@@ -167,6 +169,23 @@ def test_a_mistake_in_a_term_is_named_from_shapes_alone(function, weight, messag
     jaxgan.register_term("faulty", player="critic")(function)
     with pytest.raises(jaxgan.UserError, match=message):
         task_with({"terms.faulty": weight}).state_shapes  # noqa: B018
+
+
+def test_a_term_cannot_overwrite_what_steers_training():
+    jaxgan.register_term("loud", player="critic")(lambda step: (0.0, {"critic/real_sign": 1.0}))
+    with pytest.raises(jaxgan.UserError, match="logs 'critic/real_sign', which is logged already"):
+        update("critic", {"terms.loud": 1})
+
+
+def test_a_term_that_shares_a_built_in_ones_name_trains_with_its_own_player_alone():
+    jaxgan.register_term("sown", player="generator")(Brightness)
+    assert "updates/sown" not in update("critic", {"terms.sown": 1})[2]
+
+
+def test_the_next_command_names_the_file_of_a_term(tmp_path, capsys):
+    file, flags = runs.ROOT / "examples/own_term.py", runs.flags(SMALL | {"steps": 1})
+    assert runs.run_command("train", f"--config={file}", f"--workdir={tmp_path}", *flags) == 0
+    assert f"jaxgan sample {tmp_path} --code={file} --out" in capsys.readouterr().err
 
 
 def test_a_name_or_player_that_cannot_be_is_refused():

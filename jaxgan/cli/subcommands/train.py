@@ -91,6 +91,7 @@ def run(args: argparse.Namespace) -> None:
         allocator.tune_for_cpu()
         host_flags.join_hosts(args)
     from jaxgan.training.run import Options, check, train
+    from jaxgan.training.workdir import own_code
     from jaxgan.training.workdir.resuming import Named
 
     given = Named(args.config or "", overrides, fallback) if whole is None else Named(whole, {})
@@ -104,7 +105,9 @@ def run(args: argparse.Namespace) -> None:
     config = train(given, workdir, options)
     if options.trains:
         advice = _NEXT.get(config.task, "Done.")
-        _log.info(advice.format(folder=workdir, quoted=shlex.quote(workdir)))
+        own_files = dict.fromkeys(part["file"] for part in own_code.describe(config).values())
+        quoted = shlex.join([workdir, *(f"--code={file}" for file in own_files)])
+        _log.info(advice.format(folder=workdir, quoted=quoted))
         if config.task == "gan" and config.data.source.startswith("builtin:"):
             _log.info(_OWN_PHOTOS)
 

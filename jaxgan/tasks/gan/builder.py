@@ -47,7 +47,7 @@ class Builder:
         self.loss = losses.checked(config.loss, config.batch_size)
         self.heads = FeatureCritic(config.heads.backbone, networks.build_heads(spec), devices)
         self.reconstructs = bool(config.reconstruction.pixels or config.reconstruction.features)
-        # All of these compare a fake with the real image in its row, or give both one label.
+        # If any of these is in use, a fake needs the label of the real image in its row.
         comparing = [self.loss.paired, self.reconstructs, config.penalty.gradient]
         comparing += [config.heads.backbone and config.heads.energy, *config.terms.values()]
         self.fakes = FromNoise(
@@ -115,12 +115,12 @@ class Builder:
         judge = Critic(self.critic, self.augmentation(), self.devices)
         for term in [*self._terms("critic"), *self._terms("generator"), *self._path()]:
             context = Context(state, Pair(fake, fake, critic_key), judge, name=term.name)
-            if variables := term.init(context):
+            if term.init and (variables := term.init(context)):
                 state[term.name] = Player.create(variables, adam)
         return state
 
     def _terms(self, player: str) -> list[Term]:
-        """Those of every update. A term whose weight is zero is left out."""
+        """The terms that are in each of the player's updates. One of weight zero is left out."""
         config, heads = self.config, self.heads
         terms = [registered.SOWN[player]]
         if player == "critic":
@@ -145,7 +145,8 @@ class Builder:
         config, penalty = self.config, self.config.penalty
         scale = penalty.every * config.critic_steps * factor
         metrics = {"penalty/scale": factor} if config.burn_in.images else {}
-        return [r1.term(name, penalty[name] * scale, metrics) for name in r1.SIDES if penalty[name]]
+        names = [name for name in r1.SIDES if penalty[name]]
+        return [r1.term(n, penalty[n] * scale, metrics if n == names[0] else {}) for n in names]
 
     def _path(self) -> list[Term]:
         weight = self.config.penalty.path * self.config.penalty.path_every

@@ -86,9 +86,10 @@ class Critic:
 
     def update_statistics(self, state: State, metrics: Metrics) -> tuple[State, Metrics]:
         """Moves the moving averages and the augmentation's strength by what `measure` found."""
-        seen = {key.removeprefix(f"{self.name}/"): value for key, value in metrics.items()}
+        names = ("real_logit", "fake_logit", "real_sign", "real_accuracy", "fake_accuracy")
+        seen = {name: metrics[f"{self.name}/{name}"] for name in names}
         seen["accuracy"] = (seen["real_accuracy"] + seen["fake_accuracy"]) / 2
-        seen["real_deviation"] = seen["data/deviation"]
+        seen["real_deviation"] = metrics["data/deviation"]
         before = state[self.name].stats[HISTORY]
         after = {key: _DECAY * before[key] + (1 - _DECAY) * seen[key] for key in before}
         state = state | {self.name: state[self.name].with_stats({HISTORY: after})}

@@ -12,6 +12,7 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
+from jaxgan.errors import UserError
 from jaxgan.tasks.base import Batch, Metrics, State
 
 
@@ -23,6 +24,8 @@ class LossValue(flax.struct.PyTreeNode):
     stats: dict[str, Tree] = flax.struct.field(default_factory=dict)
 
     def __add__(self, other: "LossValue") -> "LossValue":
+        if twice := self.metrics.keys() & other.metrics.keys():
+            raise UserError(f"A term logs {min(twice)!r}, which is logged already. Rename that.")
         metrics, stats = self.metrics | other.metrics, self.stats | other.stats
         return LossValue(self.value + other.value, metrics, stats)
 
@@ -77,7 +80,7 @@ def transformation(
 ) -> optax.GradientTransformation:
     """`lazy_ratio` is the share of the optimiser's updates that are not a lazy penalty's.
 
-    The decays are raised to that power, so that the optimiser remembers as many steps as without.
+    The decays are raised to that power, so that the extra updates do not shorten its memory.
     """
     beta2 = settings.beta2 if beta2 is None else beta2
     beta1, beta2 = (beta**lazy_ratio for beta in (settings.beta1, beta2))
@@ -91,7 +94,7 @@ def transformation(
 def _in_stored_layout(gradient: jax.Array) -> jax.Array:
     """Keeps the TPU compiler from transposing the optimiser's state to suit a gradient, and back.
 
-    Thinner kernels are stored in another order, and are slow to compute in this one.
+    Only kernels whose channels fill the TPU's 128 lanes are stored in this order.
     """
     if gradient.ndim == 4 and gradient.shape[2] % 128 == gradient.shape[3] % 128 == 0:
         return with_layout_constraint(gradient, Layout((0, 1, 2, 3)))

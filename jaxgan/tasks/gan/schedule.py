@@ -89,7 +89,7 @@ def average_update(step: Step, state: State, *_: object) -> Result:
 def _by_terms_alone(
     step: Step, loss: Callable, player: str, state: State, batch: Batch, key: jax.Array
 ) -> Result:
-    # No penalty here has a gradient through the fakes, and the statistics of their pass stay out.
+    # The fakes come from the state as it is, with no gradient, and leave its statistics alone.
     def fakes(_: State, batch: Batch, key: jax.Array) -> Pair:
         return step.make_fakes(state, batch, key)._replace(stats={})
 

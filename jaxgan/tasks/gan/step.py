@@ -1,7 +1,10 @@
 """A GAN's two updates. A step runs `critic_update` once or more, and then `generator_update`.
 
-In a Self-Attention GAN, `make_fakes` draws noise and classes for the generator, `loss` is the
-hinge, there are no terms, and the optimiser is Adam, with a rate and a state for each network.
+In TF-GAN's Self-Attention GAN, `make_fakes` draws noise and classes for the generator, `loss` is
+the hinge, there are no penalties, and the optimiser is Adam. Each update gets a key of its own.
+
+The state maps names to `Player`s: each has parameters, statistics and its own optimiser state.
+The networks are players, and so is any term that has variables.
 """
 
 import dataclasses
@@ -19,29 +22,27 @@ from jaxgan.tasks.gan.terms.term import Context, Term
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    """The parts of a GAN, which `builder.py` makes from a config. Its updates are pure functions.
-
-    The state has a `Player` for each network, by name, so two `Step`s can share one state.
-    """
+    """One generator against one critic. `builder.py` makes these parts from a config."""
 
     make_fakes: MakeFakes  # Gives the batch's real images, and a fake for each of them.
-    critic: Critic
+    critic: Critic  # Augments images, and gives their logits.
     loss: Loss  # Each player's adversarial loss, from the logits of real and fake images.
     optimizer: Optimizer
-    average: Callable[[State], tuple[State, Metrics]]
+    average: Callable[[State], tuple[State, Metrics]]  # Moves the generator's moving average.
     critic_terms: Sequence[Term] = ()
     generator_terms: Sequence[Term] = ()
-    generator: str = "generator"
+    generator: str = "generator"  # Its name in the state, which may hold several pairs of networks.
 
     def critic_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
         """The critic learns to tell the batch's real images from fakes."""
-        players = [self.critic.name, *(term.name for term in self.critic_terms)]
+        players = [self.critic.name, *(term.name for term in self.critic_terms if term.init)]
         state, metrics = self.minimize(self.critic_loss, players, state, batch, key)
+        # How well the critic did steers the augmentation's strength and the health check.
         return self.critic.update_statistics(state, metrics)
 
     def generator_update(self, state: State, batch: Batch, key: jax.Array) -> tuple[State, Metrics]:
         """The generator learns to fool the critic, and its moving average follows it."""
-        players = [self.generator, *(term.name for term in self.generator_terms)]
+        players = [self.generator, *(term.name for term in self.generator_terms if term.init)]
         state, metrics = self.minimize(self.generator_loss, players, state, batch, key)
         state, of_average = self.average(state)
         return state, metrics | of_average
@@ -50,18 +51,20 @@ class Step:
         verdict = self.critic.judge(state, pair)
         value = self.loss.critic(verdict.logits["real"], verdict.logits["fake"]).mean()
         metrics = {f"loss/{self.critic.name}": value} | self.critic.measure(pair, verdict)
-        loss = LossValue(value, metrics, {self.critic.name: verdict.stats})
+        # Running a network moves its statistics, such as those of spectral norm and batch norm.
+        loss = LossValue(value, metrics, stats={self.critic.name: verdict.stats})
 
         context = Context(state, pair, self.critic, verdict)
         for term in self.critic_terms:  # Such as a gradient penalty.
-            loss += term(context)
+            loss += term(context)  # This adds its weighted value, its metrics and its statistics.
         return loss
 
     def generator_loss(self, state: State, pair: Pair) -> LossValue:
+        # Most losses ignore the real logits here, so only a paired one has them computed.
         verdict = self.critic.judge_fakes(state, pair, with_real=self.loss.paired)
         value = self.loss.generator(verdict.logits["real"], verdict.logits["fake"]).mean()
         metrics = {f"loss/{self.generator}": value}
-        loss = LossValue(value, metrics, {self.critic.name: verdict.stats})
+        loss = LossValue(value, metrics, stats={self.critic.name: verdict.stats})
 
         context = Context(state, pair, self.critic, verdict)
         for term in self.generator_terms:  # Such as a reconstruction error.
@@ -80,8 +83,7 @@ class Step:
 
         def loss_on(state: State, batch: Batch, key: jax.Array) -> LossValue:
             pair = self.make_fakes(state, batch, key)
-            # Running a network moves its statistics, such as those of batch norm.
             return loss(state, pair) + LossValue(stats={self.generator: pair.stats})
 
-        gradients, found = self.optimizer.gradients(loss_on, players, state, batch, key)
-        return self.optimizer.apply(state, gradients, found)
+        gradients, loss_value = self.optimizer.gradients(loss_on, players, state, batch, key)
+        return self.optimizer.apply(state, gradients, loss_value)

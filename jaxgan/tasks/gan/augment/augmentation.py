@@ -49,7 +49,7 @@ class Augmentation(abc.ABC):
     def _steer(self, stats: Stats, seen: Metrics) -> Stats: ...
 
     def _change(self, measured: jax.Array) -> jax.Array:
-        """Of the strength, for one batch."""
+        """How far one batch moves the strength."""
         pace = self.batch_size / self.settings.ramp_images
         return pace * jnp.sign(measured - self.settings.target)
 

@@ -85,7 +85,7 @@ class Term:
     # Gives a scalar, or a tuple of that, any metrics, and the term's changed statistics.
     function: Callable[[Context], Any]
     metric: str  # The scalar is logged unweighted under this key.
-    init: Callable[[Context], Weights] = lambda _: {}
+    init: Callable[[Context], Weights] | None = None
 
     def __call__(self, context: Context) -> LossValue:
         found = self.function(dataclasses.replace(context, name=self.name))
