@@ -30,8 +30,8 @@ def critic_schedule(builder: Builder) -> list[Update]:
         lazy = {"every": penalty.every, "otherwise": plain} if penalty.every > 1 else {}
         return update(f"penalised {name}", method, reads_batch, "critic", **lazy)
 
-    entries: list[tuple[str, Callable, bool]]
-    entries = [("critic", Step.critic_update, True)] * config.critic_steps
+    usual: tuple[str, Any, bool] = ("critic", Step.critic_update, True)
+    entries = [usual] * int(config.critic_steps)
     generator = [update("generator", Step.generator_update, fresh or first)]
     if first:  # Then the critic gets the batch that the generator has read.
         entries[0] = ("critic", Step.critic_update, fresh)
