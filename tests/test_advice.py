@@ -15,6 +15,7 @@ HARMLESS = {
     "cli/subcommands/import_stylegan.py": {"out"},
     "cli/subcommands/import_tfgan.py": {"out", "flags", "value"},
     "cli/subcommands/pack.py": {"v"},  # They are then joined by shlex.
+    "cli/subcommands/train.py": {"file"},  # So are these.
     "cli/subcommands/plan.py": {"flags", "value"},
     "cli/subcommands/selftest.py": {"quickest"},
     "data/conventions/reading.py": {"NO_FILE"},

@@ -185,7 +185,8 @@ def test_a_term_that_shares_a_built_in_ones_name_trains_with_its_own_player_alon
 def test_the_next_command_names_the_file_of_a_term(tmp_path, capsys):
     file, flags = runs.ROOT / "examples/own_term.py", runs.flags(SMALL | {"steps": 1})
     assert runs.run_command("train", f"--config={file}", f"--workdir={tmp_path}", *flags) == 0
-    assert f"jaxgan sample {tmp_path} --code={file} --out" in capsys.readouterr().err
+    codes = f"--code={__file__} --code={file}"  # The networks are this file's.
+    assert f"jaxgan sample {tmp_path} {codes} --out" in capsys.readouterr().err
 
 
 def test_a_name_or_player_that_cannot_be_is_refused():

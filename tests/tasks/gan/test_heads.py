@@ -155,7 +155,8 @@ def test_eight_devices_and_a_tpus_form_change_no_gradient_on_grey_images(grey_st
 
 
 def test_bfloat16_gives_nearly_the_same_losses_and_gradient_norms(grey_step):
-    (found, losses), (wanted, wanted_losses) = grey_step(precision="bfloat16"), grey_step()
+    found, losses = grey_step(8, folding="dilated", precision="bfloat16")
+    wanted, wanted_losses = grey_step(8, folding="dilated")
     assert losses == pytest.approx(wanted_losses, rel=0.05, abs=0.02)
     for player in wanted:
         norms = [optax.tree.norm(each[player]).item() for each in (found, wanted)]
