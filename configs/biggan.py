@@ -11,7 +11,6 @@ def get_config(variant: str = "") -> ConfigDict:
     config.steps = 250_000
     config.batch_size = 2048
     config.critic_steps = 2
-    config.data.resize = "antialias"
     config.model.width = 96
     config.model.z_dim = 120
     config.model.attention_size = 64

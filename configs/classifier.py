@@ -7,11 +7,15 @@ a head on DINOv2's features.
 from ml_collections import ConfigDict
 
 from jaxgan.settings import checks, classifier
+from jaxgan.settings.values import Derived
 
 
 def get_config(variant: str = "") -> ConfigDict:
     checks.variant(variant, "quick", "accurate")
     config = classifier.defaults()
+    if not variant:  # A mirrored flower is the same flower, but a mirrored road sign is another.
+        source = config.data.get_ref("source")
+        config.augment.flip = Derived(lambda name: "tfrecords-jpeg-" in name, source)
     if variant == "quick":
         config.steps = 300
         config.batch_size = 32
@@ -31,7 +35,6 @@ def get_config(variant: str = "") -> ConfigDict:
         config.rate.hold_epochs = 1.25
         config.rate.decay = 0.1
         config.label_smoothing = 0.1
-        config.eval.flip = True
     if variant == "accurate":
         config.steps = 160
         config.batch_size = 32
@@ -44,5 +47,4 @@ def get_config(variant: str = "") -> ConfigDict:
         config.rate.update(replicas=1, peak=1e-3)
         config.optimizer.update(schedule="cosine", warmup_steps=10)
         config.label_smoothing = 0.1
-        config.eval.flip = True
     return config

@@ -13,7 +13,7 @@ def get_config(variant: str = "") -> ConfigDict:
     checks.variant(variant, "64", "quick")
     config = gan.defaults()
     config.reuse_fakes = True
-    config.data.update(source="", image_size=64, resize="antialias", in_memory=True)
+    config.data.update(source="", image_size=64, in_memory=True)
     config.model.update(z_dim=64, attention=False, batch_deviation=True)
     config.model.spectral_norm = config.model.critic_spectral_norm = "none"
     config.optimizer.update(generator_lr=1e-3, critic_lr=1e-3, beta2=0.99)

@@ -11,6 +11,8 @@ from jaxgan.settings import checks, gan
 def get_config(variant: str = "") -> ConfigDict:
     checks.variant(variant, "quick")
     config = gan.defaults()
+    if not variant:
+        gan.resize_imagenet_as_tfgan(config)
     if variant == "quick":
         gan.use_fashion_sample(config)
         config.steps = 2000

@@ -4,6 +4,9 @@ import ast
 import re
 import subprocess
 
+import pytest
+
+import jaxgan
 from jaxgan.data.sources import open_source
 from tests.data.samples import write_folder
 from tests.runs import ROOT
@@ -18,11 +21,11 @@ HARMLESS = {
     "cli/subcommands/train.py": {"file"},  # So are these.
     "cli/subcommands/plan.py": {"flags", "value"},
     "cli/subcommands/selftest.py": {"quickest"},
-    "data/conventions/reading.py": {"NO_FILE"},
+    "data/conventions/label_files.py": {"NO_FILE"},
     "data/images/bare_pixels.py": {"'x'.join(map(str, shape))"},
-    "data/images/crop_and_alpha_notices.py": {"height", "width"},
-    "data/text/encodings.py": {"min(match.could_be_from_charset, key=_CODE_PAGES.index)"},
-    "data/text/tables.py": {"NO_COLUMN"},
+    "data/images/notices.py": {"height", "width"},
+    "data/text/encodings.py": {"_name(each)"},
+    "data/text/columns.py": {"NO_COLUMN"},
     "cli/samples/sample_files.py": {"options.view"},
     "io/storage_errors.py": {"bucket", "kind", "role", "account or 'ACCOUNT'"},
     "planning/planner.py": {
@@ -34,7 +37,7 @@ HARMLESS = {
     "settings/gan_sizes.py": {"nearest[0]", "nearest[1]"},
     "sampling/morphing.py": {"seconds", "fps", "_MAX_GIF_FPS"},
     "sampling/projection.py": {"PIXELS"},
-    "tasks/image_task.py": {"configured"},
+    "tasks/real_images.py": {"data[key]"},
     "training/workdir/resuming.py": {"quoted", "recipe"},
 }
 
@@ -65,7 +68,8 @@ def test_a_download_s_file_name_stays_text(tmp_path):
     photos, name = write_folder(tmp_path / "photos", 20), "extra $(echo RAN).csv"
     first, second, *_ = (path.name for path in photos.rglob("*.*"))
     (photos / name).write_text(f"id,label\n{first},x\n{second},y\n")
-    (advice,) = (each for each in open_source(str(photos)).warnings if "labels_file=" in each)
-    flag = advice.partition(" set ")[2]
+    with pytest.raises(jaxgan.UserError) as refusal:
+        open_source(str(photos))
+    flag = re.search(r" set (.*?)\. To use no", str(refusal.value))[1]
     pasted = subprocess.run(["bash", "-c", f"printf %s {flag}"], capture_output=True, text=True)
     assert pasted.stdout == f"--config.data.labels_file={name}"

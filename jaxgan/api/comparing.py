@@ -12,7 +12,7 @@ from jaxgan.api.call import public_call
 from jaxgan.errors import UserError
 from jaxgan.io import files, inputs, outputs
 from jaxgan.settings import loading
-from jaxgan.training.workdir import best, checkpoints, starts
+from jaxgan.training.workdir import best, choosing, starts
 from jaxgan.training.workdir.jsonl import JsonlWriter, Row
 from jaxgan.training.workdir.manifest import read_model_manifest
 
@@ -51,7 +51,7 @@ def compare(
 
 def _entry(folder: epath.Path, rows: Sequence[Row]) -> Entry:
     manifest = read_model_manifest(folder)
-    saved = checkpoints.read_all_metadata(folder)
+    saved = choosing.judged_checkpoints(folder)
     bests = [_score(folder, record) for record in best.by_method(best.read_records(folder))]
     step = max(saved, default=manifest.step or 0)
     reached = (row for row in rows if row["step"] <= step)

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from etils import epath
 
 from jaxgan.api.call import call_on_all_hosts, public_call
 from jaxgan.data import sources
-from jaxgan.data.images import arrays, crop_and_alpha_notices
+from jaxgan.data.images import arrays, notices
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
@@ -19,10 +20,12 @@ from jaxgan.settings import gan, images, loading, paths, scoring
 from jaxgan.tasks.base import Model, Report
 from jaxgan.training.evaluation import require_evaluator
 from jaxgan.training.program import compilation_cache
-from jaxgan.training.workdir.choosing import Step
+from jaxgan.training.workdir.choosing import ALARM, Step
 from jaxgan.training.workdir.stored import read_stored, run_of
 
 _log = logging.getLogger(__name__)
+
+_LARGEST_COMPARED = 1024
 
 
 def load(
@@ -66,7 +69,7 @@ def evaluate(
         given |= {"eval.features": features, "eval.weights": weights, "eval.samples": samples}
         settings = {key: value for key, value in given.items() if value is not None}
         settings |= loading.flatten(overrides or {})
-        found = {}
+        found: dict[str, Any] = {}
         if (files.absolute(name) / "config.json").exists():
             if image_size is not None:
                 raise UserError("A model is scored at its own size. Drop --image_size.")
@@ -78,6 +81,9 @@ def evaluate(
                 f"{name} is not a workdir or an export. If it holds images, name the real ones to "
                 "compare them with: --source SOURCE."
             )
+        if report.alarm:
+            _log.warning("%s", report.alarm)
+            found[ALARM] = report.alarm
         return {**found, **report.scalars, **report.details, **report.method}
 
 
@@ -114,7 +120,7 @@ def _score_model(path: epath.Path, step: Step, overrides: Mapping[str, Any]) -> 
 def _compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:
     """Scores `source` against the images of the override `data.eval_source`."""
     config = gan.defaults()
-    config.data.resize = "antialias"
+    config.data.image_size = 1
     config.data.use_labels = False
     for key, value in overrides.items():
         loading.override(config, key, value)
@@ -122,9 +128,15 @@ def _compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:
     images.check(config)
     data = config.data
     scored, real = (sources.open_source(each, data) for each in (source, data.eval_source))
+    if "data.image_size" not in overrides:  # Enlarging would show as blur that the images lack.
+        sides = (
+            np.minimum(each.pictures["height"], each.pictures["width"]) for each in (scored, real)
+        )
+        data.image_size = min(*(int(np.median(each)) for each in sides), _LARGEST_COMPARED)
+        _log.info("Comparing them at %s.", images.size_in_words(images.size(data)))
     channels = data.channels or max(scored.channels, real.channels)
     preprocess = Preprocess.of(data, channels)
     for each in (scored, real):
-        crop_and_alpha_notices.announce(each, preprocess)
-    scores = Scorer(config.eval, real, preprocess, Devices.of()).score_source(scored)
-    return Report(scores.scalars, method=scores.details)
+        notices.announce(each, preprocess)
+    scores = Scorer(config.eval, real, preprocess, Devices.of(), real).score_source(scored)
+    return Report(scores.scalars, method=scores.details, alarm=scores.alarm)

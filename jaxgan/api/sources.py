@@ -1,6 +1,8 @@
 """`jaxgan.inspect` and `jaxgan.pack`."""
 
+import logging
 import os
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +11,15 @@ from ml_collections import ConfigDict
 
 from jaxgan.api.call import public_call
 from jaxgan.data import inspection, pack_metadata, sources, splits
-from jaxgan.data.images import arrays, crop_and_alpha_notices
+from jaxgan.data.conventions import table_file
+from jaxgan.data.images import arrays, notices
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
 from jaxgan.errors import UserError
 from jaxgan.io import inputs, outputs, storage
 from jaxgan.settings import images, loading
+
+_log = logging.getLogger(__name__)
 
 _PREVIEW_SIZE = 96
 
@@ -23,6 +28,7 @@ def inspect(
     source: arrays.Source,
     *,
     out: epath.PathLike = "",
+    table: epath.PathLike = "",
     image_size: int | None = None,
     limit: int = 0,
     speed: bool = False,
@@ -33,6 +39,8 @@ def inspect(
     """What a source of images holds. Images that cannot be read are listed under "problems".
 
     `out` is a .png file for a preview, and `keys` are those of `config.data`, such as `split`.
+    `table` is a .csv file for the files, labels and splits as they were read. If the layout is in
+    doubt, that is written all the same, and the result has only "source" and "doubts".
     """
     if (out := os.fspath(out)) and not out.lower().endswith(".png"):
         raise UserError(f"--out is {out}, but the preview must be a .png file.")
@@ -43,15 +51,30 @@ def inspect(
         data = data_config(name, usual_size if image_size is None else image_size, keys)
         if out:
             outputs.check_file(out, inputs.of_data(data), overwrite)
+        if table and (doubts := _write_table(name, data, os.fspath(table), overwrite)):
+            return {"source": name, "doubts": doubts}
         request = splits.Request(data.split, most_bytes=inspection.SPEED_SAMPLE_BYTES * speed)
         found = sources.find_source(name, data, request)
         limit = limit or (inspection.SPEED_IMAGES_CHECKED if speed else len(found))
-        report, good = inspection.inspect(found, limit, data)
+        report, good = inspection.inspect(found, limit, data, bool(image_size))
         if speed and (data.skip_bad_images or not report["problems"]):
             report["speed"] = inspection.measure_speed(found, data, image_size)
         if out and len(good):
             outputs.write_file(out, pictures.encode_png(inspection.preview(good, data)))
         return report
+
+
+def _write_table(name: str, data: ConfigDict, out: str, overwrite: bool) -> list[str]:
+    if not out.lower().endswith(".csv"):
+        raise UserError(f"--table is {out}, but must be a .csv file.")
+    outputs.check_file(out, inputs.of_data(data), overwrite)
+    table = sources.read_table(name, data)
+    outputs.write_file(out, table_file.encode(table, data))
+    _log.info(
+        "Wrote %d rows to %s. To use it, add --config.data.labels_file=%s",
+        *(len(table.rows), out, shlex.quote(out)),
+    )
+    return list(dict.fromkeys(table.doubts))
 
 
 def pack(
@@ -84,7 +107,7 @@ def pack(
 
         others = {} if data.split else packing.other_splits(found, data)
         preprocess = Preprocess.of(data, found.channels)
-        crop_and_alpha_notices.announce(found, preprocess)
+        notices.announce(found, preprocess)
         size = packing.pack(found, folder, preprocess, encoding=encoding, others=others)
         counts = {split: len(each) for split, each in {"train": found, **others}.items()}
         return {"path": folder, "bytes": size, "splits": counts}

@@ -4,6 +4,7 @@ import dataclasses
 import glob
 import itertools
 import posixpath
+import re
 
 from jaxgan.data.records import file_kinds
 from jaxgan.errors import UserError
@@ -15,6 +16,11 @@ KINDS = (
 )
 _MOST_NESTED = 2  # Kaggle's one zip may hold a zip for each split.
 MOST_ILLUSTRATIONS = 3  # Up to this many images beside an archive or records are previews.
+_ABOUT_THE_DATA = re.compile(
+    r"(.*[-_.])?(read.?me|licen[cs]es?)([-_.].*)?"
+    r"|(copying|credits?|citation|attributions?|authors|changelog|(md5|sha\d+|check)sums?)(\.\w+)?",
+    re.I,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,13 +61,18 @@ class Contents:
     def _sorted(cls, root: str, paths: list[str]) -> "Contents":
         found = cls(root, [], [], {})
         for path in paths:
-            name = path.removeprefix(root).lstrip("/")
+            name = path[len(root) :].lstrip("/")
             kind = file_kinds.kind_of(path)
             if kind == "other":
                 found.others[name] = path
             else:
                 (found.images if kind == "image" else found.records).append(name)
         return found
+
+
+def is_about_data(path: str) -> bool:
+    """Whether it is a README, a licence or the like, which is no data and says nothing of any."""
+    return bool(_ABOUT_THE_DATA.fullmatch(posixpath.basename(path)))
 
 
 def _is_array(name: str) -> bool:

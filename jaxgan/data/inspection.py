@@ -1,16 +1,15 @@
 """The findings, the preview and the speed measurement of `jaxgan inspect`."""
 
 import collections
-import math
 import time
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data import parallel
+from jaxgan.data import parallel, sources
 from jaxgan.data.batches import training_batches
-from jaxgan.data.images import crop_and_alpha_notices, validation
+from jaxgan.data.images import deep_pixels, notices, survey
 from jaxgan.data.images.image_source import ImageSource, spread
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
@@ -27,22 +26,30 @@ _MOST_CLASSES_SHOWN = 16
 
 
 def inspect(
-    source: ImageSource, limit: int, data: ConfigDict
+    source: ImageSource, limit: int, data: ConfigDict, sized: bool
 ) -> tuple[dict[str, Any], ImageSource]:
-    """Decodes up to `limit` images. Returns the findings, and those images that are sound."""
+    """Decodes up to `limit` images. Returns the findings, and those images that are sound.
+
+    `sized` says that the size in `data` is the user's, and not just that of the preview.
+    """
     indices = spread(len(source), limit)
-    results = validation.examine(source, indices)
-    infos = [result for result in results if isinstance(result, validation.ImageInfo)]
-    good = source.subset(indices[[isinstance(result, validation.ImageInfo) for result in results]])
-    sizes = sorted(((each.width, each.height) for each in infos), key=math.prod)
+    is_whole = len(indices) == len(source)
+    found = (
+        source.pictures if is_whole else survey.of(source.reader.read(source.positions[indices]))
+    )
+    deep_pixels.check_range(found, source.pixel_range, source.name)
+    sound = found["format"] != b""
+    good, found = source.subset(indices[sound]), found[sound]
+    sizes = found[["width", "height"]][np.argsort(found["width"] * found["height"])].tolist()
     counts = [len(members) for members in _members(source)]
     warnings = list(source.warnings)
     if empty := counts.count(0):
         warnings.append(f"{empty:,} of the {len(counts):,} classes have no example.")
     seen = Preprocess.of(data, data.channels or 3)
-    notices = (
-        crop_and_alpha_notices.crop_notice(infos, seen),
-        crop_and_alpha_notices.transparency_notice(infos, seen),
+    remarks = (
+        notices.crop_notice,
+        notices.transparency_notice,
+        *[notices.enlarging_notice] * sized,
     )
     split_sizes = {source.split: len(source), **source.split_sizes}
     report = {
@@ -56,16 +63,17 @@ def inspect(
         "class_counts": counts,
         "multi_label": source.multi_label,
         "checked": len(indices),
-        "channels": 1 if infos and all(each.grey for each in infos) else 3,
-        "grey": sum(each.grey for each in infos),
-        "transparent": sum(each.transparent for each in infos),
+        "channels": 1 if len(found) and found["grey"].all() else 3,
+        "grey": int(found["grey"].sum()),
+        "transparent": int(found["transparent"].sum()),
+        "copies": len(found) - len(np.unique(found["hash"])),
         "sizes": {"smallest": sizes[0], "largest": sizes[-1]} if sizes else {},
-        "formats": dict(collections.Counter(each.format for each in infos).most_common()),
-        "fingerprint": source.fingerprint,
-        "notices": [notice for notice in notices if notice],
+        "formats": dict(collections.Counter(found["format"].astype(str).tolist()).most_common()),
+        "fingerprint": source.fingerprint if is_whole else None,
+        "notices": [notice for each in remarks if (notice := each(found, seen))],
         "warnings": warnings,
         "left_out": list(source.left_out),
-        "problems": [result for result in results if isinstance(result, str)],
+        "problems": list(source.complaints(indices[~sound])),
     }
     return report, good
 
@@ -90,7 +98,7 @@ def measure_speed(source: ImageSource, data: ConfigDict, size: int | None = None
 
     The clock starts before the first read, so that prefetching cannot flatter a slow bucket.
     """
-    source = validation.checked(source, data.skip_bad_images)
+    source = sources.checked(source, data)
     is_given = size or data.image_height or data.image_width
     sides = source.packed.size if source.packed and not is_given else settings.size(data)
     resize = source.resize_at(sides, data.resize)

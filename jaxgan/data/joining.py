@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data.images.folders import FileReader
 from jaxgan.data.images.image_source import ImageSource
-from jaxgan.data.labels import Classes, listed
+from jaxgan.data.labels import Classes, listed, natural
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 
@@ -31,7 +31,7 @@ def join(name: str, sources: Sequence[ImageSource], data: ConfigDict) -> ImageSo
     """The examples of each source in turn. Classes are matched by name."""
     classes = _classes(sources)
     if all(isinstance(source.reader, FileReader) for source in sources):
-        joined = _join_files(name, sources, classes)
+        joined = _join_files(name, sources, classes, data)
     else:
         joined = _join_records(name, sources, classes, data)
     packs = {(pack := each.packed) and (pack.size, pack.resize, pack.fit) for each in sources}
@@ -42,10 +42,13 @@ def join(name: str, sources: Sequence[ImageSource], data: ConfigDict) -> ImageSo
         packed=sources[0].packed if len(packs) == 1 else None,
         left_out=tuple(file for source in sources for file in source.left_out),
         warnings=tuple(dict.fromkeys(warnings)),
+        doubts=tuple(doubt for source in sources for doubt in source.doubts),
     )
 
 
-def _join_files(name: str, sources: Sequence[ImageSource], classes: Classes) -> ImageSource:
+def _join_files(
+    name: str, sources: Sequence[ImageSource], classes: Classes, data: ConfigDict
+) -> ImageSource:
     paths = [each.reader.describe(n) for each in sources for n in each.positions.tolist()]
     _refuse_repeats(name, paths)
     shared = os.path.commonprefix(paths)  # noqa: RUF071 (commonpath would break "gs://".)
@@ -53,10 +56,12 @@ def _join_files(name: str, sources: Sequence[ImageSource], classes: Classes) -> 
     return ImageSource(
         name=name,
         layout="image files",
-        reader=FileReader(root, [path.removeprefix(root) for path in paths]),
+        reader=FileReader(root, [path.removeprefix(root) for path in paths], data.index_dir),
         positions=np.arange(len(paths)),
         classes=classes,
-        digest=hashlib.sha256("".join(each.digest for each in sources).encode()).hexdigest(),
+        earlier_digest=lambda: hashlib.sha256(
+            "".join(each.earlier_digest() for each in sources).encode()
+        ).hexdigest(),
     )
 
 
@@ -94,7 +99,9 @@ def _classes(sources: Sequence[ImageSource]) -> Classes:
         )
     widest = max(sources, key=lambda each: len(each.class_names))
     every = {name for each in sources for name in each.class_names}
-    names = widest.class_names if every == {*widest.class_names} else tuple(sorted(every))
+    names = (
+        widest.class_names if every == {*widest.class_names} else tuple(sorted(every, key=natural))
+    )
     for each in sources:
         # A missing flag would read as 0, and a number would become a class beside the names.
         lacks_flags = each.multi_label and {*each.class_names} != every

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxgan.data.text import encodings
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 from jaxgan.settings.images import MAX_CLASSES
@@ -69,16 +70,21 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
+def natural(name: str) -> tuple[int, str, str]:
+    """A key that sorts 2 before 10 and part2 before part10, and otherwise as text is sorted."""
+    number = int(name) if re.fullmatch(r"-[0-9]{1,18}", name) else 0
+    return number, re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
+
+
 def read_names(path: str) -> Names:
     """From a name on each line, from lines like `0:daisy`, or from a run's config.json."""
     if posixpath.basename(path) == "config.json":
         facts = storage.read_json(storage.absolute(path)).get("data", {})
         return Names(tuple(facts.get("class_names", ())))
-    content = storage.read(storage.absolute(path))
-    if problem := storage.placeholder_problem(content):
+    if problem := storage.placeholder_problem(storage.read(storage.absolute(path), 64)):
         raise UserError(f"{path} {problem}.")
-    utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = content.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    whole = storage.absolute(path)
+    text = "".join(encodings.decode(whole, encodings.identify(whole), False)).removeprefix("\ufeff")
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     matches = [re.fullmatch(r"(\d+)\s*:\s*(.+)", line) for line in lines]
     numbered = sorted((int(match[1]), match[2]) for match in matches if match)
@@ -119,8 +125,8 @@ def from_numbers(
 
 
 def from_names(names: Sequence[str], data: ConfigDict, source: str) -> Classes:
-    """From each example's class name. Classes are in alphabetical order, or in a file's."""
-    ordered = sorted(set(names))
+    """From each example's class name. Classes are in natural order, or in a file's."""
+    ordered = sorted(set(names), key=natural)
     if data.class_names_file:
         given = read_names(data.class_names_file).names
         if unknown := sorted(set(ordered) - set(given)):

@@ -15,7 +15,7 @@ import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
 from jaxgan.data import batches, order, pack_metadata, parallel, sources
-from jaxgan.data.images import plain_png
+from jaxgan.data.images import quick_jpeg
 from jaxgan.data.images.image_source import ImageSource
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
@@ -138,7 +138,17 @@ def _examples(
 
 def _encode(pixels: np.ndarray, encoding: str) -> bytes:
     if encoding == "png":
-        return plain_png.encode(pixels)
+        # Pillow always filters the rows, which doubles the time that decoding takes.
+        cv2, blue_first = quick_jpeg.opencv(), [2, 1, 0, 3][: pixels.shape[-1]]
+        plain = [
+            cv2.IMWRITE_PNG_COMPRESSION,
+            0,
+            cv2.IMWRITE_PNG_FILTER,
+            cv2.IMWRITE_PNG_FILTER_NONE,
+        ]
+        return cv2.imencode(".png", pixels[..., blue_first] if blue_first[1:] else pixels, plain)[
+            1
+        ].tobytes()
     buffer = io.BytesIO()
     pictures.to_pillow(pixels).save(buffer, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
     return buffer.getvalue()

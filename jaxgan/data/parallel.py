@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -37,3 +38,13 @@ def map_ahead(
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_in_groups(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on every core, for work that is too brief to hand over one item at a time."""
+    stream, threads = iter(items), cpu_threads()
+    groups = iter(lambda: list(itertools.islice(stream, 16)), [])
+    done = map_ahead(
+        lambda group: [*map(function, group)], groups, threads=threads, ahead=4 * threads
+    )
+    return itertools.chain.from_iterable(done)

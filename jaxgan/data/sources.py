@@ -6,13 +6,14 @@ import logging
 import shlex
 from collections.abc import Sequence
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import conversions, joining, labels, splits
 from jaxgan.data.contents import KINDS, MOST_ILLUSTRATIONS, Contents
-from jaxgan.data.conventions import label_files, reading, table
-from jaxgan.data.images import array_files, arrays, folders, validation
-from jaxgan.data.images.image_source import ImageSource
+from jaxgan.data.conventions import label_files, listings, reading, table
+from jaxgan.data.images import array_files, arrays, deep_pixels, folders
+from jaxgan.data.images.image_source import ImageSource, refusal
 from jaxgan.data.records import tfds_folders
 from jaxgan.errors import UserError
 from jaxgan.io import outputs, storage
@@ -20,6 +21,8 @@ from jaxgan.io.files import is_remote
 from jaxgan.settings import images as settings
 
 _log = logging.getLogger(__name__)
+
+_SHOWN = 8
 
 
 def open_source(spec: str, data: ConfigDict | None = None, split: str = "") -> ImageSource:
@@ -55,7 +58,47 @@ def find_source(spec: str, data: ConfigDict, request: splits.Request) -> ImageSo
         source = _find(parts[0], data, request)
     else:
         source = joining.join(spec, [_find(part, data, request) for part in parts], data)
-    return dataclasses.replace(source, pixel_range=settings.pixel_range(data))
+    _refuse(spec, source.doubts, data)
+    warnings = source.warnings + source.doubts
+    return dataclasses.replace(source, pixel_range=settings.pixel_range(data), warnings=warnings)
+
+
+def _refuse(spec: str, doubts: Sequence[str], data: ConfigDict, *cure: str) -> None:
+    if doubts and data.check_layout:
+        shown = list(dict.fromkeys(doubts))[:_SHOWN]
+        raise UserError("\n- ".join([f"jaxgan cannot tell how to read {spec}:", *shown, *cure]))
+
+
+def read_table(spec: str, data: ConfigDict) -> table.Table:
+    """The files of a source with their labels and splits, even if those are in doubt."""
+    found = Contents.of(storage.absolute(spec))
+    images = found.images or array_files.single_images(found.root, [*found.others], data)
+    if found.records or not images:
+        raise UserError(f"--table lists image files, and {spec} is no folder or archive of them.")
+    return _read_table(found, images, data)
+
+
+def _read_table(found: Contents, images: list[str], data: ConfigDict) -> table.Table:
+    rest = {name: found.others[name] for name in sorted(found.others.keys() - {*images})}
+    return reading.read(found.root, images, rest, data)
+
+
+def checked(source: ImageSource, data: ConfigDict) -> ImageSource:
+    """Reads all of it. Sets `channels`, and refuses or leaves out bad images."""
+    deep_pixels.check_range(source.pictures, source.pixel_range, source.name)
+    if len(bad := np.flatnonzero(source.pictures["format"] == b"")):
+        complaints = list(source.complaints(bad[:_SHOWN]))
+        if not data.skip_bad_images:
+            raise refusal(complaints[0])
+        if len(bad) == len(source):
+            raise UserError(f"No image in {source.name} can be read. {complaints[0]}")
+        _log.warning(
+            "Skipping %d of the %d images in %s; `jaxgan inspect` lists them all.\n  %s",
+            *(len(bad), len(source), source.name, "\n  ".join(complaints)),
+        )
+        source = source.subset(np.delete(np.arange(len(source)), bad))
+    channels = data.channels or (1 if source.pictures["grey"].all() else 3)
+    return dataclasses.replace(source, channels=channels)
 
 
 def _find(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
@@ -95,6 +138,12 @@ def _open_files(
         from jaxgan.data.records import opening  # Loads TensorFlow.
 
         source = opening.open_files(spec, root, found.records, data, request)
+        if len(found.images) > MOST_ILLUSTRATIONS:
+            doubt = (
+                f"It has both records, such as {found.records[0]}, and images, such as "
+                f"{found.images[0]}. Name the folder of one kind as --config.data.source."
+            )
+            source = dataclasses.replace(source, doubts=(*source.doubts, doubt))
         return _leaving_out(source, found.images, "of images beside the records")
     images = found.images or array_files.single_images(root, others, data)
     if not images and (stacks := array_files.among(others)):
@@ -103,12 +152,22 @@ def _open_files(
     if len(images) <= MOST_ILLUSTRATIONS:
         conversions.refuse_known(root, others)
     if images:
-        rest = {name: found.others[name] for name in sorted({*others} - {*images})}
-        return folders.open_files(spec, root, images, rest, data, request)
+        read = _read_table(found, images, data)
+        _refuse(
+            spec,
+            read.doubts,
+            data,
+            f"For any layout, `jaxgan inspect {shlex.quote(spec)} --table labels.csv` writes what "
+            "was read. Correct that table, and give it back with "
+            "--config.data.labels_file=labels.csv.",
+        )
+        return folders.open_table(spec, read, data, request)
     if len(others) == 1:
         path = found.others[others[0]]
         if problem := storage.placeholder_problem(storage.read(path, 64)):
             raise UserError(f"{path} {problem}.")
+    if others and all(name.lower().endswith((".txt", ".md")) for name in others):
+        raise UserError(f"{spec} holds text, and no images. configs/char_lstm.py trains on text.")
     only = f", only {labels.listed(others, 3)}" if others else ""
     raise UserError(
         f"{spec} holds no images or TFRecords{only}. Unpack any archive that is no zip or tar. "
@@ -127,12 +186,12 @@ def _with_labels_for(data: ConfigDict, held_out: bool) -> ConfigDict:
 
     Two folders often number their images alike, so a row for one would fit the other's image.
     """
-    if data.eval_source in ("", data.source) or data.labels_file == reading.NO_FILE:
+    if data.eval_source in ("", data.source) or data.labels_file == label_files.NO_FILE:
         return data
     own = [
         file
-        for file in reading.named_files(data)
-        if held_out == (splits.purpose_of(label_files.split_of(file)) in ("validation", "test"))
+        for file in label_files.named_files(data)
+        if held_out == listings.is_held_out(file.rpartition("/")[2])
     ]
     return ConfigDict(data.to_dict() | {"labels_file": ",".join(own)})
 
@@ -147,8 +206,18 @@ def _open(spec: str, data: ConfigDict, request: splits.Request) -> ImageSource:
     source = find_source(spec, data, request)
     for warning in source.warnings:
         _log.warning("%s", warning)
-    source = validation.checked(source, data.skip_bad_images)
-    return dataclasses.replace(source, channels=data.channels or source.channels)
+    size, pack = settings.size(data), source.packed
+    if (
+        pack
+        and data.check_layout
+        and (min if data.fit == "pad" else max)(np.divide(size, pack.size)) > 1
+    ):
+        raise UserError(
+            f"{spec} was packed at {settings.size_in_words(pack.size)}, so its images would be "
+            f"enlarged to {settings.size_in_words(size)}. Pack them again at that size, or lower "
+            "--config.data.image_size."
+        )
+    return checked(source, data)
 
 
 def _open_tfds(name: str, folder: str, data: ConfigDict, request: splits.Request) -> ImageSource:

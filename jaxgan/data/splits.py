@@ -1,7 +1,6 @@
 """Choosing among a data set's training, validation and test parts."""
 
 import dataclasses
-import functools
 import logging
 import re
 from collections.abc import Collection, Sequence
@@ -11,7 +10,7 @@ from jaxgan.errors import UserError
 
 _log = logging.getLogger(__name__)
 
-_TRAINING = ("train", "training")
+_TRAINING = ("train", "training", "trainval")
 _VALIDATION = ("validation", "val", "valid", "dev", "eval")
 _TEST = ("test", "testing")
 WORDS = (*_TRAINING, *_VALIDATION, *_TEST)
@@ -36,8 +35,6 @@ class Request:
         for name in names:
             synonyms = next((each for each in (_TRAINING, _VALIDATION, _TEST) if name in each), ())
             if found := [each for each in (name, *synonyms) if each in present]:
-                if not self.name and len({*present, *listed}) > 1:
-                    _announce(found[0], source)
                 return found[0]
         if self.purpose == "held_out" and not self.name:
             raise NothingHeldOut
@@ -56,7 +53,11 @@ class Request:
         if self.by_glob and not self.name and [*map(purpose_of, both)] == ["train", "validation"]:
             if self.purpose == "held_out":
                 raise NothingHeldOut
-            _announce_both(source)
+            _log.warning(
+                "%s matches training and validation files, so both are used. To hold the second "
+                "out, add --config.data.split=train.",
+                source,
+            )
             return both
         names = [self.name] if self.name in present else self.name.split("+")
         requests = (dataclasses.replace(self, name=name) for name in names)
@@ -73,20 +74,6 @@ class Request:
         if self.purpose == "evaluation":
             return ["validation", "test", "train", *only]
         return ["train", "validation", "test", *only]
-
-
-@functools.cache  # A job may open a source several times.
-def _announce(split: str, source: str) -> None:
-    _log.info("Using the %s split of %s.", split, source)
-
-
-@functools.cache
-def _announce_both(source: str) -> None:
-    _log.warning(
-        "%s matches training and validation files, so both are used. To hold the second out, add "
-        "--config.data.split=train.",
-        source,
-    )
 
 
 def purpose_of(split: str) -> str:

@@ -16,7 +16,17 @@ _FIRST_LINE_SECONDS = 30
 
 
 class _AboveBars(logging.Handler):
+    """It says each notice about the data once, though a job may open a source several times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith(("jaxgan.data.", "jaxgan.tasks.")):
+            if record.getMessage() in self._said:
+                return
+            self._said.add(record.getMessage())
         tqdm.tqdm.write(printable.text(self.format(record)), file=sys.stderr)
         sys.stderr.flush()
 

@@ -34,6 +34,7 @@ def import_checkpoint(checkpoint: str, out: epath.PathLike) -> tuple[int, dict[s
     workdir.check_folder(out)
     variables = read_variables(checkpoint)
     config = gan.defaults()
+    gan.resize_imagenet_as_tfgan(config)
     try:
         sizes, facts = infer_sizes(variables)
         sizes = {key: value for key, value in sizes.items() if config[key] != value}

@@ -84,12 +84,12 @@ def walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
     place = folder if is_remote(folder) else os.path.realpath(folder)
     if place in above:
         return
+    prefix = posixpath.join(folder, "")
     for name in children(folder):
-        path = posixpath.join(folder, name.rstrip("/"))
         if name.endswith("/"):
-            yield from walk(path, (*above, place))
+            yield from walk(prefix + name[:-1], (*above, place))
         else:
-            yield path
+            yield prefix + name
 
 
 def matching(pattern: str) -> list[str]:
@@ -165,6 +165,17 @@ def stamp(path: str) -> Stamp:
     except OSError as error:
         raise _unreadable(path, error) from error
     return Stamp(local.st_size, local.st_mtime_ns)
+
+
+def version(path: str) -> tuple[int, ...]:
+    """Like `stamp`, but it also shows a rewrite that kept the size and the date."""
+    if is_remote(path):
+        return stamp(path)
+    try:
+        local = os.stat(path)
+    except OSError as error:
+        raise _unreadable(path, error) from error
+    return local.st_size, local.st_mtime_ns, local.st_ctime_ns
 
 
 def is_lfs_pointer(head: bytes) -> bool:

@@ -24,7 +24,7 @@ def defaults() -> ConfigDict:
     config.model = shared.group(
         backbone="densenet201", weights="imagenet", freeze="none", options={}
     )
-    config.augment = shared.group(flip=True, min_crop=1.0, jitter=0.0, mixup=0.0, cutmix=0.0)
+    config.augment = shared.group(flip=False, min_crop=1.0, jitter=0.0, mixup=0.0, cutmix=0.0)
     config.rate = shared.group(
         floor=1e-5,
         peak=5e-5,
@@ -66,7 +66,7 @@ def check(config: ConfigDict) -> None:
     images.check(config)
     shared.check_schedule(config, "ramp_decay")
     _check_backbone(config)
-    checks.within(config, 0, 1, "data.holdout", "augment.jitter", "label_smoothing")
+    checks.within(config, 0, 1, "augment.jitter", "label_smoothing")
     checks.require(
         config, lambda x: 0 < x <= 1, "above 0 and at most 1", "augment.min_crop", "rate.decay"
     )

@@ -1,4 +1,4 @@
-"""The keys of the GAN task. The defaults are TF-GAN's Self-Attention GAN."""
+"""The keys of the GAN task. The defaults are TF-GAN's Self-Attention GAN, but for its resize."""
 
 from ml_collections import ConfigDict
 
@@ -27,7 +27,6 @@ MAXIMA = {
 def defaults() -> ConfigDict:
     config = shared.defaults("gan", steps=999_999, batch_size=1024)
     config.data = images.defaults(source="tfds:imagenet2012", image_size=128)
-    config.data.resize = "tfgan"
     config.eval = scoring.defaults()
     config.loss = "hinge"
     config.critic_steps = 1
@@ -76,11 +75,18 @@ def defaults() -> ConfigDict:
     return config
 
 
+def resize_imagenet_as_tfgan(config: ConfigDict) -> None:
+    """TF-GAN's resize aliases, so it is kept only where its published scores can be matched."""
+    config.data.resize = Derived(
+        lambda source: "tfgan" if "imagenet2012" in source else "antialias",
+        config.data.get_ref("source"),
+    )
+
+
 def use_fashion_sample(config: ConfigDict) -> None:
     """A small model on the packaged images, scored with no download."""
     config.data.source = "builtin:fashion_mnist"
     config.data.image_size = 32
-    config.data.resize = "antialias"
     config.batch_size = 32
     config.model.width = 16
     config.model.z_dim = 64

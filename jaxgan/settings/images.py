@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from jaxgan.errors import UserError
 from jaxgan.settings import checks, limits
 
-RESIZE_METHODS = ("antialias", "tfgan")
+RESIZE_METHODS = ("antialias", "nearest", "tfgan")
 FITS = ("crop", "pad", "stretch")
 MAX_CLASSES = 100_000
 MAX_IMAGE_SIZE = 4096
@@ -23,6 +23,7 @@ def defaults(*, source: str, image_size: int) -> ConfigDict:
     data.data_dir = ""
     data.split = ""
     data.eval_split = ""
+    data.holdout = 0.0
     data.image_size = image_size
     data.image_height = 0
     data.image_width = 0
@@ -36,6 +37,7 @@ def defaults(*, source: str, image_size: int) -> ConfigDict:
     data.first_label = -1
     data.class_names_file = ""
     data.labels_file = ""
+    data.check_layout = True
     data.image_feature = ""
     data.label_features = ""
     data.id_feature = ""
@@ -48,6 +50,7 @@ def defaults(*, source: str, image_size: int) -> ConfigDict:
 def check(config: ConfigDict) -> None:
     checks.within(config, 1, MAX_IMAGE_SIZE + 1, "data.image_size")
     checks.within(config, 0, MAX_IMAGE_SIZE + 1, "data.image_height", "data.image_width")
+    checks.within(config, 0, 1, "data.holdout")
     checks.one_of(config, FITS, "data.fit")
     checks.one_of(config, (0, 1, 3, 4), "data.channels")
     checks.one_of(config, RESIZE_METHODS, "data.resize")

@@ -9,7 +9,7 @@ from jaxgan.settings.values import Derived
 
 def defaults() -> ConfigDict:
     config = gan.defaults()
-    config.data.update(source="", image_size=64, resize="antialias")
+    config.data.update(source="", image_size=64)
     config.model.update(blocks="r3gan", width=96, z_dim=64)
     pixels = gan.pixels(config)
 

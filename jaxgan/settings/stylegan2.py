@@ -10,7 +10,6 @@ def defaults() -> ConfigDict:
     config = gan.defaults()
     config.data.source = ""
     config.data.image_size = 256
-    config.data.resize = "antialias"
     config.model.update(blocks="stylegan2", z_dim=512)
 
     pixels = gan.pixels(config)

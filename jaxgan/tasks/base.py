@@ -24,6 +24,10 @@ Metrics = dict[str, jax.Array]
 Facts = dict[str, Any]
 # A fact of a migrated run: this release may read its data otherwise than the one that began it.
 OTHER_READING = "other_reading"
+# The fingerprint that an earlier format gave to this very data, if the stored run has that one.
+EARLIER_FINGERPRINT = "earlier_fingerprint"
+# A fact of a run that was given a TrainingData, and so never read its config's source.
+OWN_DATA = "own_data"
 # The Flax variables of the model that users get: "params", and any statistics.
 Weights = dict[str, Tree]
 # Learning rates by name. They are floats on the host, and float32 scalars inside an update.
@@ -84,11 +88,6 @@ class TrainingData(Protocol):
 
     def batches(self, start: int) -> Iterator[Batch]:
         """This host's rows of global batch number `start`, and of all later ones."""
-
-
-def is_same_data(facts: Facts, fingerprint: str) -> bool:
-    """Whether data with this fingerprint is what a model with these facts was trained on."""
-    return facts["fingerprint"] == fingerprint or bool(facts.get(OTHER_READING))
 
 
 class Model:
@@ -156,6 +155,7 @@ class Task(abc.ABC):
         self.facts = facts
         self.devices = devices
         self.dtype = devices.compute_dtype(config.precision)
+        self.data: TrainingData | None = None  # What the job that built this task has opened.
 
     @staticmethod
     @abc.abstractmethod
@@ -190,6 +190,10 @@ class Task(abc.ABC):
     def describe_data(self) -> str:
         """What the run trains on, as a phrase such as "2,561 images of 5 classes at 64 px"."""
         return self.config.get("data", {}).get("source", "")
+
+    def augmentations(self) -> list[str] | None:
+        """The random changes to the training data, in words; None if the task has none to offer."""
+        return None
 
     @abc.abstractmethod
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:

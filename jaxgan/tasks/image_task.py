@@ -1,9 +1,7 @@
 """What all tasks that train on images have in common: their data, and their classes."""
 
-import dataclasses
 import functools
 import logging
-from collections.abc import Iterator
 from typing import ClassVar
 
 import jax
@@ -12,81 +10,17 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import sources
-from jaxgan.data.batches import require_room_in_memory, training_batches
-from jaxgan.data.images import crop_and_alpha_notices, validation
-from jaxgan.data.images.folders import FileReader
+from jaxgan.data.images import notices
 from jaxgan.data.images.resizing import Preprocess
-from jaxgan.devices import Devices, host_rank
-from jaxgan.errors import UserError
+from jaxgan.data.sources import ImageSource
+from jaxgan.devices import Devices
+from jaxgan.errors import Unavailable, UserError
 from jaxgan.sampling.classes import HasClasses
 from jaxgan.settings import images
-from jaxgan.tasks.base import Batch, Facts, Model, Task, TrainingData
+from jaxgan.tasks.base import OWN_DATA, Facts, Model, Task, TrainingData
+from jaxgan.tasks.real_images import RealImages, is_conditional, preprocess_for
 
 _log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(eq=False)
-class RealImages:
-    """The training data of an `ImageTask`."""
-
-    config: ConfigDict
-    source: sources.ImageSource
-    can_keep_alpha: ClassVar[bool] = True
-
-    @functools.cached_property
-    def facts(self) -> Facts:
-        source, data = self.source, self.config.data
-        conditional = _is_conditional(self.config) and len(source.class_names) > 1
-        facts: Facts = {
-            "channels": data.channels or source.channels,
-            "fingerprint": source.fingerprint,
-            "class_names": list(source.class_names) if conditional else [],
-            "examples": len(source),
-        }
-        if isinstance(source.reader, FileReader):  # Its fingerprint samples the files' content.
-            facts["contents"] = source.reader.contents_digest
-        if source.packed and source.packed.size == images.size(data):
-            facts["packed_resize"] = source.packed.resize
-            if source.packed.resize != data.resize:
-                _warn_of_packing(source.name, "resize", source.packed.resize, data.resize)
-        if (fit := source.fit_at(images.size(data), data.fit)) != data.fit:
-            facts["packed_fit"] = fit
-            _warn_of_packing(source.name, "fit", fit, data.fit)
-        if data.in_memory:
-            require_room_in_memory(source, _preprocess(data, facts))
-        return facts
-
-    def batches(self, start: int) -> Iterator[Batch]:
-        for batch in training_batches(
-            self.source,
-            _preprocess(self.config.data, self.facts),
-            batch_size=self.config.batch_size,
-            seed=self.config.seed,
-            start=start,
-            host=host_rank(),
-            hosts=jax.process_count(),
-            in_memory=self.config.data.in_memory,
-        ):
-            if not self.facts["class_names"]:
-                batch["label"] = np.zeros(len(batch["image"]), np.int32)
-            yield batch
-
-
-@functools.cache  # A job may open its data several times.
-def _warn_of_packing(name: str, key: str, packed: str, configured: str) -> None:
-    _log.warning(
-        f"{name} was packed with the {packed} {key}, so this run uses that for all its images, "
-        f"and not config.data.{key}={configured}. To have that, pack with --{key} {configured}."
-    )
-
-
-def _preprocess(data: ConfigDict, facts: Facts) -> Preprocess:
-    as_packed = {key: facts.get(f"packed_{key}", data[key]) for key in ("resize", "fit")}
-    return dataclasses.replace(Preprocess.of(data, facts["channels"]), **as_packed)
-
-
-def _is_conditional(config: ConfigDict) -> bool:
-    return config.get("model", {}).get("conditional", True)
 
 
 class ImageTask(Task):
@@ -102,13 +36,13 @@ class ImageTask(Task):
     @functools.cached_property
     def preprocess(self) -> Preprocess:
         """How a stored image becomes one of `image_shape`."""
-        return _preprocess(self.config.data, self.facts)
+        return preprocess_for(self.config.data, self.facts)
 
     @staticmethod
     def open_data(config: ConfigDict) -> RealImages:
         images.check(config)
         source = sources.open_training_source(config.data)
-        if source.multi_label and _is_conditional(config):
+        if source.multi_label and is_conditional(config):
             has_switch = "conditional" in config.get("model", {})
             key = "model.conditional" if has_switch else "data.use_labels"
             raise UserError(
@@ -117,33 +51,88 @@ class ImageTask(Task):
             )
         return RealImages(config, source)
 
+    @classmethod
+    def reopen_data(cls, config: ConfigDict, facts: Facts) -> TrainingData:
+        data = cls.open_data(config)
+        return data.as_in(facts) if isinstance(data, RealImages) else data
+
+    def real_images(self) -> RealImages:
+        """The task's training data. A job has it open already."""
+        if self.facts.get(OWN_DATA):
+            raise UserError("This run got its batches from Python, so its images are unknown.")
+        self.data = self.data or self.reopen_data(self.config, self.facts)
+        if not isinstance(self.data, RealImages):
+            raise UserError("This task opens its own data, so its images are unknown.")
+        return self.data
+
+    @functools.cached_property
+    def trained_on(self) -> ImageSource | None:
+        """The training images, unless they are out of reach, as an export's are."""
+        try:
+            return self.real_images().source
+        except Unavailable:
+            raise
+        except UserError as error:
+            _log.info(
+                "The training images are not at hand, so no score can look for copies of them."
+            )
+            _log.debug("%s", error)
+            return None
+
+    def held_out_images(self, kind: type[RealImages] = RealImages) -> ImageSource | None:
+        """The evaluation data, or else the part that was held out of the training split."""
+        data = self.config.data
+        if self.facts.get(OWN_DATA) and not data.eval_source:
+            return None
+        was_held = self.facts.get("held_out") and not (data.eval_source or data.eval_split)
+        if not was_held:
+            return kind.open_own_evaluation(data)
+        if (real := self.real_images()).stored and not real.is_as_stored:
+            raise UserError(
+                f"{real.whole.name} has changed since training, so its held-out part is unknown. "
+                "Name the images to score on, with --source or --config.data.eval_source."
+            )
+        return real.held_out
+
+    def unseen(self, source: ImageSource) -> ImageSource:
+        """`source` without the images that training has too. It may be empty."""
+        if self.trained_on is None:
+            return source
+        shared = np.isin(source.pictures["hash"], self.trained_on.pictures["hash"])
+        if shared.any() and not shared.all():
+            _log.warning(
+                "%d of the %s are also trained on, and so are left out of the score.",
+                *(shared.sum(), source.describe()),
+            )
+        return source.subset(np.flatnonzero(~shared))
+
     @staticmethod
     def assumed_facts(config: ConfigDict) -> Facts:
-        classes = (config.data.num_classes or 1000) if _is_conditional(config) else 0
+        classes = (config.data.num_classes or 1000) if is_conditional(config) else 0
         return {
             "class_names": list(map(str, range(classes))),
             "channels": config.data.channels or 3,
         }
 
     def check_data(self, data: TrainingData) -> None:
-        """Decodes the images, but reads no batch, which would fetch a whole window of a bucket."""
-        if isinstance(data, RealImages) and not self.config.data.skip_bad_images:
-            validation.check_rest(data.source)
+        """Opening a source has decoded it, and a batch would fetch a whole window of a bucket."""
 
     def remark_on(self, data: TrainingData) -> None:
-        """Says what training does not see of the images. Only one host looks."""
-        if isinstance(data, RealImages) and jax.process_index() == 0:
-            crop_and_alpha_notices.announce(
-                data.source, self.preprocess, can_keep_alpha=data.can_keep_alpha
-            )
+        """Says what training does not see of the images."""
+        if isinstance(data, RealImages):
+            notices.announce(data.source, self.preprocess, can_keep_alpha=data.can_keep_alpha)
 
     def describe_data(self) -> str:
         facts, data, count = self.facts, self.config.data, len(self.facts["class_names"])
         classes = f"with {count:,} flags" if facts.get("multi_label") else f"of {count:,} classes"
         colour = {1: "grey", 3: "colour", 4: "RGBA"}[facts["channels"]]
+        split = self.data.whole.split if isinstance(self.data, RealImages) else ""
+        origin = (
+            "Python" if facts.get(OWN_DATA) else data.source + f" (split {split})" * bool(split)
+        )
         return (
             f"{facts['examples']:,} {colour} images {classes if count else 'without classes'} "
-            f"at {images.size_in_words(self.image_shape)}, from {data.source}"
+            f"at {images.size_in_words(self.image_shape)}, from {origin}"
         )
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:

@@ -13,6 +13,8 @@ _log = logging.getLogger(__name__)
 
 def announce_data(task: Task, data: TrainingData) -> None:
     _say(f"Training on {task.describe_data() or 'the data'}.")
+    if (kinds := task.augmentations()) is not None:
+        _say(f"Augmenting by {', '.join(kinds)}." if kinds else "The data is not augmented.")
     task.remark_on(data)
 
 

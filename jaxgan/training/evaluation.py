@@ -15,6 +15,7 @@ from jaxgan.training.cluster import hosts
 from jaxgan.training.cluster.stopping import stop_requests
 from jaxgan.training.workdir import arrays, best, differences
 from jaxgan.training.workdir.checkpoints import Checkpoints, Damaged, saved_steps
+from jaxgan.training.workdir.choosing import ALARM
 from jaxgan.training.workdir.reporting import Reporter
 
 _log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
         goal = self._evaluator.goal
         if not self._as_before or (score := self._reporter.logged(step, goal)) is None:
             return False
+        if self._reporter.logged(step, ALARM):
+            return True
         rank = self._record(step, Report({goal: score})).rank
         return any(each.metric == goal and each.rank >= rank for each in self.best.records())
 
@@ -64,10 +67,16 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
             old, old_weights, old_state = displaced
             if old.step != step:
                 _log.info("The scoring method has changed, so the best step is scored again.")
-                again = self._record(old.step, self._score(old.step, old_weights), old.alarm)
-                self.best.offer(again, old_weights, old_state)
+                if not (again := self._score(old.step, old_weights)).alarm:
+                    self.best.offer(
+                        self._record(old.step, again, old.alarm), old_weights, old_state
+                    )
         self._warn_if_worse(record)
-        self.best.offer(record, weights, arrays.flatten(state))
+        if report.alarm:  # Such as copying, which flatters the score.
+            _log.warning("At step %d: %s This step cannot be the best.", step, report.alarm)
+            report = dataclasses.replace(report, details={**report.details, ALARM: report.alarm})
+        else:
+            self.best.offer(record, weights, arrays.flatten(state))
         self._reporter.report(step, report, may_repeat=True)
         hosts.run_on_first(lambda: storage_errors.retried(self._reporter.flush))
 

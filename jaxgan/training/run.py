@@ -18,7 +18,7 @@ from jaxgan.errors import Diverged, Unavailable, UserError
 from jaxgan.io import download, files, storage_errors
 from jaxgan.registry import TASKS
 from jaxgan.settings import loading
-from jaxgan.tasks.base import Task, TrainingData
+from jaxgan.tasks.base import OWN_DATA, Task, TrainingData
 from jaxgan.training import announcements
 from jaxgan.training.cluster import allocator, hosts
 from jaxgan.training.cluster.stopping import stop_requests
@@ -163,10 +163,12 @@ def _open(
     versions = {"jaxgan's code": _code_digest(), "JAX's version": jax.__version__}
     versions["your code"] = user_code.digest()
     hosts.require_agreement(settings | versions | {"mode": mode})
+    origin = {} if data is None else {OWN_DATA: True}
     if data is None:
         data = storage_errors.retried(lambda: resuming.open_data(config, workdir, before))
     hosts.require_agreement({f"the data's {key}": value for key, value in data.facts.items()})
-    task = TASKS[config.task](config, data.facts, devices)
+    task = TASKS[config.task](config, data.facts | origin, devices)
+    task.data = data
     check_sizes(task)
     changes = []
     if before:

@@ -7,11 +7,14 @@ import pickle
 import h5py
 import numpy as np
 import pyarrow.parquet
+import pydicom
 import pytest
+import scipy.io
 
+import jaxgan
 from jaxgan.errors import UserError
 from tests.data.pictures import GREY, LABELS, PHOTOS, PLANES, assert_holds
-from tests.data.samples import characters, encode, open_source
+from tests.data.samples import characters, encode, open_source, write_files
 
 NAMES = ("daisy", "roses", "tulips")
 ROWS = PLANES.reshape(12, -1)
@@ -98,3 +101,51 @@ def test_text_in_parquet(folder):
     pyarrow.parquet.write_table(pyarrow.table({"text": ["Zoë", "b"]}), folder / "a.parquet")
     convert(folder / "a.parquet", "Parquet", characters)
     assert characters("converted.jsonl") == "Zoë\nb\n"
+
+
+@pytest.mark.parametrize("inverted", [False, True])
+def test_dicom(folder, inverted):
+    for number, pixels in enumerate(GREY[..., 0].astype(np.uint16)):
+        scan = pydicom.Dataset()
+        scan.SOPClassUID, scan.SOPInstanceUID = pydicom.uid.CTImageStorage, f"1.{number}"
+        scan.RescaleSlope, scan.RescaleIntercept = 2, -100
+        stored = pixels.max() + pixels.min() - pixels if inverted else pixels
+        scan.set_pixel_data(stored, "MONOCHROME1" if inverted else "MONOCHROME2", 12)
+        scan.save_as(folder / f"slice{number:02}.dcm", enforce_file_format=True)
+    convert(folder, "DICOM")
+    assert_holds(open_source("converted", pixel_range="-100:410"), GREY, None)
+
+
+def test_images_in_a_matlab_file(folder):
+    scipy.io.savemat(folder / "train_32x32.mat", {"X": np.moveaxis(PHOTOS, 0, 3), "y": LABELS})
+    convert(folder, "MATLAB")
+    assert_holds(open_source("converted"))
+
+
+def test_labels_in_a_matlab_file(folder):
+    write_files(folder, {f"jpg/image_{n:02}.png": encode(x) for n, x in enumerate(PHOTOS)})
+    scipy.io.savemat(folder / "imagelabels.mat", {"labels": LABELS + 1})
+    jaxgan.inspect(folder, table="labels.csv")
+    convert(folder, "MATLAB", lambda path: open_source(path, labels_file="imagelabels.mat"))
+    assert_holds(source := open_source(folder, labels_file="labels.csv"))
+    assert source.class_names == ("1", "2", "3")
+
+
+@pytest.mark.parametrize("in_one_cell", [False, True])
+def test_pixels_in_a_table(folder, in_one_cell):
+    header = "pixels" if in_one_cell else ",".join(f"pixel{n}" for n in range(GREY[0].size))
+    rows = (
+        f"{n // 4},{(' ' if in_one_cell else ',').join(map(str, x.ravel()))},{usage}\n"
+        for usage, images in {"Training": GREY, "PublicTest": GREY[:2]}.items()
+        for n, x in enumerate(images)
+    )
+    (folder / "moods.csv").write_text(f"mood,{header},Usage\n{''.join(rows)}")
+    convert(folder, "table of pixels")
+    assert_holds(open_source("converted"), GREY, np.sort(LABELS))
+    assert len(open_source("converted", "val")) == 2
+
+
+def test_stored_statistics_are_refused_by_name(folder):
+    np.savez(folder / "reference.npz", mu=np.zeros(8), sigma=np.eye(8))
+    with pytest.raises(UserError, match=r"stored FID statistics.*Give the images"):
+        open_source(folder / "reference.npz")

@@ -8,7 +8,7 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 from jaxgan.data import batches
-from jaxgan.data.images import decoders, decoding, plain_png
+from jaxgan.data.images import decoders, survey
 from jaxgan.data.images.decoders import Decoder
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.errors import UserError
@@ -40,8 +40,8 @@ KINDS = {
     "too small": (encode(PHOTO.resize((9, 7)), "JPEG"), QUICK),
     "sized JPEG": (encode(SMALL, "JPEG"), QUICK),
     "sized PNG": (encode(SMALL), QUICK),
-    "sized grey PNG": (plain_png.encode(NOISE[:SIZE, :SIZE, :1]), QUICK),
-    "packed": (plain_png.encode(np.asarray(SMALL)), QUICK),
+    "sized grey PNG": (samples.encode(NOISE[:SIZE, :SIZE, 0]), QUICK),
+    "packed": (samples.encode(SMALL, compress_level=0), QUICK),
     "turned": (encode(PHOTO, "JPEG", exif=TURNED), SLOW),
     "sized and turned": (encode(SMALL, "PNG", exif=TURNED), SLOW),
     "CMYK": (encode(SMALL.convert("CMYK"), "JPEG"), SLOW),
@@ -60,8 +60,7 @@ def records_of(contents, folder):
 
 @pytest.mark.parametrize("resize", ["antialias", "tfgan"])
 def test_only_unusual_images_take_the_slow_way_through_pillow(resize):
-    headers = np.array([decoding.header(content) for content in CONTENTS])
-    slow = decoders.choose(headers, Preprocess(SIZE, 3, resize)) == Decoder.PILLOW
+    slow = decoders.choose(survey.of(CONTENTS), Preprocess(SIZE, 3, resize)) == Decoder.PILLOW
     assert dict(zip(KINDS, slow, strict=True)) == {k: each for k, (_, each) in KINDS.items()}
 
 
@@ -105,7 +104,7 @@ def test_a_png_that_only_pillow_accepts_does_not_stop_the_stream(tmp_path):
 
 @pytest.mark.parametrize("kind", ["photo", "sized PNG", "packed", "large PNG"])
 def test_an_image_that_breaks_its_decoder_is_named(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("jaxgan.data.images.validation.checked", lambda source, *_: source)
+    monkeypatch.setattr("jaxgan.data.sources.checked", lambda source, *_: source)
     good = KINDS[kind][0]
     broken = good[:200] + good[-12:] if kind == "photo" else good[:60] + bytes(len(good) - 60)
     source = open_source(records_of([good] * 5 + [broken], tmp_path))

@@ -15,8 +15,14 @@ from jaxgan.data.text import tokens
 from jaxgan.errors import UserError
 from tests.data import samples
 
-FOLDER = pathlib.Path(os.environ.get("JAXGAN_TEST_DATA", "absent"), "users-inputs")
-CASES = json.loads((FOLDER / "expected.json").read_bytes()) if FOLDER.exists() else {}
+CASES = {
+    name: case
+    | {key: str(path.parent / case[key]) for key in ("source", "reference", "real") if key in case}
+    for path in pathlib.Path(os.environ.get("JAXGAN_TEST_DATA", "absent")).glob(
+        "users-inputs*/expected.json"
+    )
+    for name, case in sorted(json.loads(path.read_bytes()).items())
+}
 
 # The cases that get their second best result, with what the message must say.
 REFUSED = {
@@ -25,29 +31,31 @@ REFUSED = {
     "cifar_binary": "(?s)CIFAR's binary format.*np.savez",
     "cifar_python": "(?s)CIFAR's Python format.*np.savez",
     "idx": "(?s)an IDX file.*np.save",
+    "records_in_two_folders": "monet_tfrec, photo_tfrec",
 }
-WARNED = {"records_in_two_folders": "monet_tfrec, photo_tfrec"}
 
 
 def cases(kind):
-    return [name for name, case in CASES.items() if case["kind"] == kind]
+    return sorted(name for name, case in CASES.items() if case["kind"] == kind)
 
 
 @pytest.mark.parametrize("name", cases("images"))
 def test_images(name):
     case = CASES[name]
-    data = samples.data_config(FOLDER / case["source"], pixel_range=case.get("pixel_range", ""))
+    data = samples.data_config(
+        case["source"], pixel_range=case.get("pixel_range", ""), **case.get("keys", {})
+    )
     if name in REFUSED:
         assert "refusal" in case["otherwise"]
         with pytest.raises(UserError, match=REFUSED[name]):
             sources.open_training_source(data)
         return
-    source = sources.open_training_source(data)
-    assert len(source) == case["examples"]
-    if name in WARNED:
-        assert "notice" in case["otherwise"]
-        assert WARNED[name] in " ".join(source.warnings)
+    try:
+        source = sources.open_training_source(data)
+    except UserError as refusal:
+        assert all(re.search(words, str(refusal)) for words in case["refusal_words"])
         return
+    assert len(source) == case["examples"]
     assert list(source.class_names) == case["classes"]
     if case["classes"]:
         assert np.bincount(source.labels).tolist() == case["class_counts"]
@@ -58,23 +66,18 @@ def test_images(name):
     if "mean" in case:
         assert images.mean() == pytest.approx(case["mean"], abs=2)
     if "reference" in case:
-        reference = np.asarray(Image.open(FOLDER / case["reference"]).convert("RGB"), float)
+        reference = np.asarray(Image.open(case["reference"]).convert("RGB"), float)
         assert np.abs(images[0] - reference).mean() < 8  # JPEG loses less, and noise far more.
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "pixel_range" in case])
 def test_deep_pixels_without_a_range_are_asked_about(name):
     with pytest.raises(UserError, match=r"(?s)from [\d.]+ to [\d.]+.*pixel_range"):
-        samples.open_source(FOLDER / CASES[name]["source"])
+        samples.open_source(CASES[name]["source"])
 
 
 @pytest.mark.parametrize("name", cases("text"))
 def test_texts(name):
-    case, encoding = CASES[name], "auto"
-    if name == "text_gbk":  # Its second best: the refusal suggests the encoding that fits.
-        with pytest.raises(UserError) as refusal:
-            tokens.read_text(str(FOLDER / case["source"]))
-        encoding = re.search(r"data\.encoding=(\S+)", str(refusal.value))[1]
-    text = tokens.read_text(str(FOLDER / case["source"]), encoding)
+    text = tokens.read_text((case := CASES[name])["source"])
     assert (len(text.ids), len(text.vocabulary)) == (case["characters"], case["distinct"])
     assert "".join(text.vocabulary[each] for each in text.ids).startswith(case["starts"])

@@ -138,3 +138,15 @@ def test_histograms_give_the_wasserstein_distance_of_sorted_values(first, second
     histograms = [np.bincount(each, minlength=1024) / 4000 for each in bins]
     exact = np.abs(np.sort(values[0]) - np.sort(values[1])).mean()
     assert wasserstein.wasserstein(*histograms) == pytest.approx(exact, rel=0.01)
+
+
+@pytest.mark.parametrize("device_count", [1, 8])
+def test_density_and_coverage_follow_their_definitions(device_count):
+    real, fake = np.random.default_rng(0).normal(size=(2, 150, 6)).astype(np.float32)
+    fake, devices = 0.7 * fake[:101] + 0.5, Devices.of(jax.devices()[:device_count])
+    radii = np.sort(np.linalg.norm(real[:, None] - real, axis=-1), axis=1)[:, 5]
+    inside = np.linalg.norm(fake[:, None] - real, axis=-1) <= radii
+    found = manifold.density_and_coverage(
+        fake, real, manifold.squared_radii(real, devices, 5), devices
+    )
+    assert found == pytest.approx((inside.sum(axis=1).mean() / 5, inside.any(axis=0).mean()))

@@ -11,7 +11,7 @@ _HELP = {
     "data_dir": "where tfds:NAME was prepared",
     "split": "which split to read; by default the training one, or for `pack` all of them",
     "channels": "1 for grey, 3 for colour, 4 to keep transparency; by default grey or colour",
-    "resize": "antialias, or tfgan for TF-GAN's own crop and resize",
+    "resize": "antialias; nearest, to enlarge pixel art without blur; or tfgan for TF-GAN's own",
     "skip_bad_images": "report and leave out images that cannot be decoded",
     "use_labels": "False to ignore labels and class folders",
     "num_classes": "how many classes there are; by default as the data says",

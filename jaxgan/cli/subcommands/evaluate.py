@@ -20,7 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--samples", type=int, metavar="N", help="how many images to score")
     model_flags.add_step(parser)
     parser.add_argument(
-        "--image_size", type=int, metavar="N", help="compare two sources at this side, not at 128"
+        "--image_size",
+        type=int,
+        metavar="N",
+        help="compare two sources at this side, not at the smaller one's",
     )
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     config_flags.accept_overrides(parser)

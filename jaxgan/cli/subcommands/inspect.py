@@ -19,6 +19,12 @@ _SPEED = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.add_argument("--out", default="", help="write a preview grid to this .png file")
+    parser.add_argument(
+        "--table",
+        default="",
+        metavar="F.csv",
+        help="write each file with its label and split, to edit and give back as --labels_file",
+    )
     model_flags.add_overwrite(parser)
     parser.add_argument(
         "--image_size", type=int, help="the side of preview images (96), or of timed ones (128)"
@@ -36,9 +42,14 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.api.sources import inspect
 
     flags = {
-        flag: getattr(args, flag) for flag in ("out", "image_size", "limit", "speed", "overwrite")
+        flag: getattr(args, flag)
+        for flag in ("out", "table", "image_size", "limit", "speed", "overwrite")
     }
     report = inspect(args.source, **flags, **source_flags.data_keys(args))
+    if "doubts" in report:
+        draft = "The table is a draft, so check it before you give it back:"
+        print(json.dumps(report) if args.json else "\n- ".join([draft, *report["doubts"]]))
+        return
     print(json.dumps(report, indent=2) if args.json else _in_words(report))
     any_good = len(report["problems"]) < report["checked"]
     if report["problems"] and not (args.skip_bad_images and any_good):
@@ -75,6 +86,7 @@ def _in_words(report: dict[str, Any]) -> str:
         "Formats": [f"{name} ({count:,})" for name, count in report["formats"].items()],
         "Colour": ["grey" if report["channels"] == 1 else f"RGB, with {report['grey']:,} grey"],
         "Alpha": [f"{transparent:,} with transparency"] if transparent else [],
+        "Copies": [f"{report['copies']:,} are identical to others"] if report["copies"] else [],
         "Speed": [_speed(report["speed"])] if "speed" in report else [],
         "Notices": report["notices"],
         "Warnings": report["warnings"],

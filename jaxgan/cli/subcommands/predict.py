@@ -75,25 +75,31 @@ def run(args: argparse.Namespace) -> None:
     model = models[args.models[0]]
     if model.multi_label and args.columns not in (None, "probabilities"):
         raise UserError(f"{args.models[0]} is multi-label, so it has no one class. Drop --columns.")
-    trained = model.task.config.data
-    data = data_config(args.source, trained.image_size, source_flags.data_keys(args))
-    data.update({key: data[key] or trained[key] for key in _INHERITED}, use_labels=False)
-    for each in models.values():
+    sources = {}
+    for path, each in models.items():
+        trained = each.task.config.data
+        data = data_config(args.source, trained.image_size, source_flags.data_keys(args))
+        data.update({key: data[key] or trained[key] for key in _INHERITED}, use_labels=False)
         check_destination(args.out, each, *inputs.of_data(data), overwrite=args.overwrite)
-    if args.out_of_fold:
-        named = {key: data[key] for key in _WITHHELD if data[key]}
-        source = open_training_source(ConfigDict(trained.to_dict() | named))
-        probabilities = ensemble.out_of_fold_probabilities(models, source)
-    else:
-        source = open_source(args.source, data, args.split)
-        if source.split.startswith("train") and not args.split:
-            _log.warning("These are the training images. For a submission, add --split=test.")
-        probabilities = ensemble.mean_probabilities(models, source)
+        if args.out_of_fold:
+            named = {key: data[key] for key in _WITHHELD if data[key]}
+            sources[path] = open_training_source(ConfigDict(trained.to_dict() | named))
+        else:
+            sources[path] = open_source(args.source, data, args.split)
+    source = sources[args.models[0]]
+    if any(each.ids() != source.ids() for each in sources.values() if each is not source):
+        raise UserError(f"These models read different images of {args.source}. Run each alone.")
+    if source.split.startswith("train") and not (args.split or args.out_of_fold):
+        _log.warning("These are the training images. For a submission, add --split=test.")
+    combine = (
+        ensemble.out_of_fold_probabilities if args.out_of_fold else ensemble.mean_probabilities
+    )
+    probabilities = combine(models, sources)
     if hosts.is_first():
         ids, columns = source.ids(), args.columns or submission.usual_columns(model, source)
         rows = submission.rows(source.id_name, ids, probabilities, model.class_names, columns)
         submission.write_table(args.out, rows, args.verbatim)
-        _log.info("Wrote %d predictions to %s.", len(ids), args.out)
+        _log.info("Wrote predictions for the %s to %s.", source.describe(), args.out)
 
 
 def _load(path: str, args: argparse.Namespace) -> "ClassifierModel":

@@ -1,206 +1,162 @@
-"""Choosing the columns of a file of labels that name the images and their classes."""
+"""What the columns of a table hold: splits, classes, or something else."""
 
-import collections
-import functools
+import contextlib
+import json
 import re
-import shlex
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
 from ml_collections import ConfigDict
 
-from jaxgan.data import splits
-from jaxgan.data.conventions import sheets
-from jaxgan.data.conventions.table import Label, Row, composed
+from jaxgan.data.conventions import sheets, split_folders
+from jaxgan.data.conventions.table import Label
 from jaxgan.data.labels import listed
 from jaxgan.errors import UserError
 
-_SPLIT_COLUMN = re.compile(r"split|set|subset|dataset|partition|usage|phase")
-_NOT_A_CLASS = re.compile(r"text|caption|prompt|description|url|width|height|k?fold|unnamed\d*")
+_SPLIT_COLUMN = re.compile(r".*(split|partition)(s|name|id)?|(sub|data)?set|usage|phase")
+_NOT_A_CLASS = re.compile(
+    r"text|caption|prompt|description|url|width|height|k?fold|index|unnamed\d*"
+)
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
-_SEPARATORS = re.compile(rf"[\s|;,{sheets.LIST_SEPARATOR}]+")
-_TAGS_COLUMN = re.compile(r"tags|genres")
-_PYTHON_LIST = re.compile(r"\[.*\]")
-_FLAGS = {"0": "0", "1": "1", "0.0": "0", "1.0": "1", "false": "0", "true": "1"}
-_MOST_NAMESAKES = 16
-_NO_LABEL = {"", "-1", "nan", "NaN", "NA", "N/A", "#N/A", "null", "NULL"}
+_FLAGS = {"0": "0", "1": "1", "0.0": "0", "1.0": "1", "-1": "0", "false": "0", "true": "1"}
+_NO_LABEL = {"", "nan", "NaN", "N/A", "#N/A", "null", "NULL"}
 
 
-class Finder:
-    """Finds images by ids that may lack the folder, the suffix, capitals or leading zeros."""
-
-    def __init__(self, rows: Sequence[Row], folder: str) -> None:
-        """`folder` is that of the file of labels, with its slash."""
-        self._rows = {composed(row.file): row for row in rows}
-        self._folder = folder
-        self._suffixes = {path.rpartition(".")[2].casefold() for path in self._rows}
-        self._suffixes |= {"jpg", "jpeg", "png", "tif", "tiff"}
-        self._by_tail = functools.cache(self._index)
-
-    def find(self, ids: Collection[str]) -> dict[str, list[Row]]:
-        """The images that each id could mean. Ids may all start with folders of another machine."""
-        paths = {each: each.replace("\\", "/").removeprefix("./") for each in ids if each}
-        while paths:
-            if found := {each: rows for each, path in paths.items() if (rows := self._match(path))}:
-                return found
-            paths = {each: path.partition("/")[2] for each, path in paths.items() if "/" in path}
-        return {}
-
-    def _match(self, path: str) -> list[Row]:
-        if row := self._rows.get(self._folder + path):
-            return [row]
-        rows = self._by_tail(path.count("/") + 1).get(self._key(path), [])
-        if 1 < len(rows) <= _MOST_NAMESAKES:  # Such as 1.jpg, 1.png and 01.png.
-            files = [(row, f"/{composed(row.file)}") for row in rows]
-            exact = [row for row, file in files if file.endswith(f"/{path}")]
-            return exact or [row for row, file in files if f"/{path}." in file] or rows
-        return rows
-
-    def _index(self, depth: int) -> dict[str, list[Row]]:
-        index = collections.defaultdict(list)
-        for path, row in self._rows.items():
-            index[self._key("/".join(path.split("/")[-depth:]))].append(row)
-        return index
-
-    def _key(self, path: str) -> str:
-        stem, dot, suffix = path.casefold().rpartition(".")
-        key = stem if dot and suffix in self._suffixes else path.casefold()
-        number = key.removesuffix(".0")  # As pandas writes a column that has a gap.
-        return number.lstrip("0") if number.isdecimal() else key
-
-
-def find_images(
-    columns: sheets.Columns, finder: Finder, data: ConfigDict, path: str
-) -> tuple[str, dict[str, list[Row]]]:
-    """The column that names images, and the images by id. It is "" if there is none."""
-    names = [name for name in columns if sheets.plain(name) == sheets.plain(data.id_feature)]
-    found = {name: finder.find(set(columns[name])) for name in names or columns}
-    most = max(map(len, found.values()), default=0)
-
-    def rank(name: str) -> tuple[bool, bool]:
-        """A row number can match an image by chance, and a file name cannot."""
-        numbers = all(map(str.isdecimal, found[name]))
-        return not numbers, bool(sheets.ID_COLUMN.fullmatch(sheets.plain(name)))
-
-    likely = [name for name in found if 2 * len(found[name]) > most]
-    if not likely:
-        return "", {}
-    ranks = {name: rank(name) for name in likely}
-    first, *rivals = [name for name in likely if ranks[name] == max(ranks.values())]
-    for rival in rivals:
-        pairs = zip(columns[first], columns[rival], strict=True)
-        if any(a != b and found[first].get(a) != found[rival].get(b) for a, b in pairs):
-            raise UserError(
-                f"The columns {first!r} and {rival!r} of {path} both name images. "
-                f"Choose one, as in --config.data.id_feature={shlex.quote(first)}"
-            )
-    return first, found[first]
-
-
-def find_splits(columns: sheets.Columns) -> str:
-    """The column that gives each row's split, or ""."""
-    for name, cells in columns.items():
-        is_named_so = _SPLIT_COLUMN.fullmatch(sheets.plain(name))
-        if is_named_so and all(splits.purpose_of(cell.lower()) for cell in set(cells)):
-            return name
-    return ""
+def as_splits(name: str, values: set[str], path: str) -> Mapping[str, str]:
+    """The split that each value of a column stands for, or nothing if it gives no splits."""
+    values = values - _NO_LABEL
+    words = {value: split_folders.parse(value) for value in values}
+    is_named_so = _SPLIT_COLUMN.fullmatch(sheets.plain(name))
+    if any(words.values()) and (is_named_so or split_folders.only_splits(values)):
+        return {value: split for value, (split, _) in split_folders.assign(values, ()).items()}
+    flag = split_folders.parse(name)
+    if flag and flag.purpose and flag.rest.lower() in ("is", "in") and are_flags(values):
+        other = "val" if flag.purpose == "train" else "train"  # As in fastai's is_valid.
+        return {value: flag.word if _FLAGS[value.lower()] == "1" else other for value in values}
+    if sheets.plain(name) == "partition" and values == {"0", "1", "2"}:  # CelebA's numbers.
+        return {"0": "train", "1": "val", "2": "test"}
+    is_surely_so = re.search("split|partition|subset", name, re.I) or (flag and not flag.rest)
+    if len(values) > 1 and (is_surely_so or (is_named_so and all(map(str.isdecimal, values)))):
+        raise UserError(
+            f"The column {name!r} of {path} seems to give splits, but not which is which. Write "
+            "train, val and test in it or, if it holds labels, set --config.data.label_features."
+        )
+    return {}
 
 
 def is_label_name(column: str) -> bool:
     return bool(sheets.LABEL_COLUMN.fullmatch(sheets.plain(column)))
 
 
-def find_labels(columns: sheets.Columns, wanted: Sequence[str], path: str) -> list[str]:
-    """One column of classes, several of 0 and 1, or none. `columns` lacks those of other uses."""
-    if wanted:
-        by_plain = {sheets.plain(name): name for name in columns}
-        found = [by_plain.get(sheets.plain(name), "") for name in wanted]
-        return found if all(found) else []
-    values = {name: set(cells) - _NO_LABEL for name, cells in columns.items()}
-    known = list(filter(is_label_name, columns))
-    likely = [name for name in known if values[name]]
-    if not known:
-        likely = [name for name in columns if _could_be_classes(name, values[name], columns[name])]
-        flags = [name for name in columns if values[name] and _are_flags(values[name])]
-        if len(flags) > 1 and set(likely) <= set(flags):
-            return flags
-    elif likely:  # Such as label and label_name, which say the same.
-        rows = set(zip(*(columns[name] for name in likely), strict=True))
-        if all(len(set(columns[name])) == len(rows) for name in likely):
-            return likely[:1]
-    if len(likely) > 1:
+def find_labels(sheet: sheets.Sheet, names: Sequence[str], path: str) -> list[str]:
+    """Among `names`, one column of classes, several of 0 and 1, or none."""
+    if names[1:] and not sheet.has_header:
         raise UserError(
-            f"Several columns of {path} could hold the labels: {listed(likely)}. Choose one with "
-            "--config.data.label_features=NAME."
+            f"{path} has several columns of values, and no header. Give it one, or name the "
+            "column of labels by its number, as in --config.data.label_features=2."
         )
-    return likely
+    first, *rivals = _likely_labels(sheet, names) or [[]]
+    if rivals:
+        raise UserError(
+            f"Several columns of {path} could hold the labels: {listed(sum(rivals, first))}. "
+            "Choose with --config.data.label_features=NAME."
+        )
+    return first
 
 
-def _are_flags(values: Collection[str]) -> bool:
+def _likely_labels(sheet: sheets.Sheet, names: Sequence[str]) -> list[list[str]]:
+    if known := [name for name in names if is_label_name(name)]:
+        if not (known := [name for name in known if set(sheet[name]) - _NO_LABEL])[1:]:
+            return [known]
+        rows = set(zip(*(sheet[name] for name in known), strict=True))
+        say_the_same = all(len(set(sheet[name])) == len(rows) for name in known)
+        return [[name] for name in known[: 1 if say_the_same else None]]
+    likely, flags = [], []
+    for name in names:
+        values = set(cells := sheet[name]) - _NO_LABEL
+        if _NOT_A_CLASS.fullmatch(sheets.plain(name)) or any(map(_FRACTION.fullmatch, values)):
+            continue
+        if values and are_flags(values):
+            flags.append(name)
+        elif 1 < len(values) <= (len(cells) / 2 if names[1:] else len(cells) - 1):
+            likely.append([name])
+    return likely + [flags] * bool(flags)
+
+
+def are_flags(values: Collection[str]) -> bool:
     return all(value.lower() in _FLAGS for value in values)
 
 
-def _could_be_classes(name: str, values: set[str], cells: Sequence[str]) -> bool:
-    other_use = _NOT_A_CLASS.fullmatch(sheets.plain(name)) or any(map(_FRACTION.fullmatch, values))
-    return not other_use and 1 < len(values) <= len(cells) / 2
-
-
-def read_labels(columns: sheets.Columns, data: ConfigDict, path: str) -> list[Label | None]:
-    """Each row's label, from the columns that `find_labels` chose."""
-    cleaned = {}
-    for name, cells in columns.items():
-        whole = {cell: re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in set(cells)}
-        if set(whole.values()) == {"-1", "1"}:  # As CelebA writes no and yes.
-            whole = {cell: "1" if value == "1" else "0" for cell, value in whole.items()}
-        elif len(columns) > 1:
-            whole = {cell: _FLAGS.get(value.lower(), value) for cell, value in whole.items()}
-        cleaned[name] = [whole[cell] for cell in cells]
-    if len(cleaned) > 1:
-        for name, cells in cleaned.items():
-            if wrong := set(cells) - {"0", "1"} - _NO_LABEL:
-                raise UserError(f"The column {name!r} of {path} has {min(wrong)!r}, not 0 or 1.")
+def read_labels(
+    columns: Mapping[str, list[str]], data: ConfigDict, path: str
+) -> list[Label | None]:
+    """Each row's label, from one column of classes or from several of 0 and 1."""
+    if len(columns) > 1:
+        for name, cells in columns.items():
+            values = set(cells) - _NO_LABEL
+            if not are_flags(values) or {"-1", "0"} <= values:
+                raise UserError(f"The column {name!r} of {path} has other values than 0 and 1.")
         return [
-            tuple(name for name, flag in zip(cleaned, flags, strict=True) if flag == "1")
-            if not _NO_LABEL.issuperset(flags)
+            tuple(
+                name for name, x in zip(columns, row, strict=True) if _FLAGS.get(x.lower()) == "1"
+            )
+            if not _NO_LABEL.issuperset(row)
             else None
-            for flags in zip(*cleaned.values(), strict=True)
+            for row in zip(*columns.values(), strict=True)
         ]
-    ((name, cells),) = cleaned.items()
-    values = set(cells) - _NO_LABEL
-    _check_spelling(values, data, f"The column {name!r} of {path}")
+    ((name, cells),) = columns.items()
+    whole = {cell: re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in set(cells) - _NO_LABEL}
+    values = set(whole.values())
+    if values == {"-1", "1"}:  # As CelebA writes no and yes.
+        return [_FLAGS.get(whole.get(cell, "")) for cell in cells]
+    if values in ({"-1"}, {"NA"}):
+        return [None] * len(cells)
+    if not data.class_names_file:
+        _check_spelling(values, f"The column {name!r} of {path}")
     labels = _as_lists(name, values) or {value: value for value in values}
-    return [labels.get(cell) for cell in cells]
+    return [labels.get(whole.get(cell, "")) for cell in cells]
 
 
 def _as_lists(column: str, values: set[str]) -> Mapping[str, Label]:
     """The classes in each cell, or nothing if each cell names one class."""
-    if all(map(_PYTHON_LIST.fullmatch, values)):
-        items = {value: (item.strip(" '\"") for item in value[1:-1].split(",")) for value in values}
-        return {value: tuple(filter(None, each)) for value, each in items.items()}
-    for mark in (sheets.LIST_SEPARATOR, "|"):
-        if any(mark in value for value in values):
-            return {value: tuple(map(str.strip, value.split(mark))) for value in values}
-    pieces = {value: tuple(_SEPARATORS.split(value)) for value in values}
+    if any(re.fullmatch(r"\[.*\]|.*\|.*", value) for value in values):
+        return {value: _items(value) for value in values}
+    pieces = {value: tuple(re.split(r"[\s;,]+", value)) for value in values}
     several = [each for each in pieces.values() if len(each) > 1]
     # "rust scab" is two classes if both also stand alone, but one "orange juice" proves nothing.
     lists = [each for each in several if values.issuperset(each) or "".join(each).isdecimal()]
-    are_tags = several and _TAGS_COLUMN.fullmatch(sheets.plain(column))
+    are_tags = several and sheets.plain(column) in ("tags", "genres")
     return pieces if are_tags or 2 * len(lists) > len(several) else {}
 
 
-def _check_spelling(values: Collection[str], data: ConfigDict, column: str) -> None:
+def _items(cell: str) -> tuple[str, ...]:
+    if not re.fullmatch(r"\[.*\]", cell):
+        return tuple(map(str.strip, cell.split("|")))
+    with contextlib.suppress(ValueError):
+        return tuple(map(str, json.loads(cell)))
+    return tuple(filter(None, (item.strip(" '\"") for item in cell[1:-1].split(","))))
+
+
+def _check_spelling(values: set[str], column: str) -> None:
+    cure = "list all the classes in --config.data.class_names_file"
+    # NA is a class among codes such as EU, and -1 in a scale around 0.
+    odd = {"NA"} if not all(value.isupper() for value in values) else set()
+    odd |= {"-1"} if "0" not in values or ("2" in values and "-2" not in values) else set()
+    if marks := odd & values:
+        raise UserError(
+            f"{column} has {min(marks)!r}. If that means no label, empty those cells. If it is a "
+            f"class, {cure}."
+        )
     seen: dict[str, str] = {}
     for value in sorted(values):
-        if "\ufffd" in value:
-            raise UserError(f"{column} has {value!r}, which is not UTF-8. Save it as CSV UTF-8.")
-        if _FRACTION.fullmatch(value) and not data.class_names_file:
+        if _FRACTION.fullmatch(value):
             raise UserError(
                 f"{column} has {value}, but labels must be whole numbers or class names. "
                 "Choose another column with --config.data.label_features=NAME."
             )
         first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
-        if first != value and len(value) > 1 and not data.class_names_file:
+        if first != value and len(value) > 1:
             raise UserError(
                 f"{column} has both {first!r} and {value!r}. Spell the class in one way or, if "
-                "they are two, list all the classes in --config.data.class_names_file."
+                f"they are two, {cure}."
             )

@@ -1,11 +1,11 @@
 """What the names of folders and files say: wrappers, copies, splits and classes."""
 
-import collections
 import posixpath
 import re
 from collections.abc import Collection, Sequence
 
 from jaxgan.data import splits
+from jaxgan.data.contents import MOST_ILLUSTRATIONS
 from jaxgan.data.conventions import split_folders
 from jaxgan.data.conventions.table import Row, Table, grouped
 from jaxgan.data.images.image_source import spread
@@ -100,7 +100,9 @@ def _unwrapped(rows: Sequence[Row]) -> dict[str, str]:
 
 def _divide(table: Table, rows: list[Row]) -> None:
     inner = {row.parts[1] if row.parts[2:] else "" for row in rows}
-    if _only_splits(inner) and not split_folders.are_splits({row.folder for row in rows}):
+    if split_folders.only_splits(inner) and not split_folders.are_splits(
+        {row.folder for row in rows}
+    ):
         for row in rows:  # The splits are inside the classes: cat/train, cat/test.
             row.parts[:2] = row.parts[1::-1]
     folders = grouped(rows, lambda row: row.folder)
@@ -108,6 +110,10 @@ def _divide(table: Table, rows: list[Row]) -> None:
     if not split_folders.are_splits(folders):
         return
     table.leave_out([row.file for row in loose], "beside the split folders")
+    if len(loose) > MOST_ILLUSTRATIONS:
+        table.doubts.append(
+            f"{len(loose):,} images lie beside the split folders. Move them into one."
+        )
     _set_splits(table, folders)
 
 
@@ -117,31 +123,18 @@ def _set_splits(table: Table, folders: dict[str, list[Row]]) -> None:
     names = {folder: name for folder in folders if (name := split_folders.parse(folder))}
     table.split_rule = f"the folders {listed(list(names))}"
     unnamed = [folder for folder in folders if folder not in names]
-    if unnamed and any(name.purpose == "train" for name in names.values()):
-        table.warnings.append(
-            f"The {sum(len(folders[folder]) for folder in unnamed):,} images in {listed(unnamed)} "
-            "lie beside the split folders, and are read only if config.data.split names them."
+    training = sum(len(folders[each]) for each in names if names[each].purpose == "train")
+    if (beside := sum(len(folders[folder]) for folder in unnamed)) and training:
+        (table.doubts if beside >= training else table.warnings).append(
+            f"The {beside:,} images in {listed(unnamed)} lie beside the split folders, and are "
+            "read only if --config.data.split names them. If all the folders are classes, list "
+            "them in --config.data.class_names_file."
         )
     elif unnamed:
         assigned |= {folder: ("train", folder) for folder in unnamed}
-        table.warnings.append(
-            f"Taking {listed(list(names))} for held-out images, not for a class, and the other "
-            "folders for the training split. If it is a class, list all the classes in "
-            "config.data.class_names_file."
-        )
     for folder, (split, label) in assigned.items():
-        inner = {row.parts[1] for row in folders[folder]}
-        nested = folder not in flat and _only_splits(inner)  # As in train/train and train/val.
         for row in folders[folder]:
-            row.split, row.parts[:1] = split, [label] if label and not nested else []
-            if nested and row.folder and (name := split_folders.parse(row.parts.pop(0))):
-                row.split = name.word if split == "train" else f"{split}_{name.word}"
-
-
-def _only_splits(folders: Collection[str]) -> bool:
-    """Whether these are a training folder and held-out folders, and nothing else."""
-    purposes = {name.purpose if (name := split_folders.parse(f)) else None for f in folders}
-    return purposes > {"train"} and None not in purposes and split_folders.are_splits(folders)
+            row.split, row.parts[:1] = split, [label] if label else []
 
 
 def _label(table: Table, rows: list[Row], classes: Collection[str]) -> str:
@@ -157,7 +150,6 @@ def _label(table: Table, rows: list[Row], classes: Collection[str]) -> str:
     if any(row.folder for row in rows):
         for row in rows:
             row.label = row.folder or None
-        _warn_of_deeper_classes(table, folders)
         return CLASS_FOLDERS
     if not rows[0].split and not split_folders.parse(posixpath.basename(table.root)):
         return ""  # Outside a data set, shot.0001.png is only a numbered frame.
@@ -167,19 +159,3 @@ def _label(table: Table, rows: list[Row], classes: Collection[str]) -> str:
     for row, name in zip(rows, names, strict=True):
         row.label = name
     return f"with the class at the start of each name, as in {rows[0].parts[0]}"
-
-
-def _warn_of_deeper_classes(table: Table, folders: dict[str, list[Row]]) -> None:
-    inner = {name: {r.parts[1] for r in rows if r.parts[2:]} for name, rows in folders.items()}
-    counts = collections.Counter(each for names in inner.values() for each in names)
-    shared = {name for name, count in counts.items() if count > 1} | {*folders}
-    for folder, names in inner.items():
-        is_a_set = (
-            splits.purpose_of(folder.lower()) or names <= shared or split_folders.are_splits(names)
-        )
-        if len(names) > 1 and is_a_set:
-            table.warnings.append(
-                f"Taking {folder}/ for one class, though it holds the folders "
-                f"{listed(sorted(names), 3)}. If it is a whole set, name it as the source."
-            )
-            return

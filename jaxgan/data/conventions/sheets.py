@@ -1,30 +1,67 @@
 """Reading a file of labels, whatever its format, as named columns of text."""
 
-import csv
-import io
 import itertools
 import json
-import logging
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from jaxgan.data.text import encodings
+from jaxgan.data import conversions, tables
+from jaxgan.data.text import text_files
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 
-_log = logging.getLogger(__name__)
-
-Columns = dict[str, list[str]]
-
 MAX_BYTES = 2**28
-LIST_SEPARATOR = "\x1f"  # Joins the items of a JSON list in a cell.
 ID_COLUMN = re.compile(r"(image|img|photo|picture)?(file)?(id|name|path|code|idcode)?s?(?<=..)")
-LABEL_COLUMN = re.compile(r"(label|class|target|category)(e?s|ids?|names?|index|idx)?")
+LABEL_COLUMN = re.compile(
+    r"(label|class|target|category|species|breed|diagnosis|tag)(e?s|ids?|names?|index|idx)?"
+)
+UNREADABLE = re.compile(r".*\.(xlsx?|ods|mat|parquet|pkl|pickle|np[yz]|h5|hdf5)", re.I)
 
-_MOST_TITLE_ROWS = 20
-_IMAGE_NAME = re.compile(r".+\.(jpe?g|png|bmp|webp|tiff?)|\d+", re.I)
+_ROWS_AT_ONCE = 64
+
+
+class Sheet:
+    """Each column is kept as joined text, which takes no more memory than the file does."""
+
+    def __init__(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        self.class_names: Sequence[str] = ()
+        self._header, rows = [text_files.normalize(each.strip()) for each in header], iter(rows)
+        self._parts: list[list[str]] = [[] for _ in header]
+        while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+            columns = itertools.zip_longest(header, *some, fillvalue="")
+            for parts, cells in zip(self._parts, columns, strict=False):
+                parts.append(text_files.normalize("\0".join(cells[1:])))
+        self.has_header = True
+        # A column without a name of its own is called by its number. pandas puts its index first.
+        self.names = [
+            name
+            if name and name not in self._header[:place]
+            else str(place + 1)
+            if place
+            else "index"
+            for place, name in enumerate(self._header)
+        ]
+
+    def __getitem__(self, name: str) -> list[str]:
+        place = self.names.index(name)
+        parts = [self._header[place]] * (not self.has_header) + self._parts[place]
+        return [cell.strip() for part in parts for cell in part.split("\0")]
+
+    def drop_header(self, column: str) -> str:
+        """Makes the first row one like the others. Returns the new name of `column`, a number."""
+        place = self.names.index(column)
+        self.has_header, self.names = False, [str(n + 1) for n in range(len(self.names))]
+        return self.names[place]
+
+    def split_at_spaces(self, path: str) -> "Sheet":
+        """For a sheet of one column."""
+        header, rows = self._header[0].split(), [line.split() for line in self[self.names[0]]]
+        if long := next((row for row in rows if len(row) > len(header)), None):
+            raise UserError(
+                f"{path} has more columns in the row {' '.join(long)!r:.80} than in its first."
+            )
+        return Sheet(header, rows)
 
 
 def plain(column: str) -> str:
@@ -32,107 +69,74 @@ def plain(column: str) -> str:
     return re.sub(r"[\W_]", "", column).casefold()
 
 
-def read(path: str) -> Columns:
+def read(path: str) -> Sheet:
     if storage.stamp(path).size > MAX_BYTES:
         raise UserError(
             f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a file of labels. "
             "Keep only its columns of file names and labels."
         )
-    content = storage.read(path)
-    if problem := storage.placeholder_problem(content):
+    if problem := storage.placeholder_problem(storage.read(path, 64)):
         raise UserError(f"{path} {problem}.")
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UserError(f"{path} is a workbook or an archive. Save its labels as CSV UTF-8.")
-    encoding = encodings.of_table(content)
-    if encoding == "cp1252":
-        _log.warning("Reading %s as Windows-1252. If that is wrong, save it as CSV UTF-8.", path)
-    text = content.decode(encoding, errors="replace").removeprefix("\ufeff")
+    if path.lower().endswith(".mat"):
+        advice = conversions.matlab_labels_advice(path)
+        raise UserError(f"{path} is a MATLAB file, which jaxgan does not read. {advice}")
+    if UNREADABLE.fullmatch(path):
+        raise UserError(f"{path} may hold labels or splits, but is no text. Save it as CSV UTF-8.")
+    if path.lower().endswith((".json", ".jsonl")):
+        return _from_json(path)
+    rows = (row for _, row in tables.rows(path, _lines(path), _is_header))
+    return Sheet(next(rows, []), rows)
+
+
+def _lines(path: str) -> Iterator[str]:
+    lines = tables.lines(text_files.as_written(path))
+    has_comments = path.lower().endswith(".txt")
+    return ("\n" if has_comments and line.startswith("#") else line for line in lines)
+
+
+def _is_header(row: list[str]) -> bool:
+    return all(any(map(kind.fullmatch, map(plain, row))) for kind in (ID_COLUMN, LABEL_COLUMN))
+
+
+def _from_json(path: str) -> Sheet:
+    def records() -> Iterator[Any]:
+        return (value for _, value in tables.json_values(path, _lines(path)))
+
+    first = list(itertools.islice(records(), 2))
+    if len(first) == 1 and isinstance(first[0], dict) and path.lower().endswith(".json"):
+        return _from_object(first[0], path)
+    if not all(isinstance(each, dict) for each in records()):
+        return Sheet(["file"], ([_cell(each)] for each in records()))
+    names = list(dict.fromkeys(key for record in records() for key in record))
+    return Sheet(names, ([_cell(record.get(name)) for name in names] for record in records()))
+
+
+def _from_object(whole: dict[str, Any], path: str) -> Sheet:
+    """From StyleGAN's "labels", from a label for each file, or from the files under each key."""
+    if "labels" not in whole and all(isinstance(each, list) for each in whole.values()):
+        return Sheet(["file", "key"], ([_cell(x), key] for key in whole for x in whole[key]))
     try:
-        if path.lower().endswith((".json", ".jsonl")):
-            return _from_json(text, path)
-        return _from_delimited(text)
-    except csv.Error as error:
-        raise UserError(f"{path} is not valid CSV ({error}). Check its quotes.") from error
-
-
-def without_header(columns: Columns, id_column: str) -> Columns:
-    """For a bare list, whose first row was taken for the names of its columns."""
-    names = [id_column, *(name for name in columns if name != id_column)]
-    return {new: [old, *columns[old]] for new, old in zip(("file", "label"), names, strict=False)}
-
-
-def _from_records(records: Sequence[dict[str, Any]]) -> Columns:
-    names = dict.fromkeys(key for record in records for key in record)
-    return {name: [_cell(record.get(name)) for record in records] for name in names}
-
-
-def _from_delimited(text: str) -> Columns:
-    head = text[: 2**16].splitlines()[:100]
-    counts = {mark: sum(mark in line for line in head) for mark in "\t;,|"}
-    delimiter = max(counts, key=counts.__getitem__) if any(counts.values()) else " "
-    lines = io.StringIO(text, newline=None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows = list(filter(any, ([_cell(cell) for cell in row] for row in reader)))
-    if not rows:
-        return {}
-    top = rows[:_MOST_TITLE_ROWS]
-    start = max(range(len(top)), key=lambda number: _header_score(top[number]))
-    header, body = rows[start], rows[start + 1 :]
-    if any(map(_IMAGE_NAME.fullmatch, header)) and not _header_score(header)[0]:
-        header, body = ["file", "label"], rows  # A bare list, such as Tiny ImageNet's.
-    columns: Columns = {}
-    for name, cells in zip(header, itertools.zip_longest(*body, fillvalue=""), strict=False):
-        if name:  # pandas writes its row numbers under no name.
-            columns[f"{name} 2" if name in columns else name] = list(cells)
-    return columns
-
-
-def _header_score(row: Sequence[str]) -> tuple[int, bool]:
-    """Highest for the row of column names, which a title may precede."""
-    if any("." in cell and _IMAGE_NAME.fullmatch(cell) for cell in row):
-        return 0, True
-    names = [plain(cell) for cell in row if cell]
-    known = sum(any(map(kind.fullmatch, names)) for kind in (ID_COLUMN, LABEL_COLUMN))
-    return known, len(names) > 1
-
-
-def _from_json(text: str, path: str) -> Columns:
-    by_line = path.lower().endswith(".jsonl") and not text.lstrip().startswith("[")
-    records: list[Any] = []
-    for number, line in enumerate(io.StringIO(text, newline=None) if by_line else [text]):
-        try:
-            records += [json.loads(line)] if line.strip() else []
-        except json.JSONDecodeError as error:
-            place = number + 1 if by_line else error.lineno
-            near = line[max(error.pos - 20, 0) : error.pos + 20].strip()
-            raise UserError(
-                f"Line {place} of {path} is not valid JSON near {near!r} ({error.msg}). Correct it."
-            ) from error
-    if not by_line and records:
-        whole = records[0]
-        if isinstance(whole, dict) and "labels" in whole:
-            return _from_pairs(whole["labels"], path)
-        if isinstance(whole, dict) and all(isinstance(v, str | int) for v in whole.values()):
-            return _from_pairs(whole, path) if whole else {}
-        records = whole if isinstance(whole, list) else []
-    return _from_records([record for record in records if isinstance(record, dict)])
-
-
-def _from_pairs(pairs: Any, path: str) -> Columns:
-    """Empty columns stand for StyleGAN's `"labels": null`, which says that there are no classes."""
-    try:
-        labels = dict(pairs or {})
+        labels = dict(whole.get("labels", whole) or {})
     except (TypeError, ValueError) as error:
         raise UserError(f'"labels" in {path} must be a list of [file, class] pairs.') from error
     for file, label in labels.items():
-        if isinstance(label, list):
+        if isinstance(label, list) and not all(isinstance(each, str) for each in label):
             if label.count(1) != 1 or label.count(0) != len(label) - 1:
                 raise UserError(f"{path} gives {file} a vector in place of a class's number.")
             labels[file] = label.index(1)
-    return {"file": list(map(_cell, labels)), "label": list(map(_cell, labels.values()))}
+        elif isinstance(label, dict):
+            raise UserError(f"{path} has a nested object for {file!r}. Save its labels as CSV.")
+    names = whole.get("classes") or whole.get("class_names") if "labels" in whole else None
+    by_number = {str(n): _cell(x) for n, x in enumerate(names if isinstance(names, list) else ())}
+    cells = [(_cell(file), _cell(label)) for file, label in labels.items()]
+    if names and (wrong := {x for _, x in cells} - {"", *by_number, *by_number.values()}):
+        raise UserError(f"{path} has the label {min(wrong)}, which its list of classes lacks.")
+    sheet = Sheet(["file", "label"], ([file, by_number.get(x, x)] for file, x in cells))
+    sheet.class_names = list(by_number.values())
+    return sheet
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, list):
-        return LIST_SEPARATOR.join(map(_cell, value))
-    return "" if value is None else unicodedata.normalize("NFC", str(value).strip(" \t\r\n\xa0\0"))
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return "" if value is None else str(value).replace("\0", "")

@@ -10,7 +10,8 @@ _UNSCORED = ("pred", "predict", "prediction", "predictions", "holdout", "unlabel
 _ALSO_CLASSES = ("train", "training", "dev", "eval")
 _PAIRS_OF_CLASSES = ({"valid", "invalid"}, {"test", "control"})
 _WORD = re.compile(
-    f"({'|'.join((*splits.WORDS, *_UNSCORED))})(?:uation|sets?|data(?:set)?|images?|imgs?)?"
+    f"({'|'.join((*splits.WORDS, *_UNSCORED))})"
+    "(?:uation|sets?|data(?:set)?|images?|imgs?|list|labels?|files)?"
 )
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_a-zA-Z]+")
 _FILLER = re.compile(
@@ -35,6 +36,8 @@ def parse(name: str) -> Name | None:
     tokens = [token for token in _TOKEN.findall(name) if not _FILLER.fullmatch(token)]
     words = [match[1] for token in tokens if (match := _WORD.fullmatch(token.lower()))]
     rest = [token for token in tokens if not _WORD.fullmatch(token.lower())]
+    if [*map(splits.purpose_of, words)] == ["train", "validation"]:
+        words = ["trainval"]
     return Name(words[0], "_".join(rest)) if len(words) == 1 else None
 
 
@@ -88,3 +91,9 @@ def assign(folders: Collection[str], flat: Collection[str]) -> dict[str, tuple[s
         elif not rivals or (not rests[folder] and all(rests[each] for each in rivals)):
             assigned[folder] = name.word, ""
     return assigned
+
+
+def only_splits(names: Collection[str]) -> bool:
+    """Whether these name a training split and held-out splits, and nothing else."""
+    purposes = {name.purpose if (name := parse(each)) else None for each in names}
+    return purposes > {"train"} and None not in purposes and are_splits(names)

@@ -32,6 +32,8 @@ class Table:
     labelled_by_file: set[str] = dataclasses.field(default_factory=set)  # Names of splits.
     warnings: list[str] = dataclasses.field(default_factory=list)
     left_out: list[str] = dataclasses.field(default_factory=list)
+    doubts: list[str] = dataclasses.field(default_factory=list)  # Evidence against this reading.
+    class_order: Sequence[str] = ()  # If a file gives one.
 
     @classmethod
     def of(cls, root: str, files: Iterable[str]) -> "Table":
@@ -65,4 +67,4 @@ def printable(name: str) -> str:
 
 def composed(name: str) -> str:
     """macOS stores accents apart from their letters, and would otherwise sort differently."""
-    return unicodedata.normalize("NFC", printable(name))
+    return name if name.isascii() else unicodedata.normalize("NFC", printable(name))

@@ -23,13 +23,15 @@ Found = dict[str, list[np.ndarray]]  # Each array by name, in its parts.
 
 _IMAGE_WORDS = {"images", "image", "imgs", "img", "x", "data"}
 _LABEL_WORDS = {"labels", "label", "y", "targets", "target"}
+_PART_WORDS = {"part", "batch", "shard", "chunk", *splits.WORDS, *_IMAGE_WORDS}
+_UNNAMED = "array"
 _FLAT_WIDTHS = (28 * 28, 32 * 32 * 3)  # Rows of these lengths are images, not lines of one.
 
 
 def among(files: Sequence[str]) -> list[str]:
     """The NumPy files, with part2 before part10."""
     found = [file for file in files if file.lower().endswith((".npy", ".npz"))]
-    return sorted(found, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file))
+    return sorted(found, key=labels.natural)
 
 
 def single_images(root: str, files: Sequence[str], data: ConfigDict) -> list[str]:
@@ -48,7 +50,12 @@ def open_files(
     name: str, root: str, files: Sequence[str], data: ConfigDict, request: splits.Request
 ) -> ImageSource:
     """`files` are paths below `root`."""
-    found = _named_arrays(root, files)
+    found, numbers = _named_arrays(root, files)
+    if {"mu", "sigma"} <= {posixpath.basename(key) for key in found} and len(found) == 2:
+        raise UserError(
+            f"{name} holds stored FID statistics (mu and sigma), which do not say which network "
+            "and which resize made them. Give the images instead: jaxgan caches their statistics."
+        )
     roles = _roles(found, data)
     stacks = {key: _as_stacks(found[key]) for key in found if roles[key] == "images"}
     counts = {key: sum(len(np.atleast_1d(part)) for part in stacks[key]) for key in stacks}
@@ -70,8 +77,11 @@ def open_files(
     chosen = {"images": _joined([part for key in image_keys for part in stacks[key]], name)}
     if lists := [key for key in found if roles[key] == "class_names"]:
         chosen["class_names"] = found[lists[0]][0]
-    notice = ""
+    notice = doubt = ""
     if label_keys:
+        _check_pairs(
+            name, {key: numbers[key] for key in (*image_keys, *label_keys)}, found | stacks
+        )
         chosen["labels"] = _joined([np.atleast_1d(part) for part in found[label_keys[0]]], name)
     elif len(image_keys) > 1:  # As in Quick, Draw!
         columns = zip(*(key.split("/") for key in image_keys), strict=False)
@@ -82,10 +92,12 @@ def open_files(
             "name it with --config.data.image_feature."
         )
     elif unread and data.use_labels:
-        notice = (
-            f"{name} is read without labels. If one of {labels.listed(unread)} holds them, name it "
-            "with --config.data.label_features."
+        doubt = (
+            f"If {labels.listed(unread)} holds labels, set --config.data.label_features. Otherwise"
         )
+    elif data.use_labels and 1 < len(stacks[only := image_keys[0]]) < counts[only]:
+        doubt = "If each numbered file is a class, name them class_0.npy and so on. Otherwise"
+        doubt *= not _PART_WORDS & {*_words(only)}
     layout = f"NumPy arrays; images in {labels.listed(image_keys, 3)}"
     return dataclasses.replace(
         arrays.open_arrays(chosen, data, name),
@@ -94,17 +106,35 @@ def open_files(
         splits=present,
         split_sizes=dict(sizes),
         warnings=(notice,) if notice else (),
+        doubts=(f"{doubt}, set --config.data.use_labels=False.",) if doubt else (),
     )
 
 
-def _named_arrays(root: str, files: Sequence[str]) -> Found:
-    """Files whose names differ only in a number, such as part1 and part2, make up one array."""
-    found = collections.defaultdict(list)
+def _named_arrays(root: str, files: Sequence[str]) -> tuple[Found, dict[str, list[str]]]:
+    """Files such as part1 and part2 make up one array. The second result has those numbers."""
+    found, numbers = collections.defaultdict(list), collections.defaultdict(list)
     for file in files:
-        stem = re.sub(r"[-_ ]?\d+", "", file[:-4]).strip("/") if len(files) > 1 else ""
+        stem = file[:-4] if len(files) > 1 else ""
+        if not re.search(r"(class|cls|digit|category)[-_ ]?\d+$", stem, re.I):
+            stem = re.sub(r"[-_ ]?\d+", "", stem).strip("/")
         for key, array in load(posixpath.join(root, file)).items():
-            found["/".join(filter(None, [stem, key])) or "images"].append(array)
-    return found
+            found[name := "/".join(filter(None, [stem, key])) or _UNNAMED].append(array)
+            numbers[name].append("-".join(re.findall(r"\d+", file)))
+    return found, numbers
+
+
+def _check_pairs(name: str, numbers: dict[str, list[str]], found: Found) -> None:
+    """Images and labels that both come in parts must have the same ones."""
+    parts = [
+        [*zip(numbers[key], map(len, map(np.atleast_1d, found[key])), strict=True)]
+        for key in numbers
+    ]
+    if min(map(len, parts)) > 1 and parts[0] != parts[1]:
+        each = "; ".join(f"{key} has {labels.listed(own)}" for key, own in numbers.items())
+        raise UserError(
+            f"The parts of {name} differ in their numbers or lengths: {each}. Give each its "
+            "partner."
+        )
 
 
 def _words(key: str) -> list[str]:
@@ -147,13 +177,15 @@ def _role(key: str, array: np.ndarray) -> str:
         return "class_names"
     if words & _LABEL_WORDS and array.ndim < 3:
         return "labels"
-    return "images" if key == "images" or (words & _IMAGE_WORDS and array.ndim > 1) else ""
+    return (
+        "images" if key in ("images", _UNNAMED) or (words & _IMAGE_WORDS and array.ndim > 1) else ""
+    )
 
 
 def _is_one_image(shape: tuple[int, ...]) -> bool:
     if len(shape) == 2:
         return shape[1] not in _FLAT_WIDTHS and 4 < min(shape) > max(shape) / 8
-    return len(shape) == 3 and min(shape[0], shape[2]) <= 4
+    return len(shape) == 3 and 0 < min(shape[0], shape[2]) <= 4
 
 
 def _as_stacks(parts: list[np.ndarray]) -> list[np.ndarray]:
@@ -192,7 +224,10 @@ def load(path: str, mapped: bool = False) -> dict[str, np.ndarray]:
         if isinstance(loaded, np.ndarray):
             return {"": loaded}
         with loaded:
-            return {key: loaded[key] for key in loaded if _is_wanted(loaded.zip, key)}
+            keys = [name[:-4] for name in loaded.zip.namelist() if name.endswith(".npy")]
+            return {key: loaded[key] for key in keys if _is_wanted(loaded.zip, key)}
+    except MemoryError as error:
+        raise UserError(f"{path} is damaged, or too large for the memory: {error}.") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise UserError(
             f"{path} is cut off, damaged or holds Python objects. Copy it again, or save it as "
@@ -202,8 +237,6 @@ def load(path: str, mapped: bool = False) -> dict[str, np.ndarray]:
 
 def _is_wanted(archive: zipfile.ZipFile, key: str) -> bool:
     """Python objects, which cannot be loaded safely, may lie beside the images and labels."""
-    if f"{key}.npy" not in archive.namelist():
-        return False
     with archive.open(f"{key}.npy") as member:
         is_plain = b"'|O'" not in member.readline()
     return is_plain or bool(set(_words(key)) & {"arr", "names", "images", "x", *_LABEL_WORDS})

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import hashlib
 import os
 import pathlib
@@ -12,7 +13,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan.data import labels, order, parallel
-from jaxgan.data.images import bare_pixels
+from jaxgan.data.images import bare_pixels, deep_pixels, survey
 from jaxgan.data.images.image_source import BatchRequest, ImageSource
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.errors import UserError
@@ -31,6 +32,10 @@ class ArrayReader:
     def __init__(self, name: str, images: np.ndarray) -> None:
         self._name = name
         self._images = images
+
+    @functools.cached_property
+    def pictures(self) -> np.ndarray:
+        return survey.of(self._images)
 
     def read(self, positions: np.ndarray) -> Iterator[np.ndarray]:
         return map(self._images.__getitem__, positions)
@@ -128,15 +133,19 @@ def open_arrays(arrays: dict[str, np.ndarray], data: ConfigDict, name: str) -> I
             "[count, height, width] or [count, height, width, channels], or with channels first."
         )
     images = np.ascontiguousarray(to_bytes(images, data, name))
-    digest = hashlib.sha256(repr(images.shape).encode())
-    digest.update(images.data)
+
+    def earlier_digest() -> str:
+        digest = hashlib.sha256(repr(images.shape).encode())
+        digest.update(images.data)
+        return digest.hexdigest()
+
     return ImageSource(
         name=name,
         layout="NumPy arrays",
         reader=ArrayReader(name, images),
         positions=np.arange(len(images)),
         classes=classes(arrays, len(images), data, name) if data.use_labels else labels.Classes(),
-        digest=digest.hexdigest(),
+        earlier_digest=earlier_digest,
     )
 
 
@@ -149,19 +158,26 @@ def _unflattened(rows: np.ndarray, data: ConfigDict, name: str) -> np.ndarray:
 
 
 def to_bytes(pixels: np.ndarray, data: ConfigDict, source: str) -> np.ndarray:
-    """Pixels as uint8. The range of any other type is never guessed."""
-    limits = settings.pixel_range(data)
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype.kind not in "biuf" or not np.isfinite(pixels).all():
+    """Pixels as uint8. The range of any other type, or of bytes of 0 and 1, is asked for."""
+    limits, is_numeric = settings.pixel_range(data), pixels.dtype.kind in "biuf"
+    low, high = (float(pixels.min()), float(pixels.max())) if is_numeric else (np.nan, np.nan)
+    if not np.isfinite(low + high):
         raise UserError(f"{source} has pixels that are not finite numbers. Save them as uint8.")
-    low, high = float(pixels.min()), float(pixels.max())
+    if (
+        pixels.dtype == np.uint8
+        and (limits or high != 1)
+        and not deep_pixels.suits_bytes(limits, pixels)
+    ):
+        return pixels
     if limits:
         black, white = limits
         slack = (white - black) / 255
         if black - slack <= low and high <= white + slack:
-            scaled = (pixels.astype(np.float32) - black) * (255 / (white - black))
-            return np.rint(scaled).clip(0, 255).astype(np.uint8)
+            scaled = (
+                (each.astype(np.float32) - black) * (255 / (white - black)) for each in pixels
+            )
+            rounded = (np.rint(each).clip(0, 255) for each in scaled)
+            return np.fromiter(rounded, (np.uint8, pixels.shape[1:]), len(pixels))
     raise UserError(
         f"{source} has {pixels.dtype} pixels from {low:g} to {high:g}. Give the values of black "
         f"and white, as in {bare_pixels.range_advice(low, high)}."
@@ -176,16 +192,27 @@ def classes(
     stored = arrays["labels"]
     if stored.shape[:1] != (count,) or stored.ndim > 2:
         raise UserError(f"{name} has {count} images, but `labels` has the shape {stored.shape}.")
-    if stored.dtype.kind in "US":
-        return labels.from_names(stored.astype(str).reshape(count).tolist(), data, name)
-    if not np.isfinite(stored).all() or (stored != stored.astype(np.int64)).any():
+    if stored.dtype.kind in "US" and stored.size == count:
+        return labels.from_names(_texts(stored.reshape(count)), data, name)
+    if (
+        stored.dtype.kind not in "biuf"
+        or not np.isfinite(stored).all()
+        or (stored != stored.astype(np.int64)).any()
+    ):
         raise UserError(
             f"`labels` in {name} must be whole numbers or class names. To do without them, set "
             "--config.data.use_labels=False."
         )
     stored = stored.astype(np.int64)
-    names = tuple(arrays["class_names"].astype(str).tolist()) if "class_names" in arrays else ()
+    names = tuple(_texts(arrays["class_names"].ravel())) if "class_names" in arrays else ()
     if stored.size > count:
         return labels.from_flags(stored, names, data, name).simplified()
     known = labels.Names(names, first_label=0 if names else -1)
     return labels.from_numbers(stored.reshape(count), known, data, name, texts={})
+
+
+def _texts(array: np.ndarray) -> list[str]:
+    return [
+        x.decode(errors="backslashreplace") if isinstance(x, bytes) else str(x)
+        for x in array.tolist()
+    ]

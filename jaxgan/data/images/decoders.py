@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from jaxgan.data.images import plain_png, quick_jpeg
-from jaxgan.data.images.decoding import Format, StoredImage
+from jaxgan.data.images import quick_jpeg
+from jaxgan.data.images.decoding import StoredImage
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.pipeline import Decode, Window, no_autograph, undecoded
 
@@ -23,17 +23,16 @@ class Decoder(enum.IntEnum):
     SIMPLEJPEG = 1  # A JPEG to antialias, which it does by decoding at a fraction of the size.
     CROP_AND_RESIZE = 2  # A JPEG to resize as TF-GAN does. Only the part that it keeps is decoded.
     TENSORFLOW = 3  # A JPEG or PNG that has the right size.
-    INFLATE = 4  # A PNG of the right size as `jaxgan pack` writes it.
 
 
-def choose(headers: np.ndarray, preprocess: Preprocess) -> np.ndarray:
-    """The decoder for each row of `decoding.header`."""
-    kind, height, width, channels = headers.T
-    has_size = (height == preprocess.shape[0]) & (width == preprocess.shape[1])
-    fits = (channels <= preprocess.channels) & (preprocess.channels < 4)
-    jpeg, as_tfgan = kind == Format.JPEG, (preprocess.resize, preprocess.fit) == ("tfgan", "crop")
+def choose(pictures: np.ndarray, preprocess: Preprocess) -> np.ndarray:
+    """The decoder for each `survey.PICTURE`."""
+    height, width, channels = preprocess.shape
+    has_size = (pictures["height"] == height) & (pictures["width"] == width)
+    fits = pictures["plain"] & (pictures["grey"] | (channels == 3)) & (channels < 4)
+    jpeg = pictures["plain"] & (pictures["format"] == b"JPEG")
+    as_tfgan = (preprocess.resize, preprocess.fit) == ("tfgan", "crop")
     rules = {
-        Decoder.INFLATE: has_size & (kind == Format.PLAIN_PNG) & (channels == preprocess.channels),
         Decoder.TENSORFLOW: has_size & fits,
         Decoder.SIMPLEJPEG: jpeg & preprocess.suits_quick_jpeg,
         Decoder.CROP_AND_RESIZE: jpeg & fits & as_tfgan,
@@ -88,12 +87,6 @@ def for_records(
         spec = tf.TensorSpec(preprocess.shape, tf.uint8)
         return tf.map_fn(shaped, images, fn_output_signature=spec, parallel_iterations=1)
 
-    def inflate(images: tf.Tensor) -> tf.Tensor:
-        lengths = tf.strings.length(images) - plain_png.FRAME_BYTES
-        bodies = tf.strings.substr(images, tf.fill(tf.shape(images), plain_png.BODY_START), lengths)
-        rows = tf.io.decode_raw(tf.io.decode_compressed(bodies, "ZLIB"), tf.uint8)
-        return tf.reshape(rows, (-1, 1 + size[1] * channels))[:, 1:]
-
     def encoded(contents: tf.Tensor, examples: Window) -> tf.Tensor:
         features = {feature: tf.io.FixedLenFeature((), tf.string)}
         return tf.io.parse_example(undecoded(contents, examples), features)[feature]
@@ -103,7 +96,6 @@ def for_records(
         lambda *arguments: simplejpeg(encoded(*arguments)),
         lambda *arguments: each(crop_and_resize, encoded(*arguments)),
         lambda *arguments: each(tensorflow, encoded(*arguments)),
-        lambda *arguments: inflate(encoded(*arguments)),
     ]
 
     def decode(contents: tf.Tensor, examples: Window) -> tf.Tensor:

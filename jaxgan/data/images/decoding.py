@@ -1,7 +1,6 @@
 """From an image file's bytes to the picture a viewer shows."""
 
 import contextlib
-import enum
 import functools
 import io
 
@@ -9,7 +8,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from jaxgan.data.images import deep_pixels, plain_png, quick_jpeg
+from jaxgan.data.images import deep_pixels, quick_jpeg
 from jaxgan.data.images.quick_jpeg import MAX_PIXELS
 from jaxgan.io import storage
 
@@ -21,15 +20,6 @@ pillow_heif.register_heif_opener()
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "HEIF", "JPEG2000")
 _TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels. Scale it down"
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
-
-
-class Format(enum.IntEnum):
-    """The kinds of file that need no more than a plain decoder."""
-
-    OTHER = 0
-    JPEG = 1
-    PNG = 2
-    PLAIN_PNG = 3
 
 
 class BadImage(Exception):
@@ -46,7 +36,7 @@ def open_image(stored: StoredImage) -> Image.Image:
         raise BadImage(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         if (values := deep_values(stored)) is not None:  # Such as a TIFF of coloured floats.
-            return open_image(deep_pixels.to_bytes(values, deep_pixels.full_range(values)))
+            return open_image(deep_pixels.to_bytes(values, None))
         unknown = f"is damaged, or is none of {', '.join(_FORMATS)}. Convert or replace it"
         raise BadImage(storage.placeholder_problem(stored) or unknown) from error
     except Exception as error:  # Pillow's parsers raise many kinds on damaged files.
@@ -75,28 +65,14 @@ def in_range(stored: StoredImage, limits: deep_pixels.Range | None) -> StoredIma
     return stored
 
 
-def header(content: bytes) -> tuple[Format, int, int, int]:
-    """Format, height, width and channels of a whole, upright, opaque, 8-bit sRGB or grey file.
-
-    For any other file, all four are 0.
-    """
-    unusual = Format.OTHER, 0, 0, 0
-    try:
-        image = open_image(content)
-    except BadImage:
-        return unusual
-    if image.format == "JPEG":
-        plain = content.endswith(b"\xff\xd9") and not _is_turned(image)
-    elif image.format == "PNG":  # Its EXIF data may follow the pixels. Byte 24 is its bit depth.
+def is_plain(image: Image.Image, content: bytes) -> bool:
+    """Whether it is a whole, upright, opaque JPEG or PNG of 8 bits, in sRGB or grey."""
+    if image.format == "PNG":  # Its EXIF data may follow the pixels. Byte 24 is its bit depth.
         plain = content[24] == 8 and b"eXIf" not in content and "loop" not in image.info
     else:
-        return unusual
+        plain = image.format == "JPEG" and content.endswith(b"\xff\xd9") and not _is_turned(image)
     plain = plain and image.mode in ("L", "RGB") and max(image.size) < 2**16
-    if not plain or image.has_transparency_data or _colour_transform(image):
-        return unusual
-    shape = image.height, image.width, len(image.mode)
-    is_plain_png = plain_png.decode(content, shape) is not None
-    return Format.PLAIN_PNG if is_plain_png else Format[image.format], *shape
+    return plain and not image.has_transparency_data and not _colour_transform(image)
 
 
 def is_grey(image: Image.Image) -> bool:

@@ -6,7 +6,6 @@ Such a file seldom says which values are black and white, so a 12-bit picture in
 import contextlib
 import io
 import logging
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +31,12 @@ class Unsupported(Exception):
 
 
 class Extent(NamedTuple):
-    full: Range  # What is taken for black and white if the user does not say.
+    white: float  # What is taken for white if the user does not say. Black is then 0.
     low: float
     high: float
+
+
+BYTES = Extent(0, 0, 0)
 
 
 def values(content: bytes) -> np.ndarray | None:
@@ -53,32 +55,38 @@ def values(content: bytes) -> np.ndarray | None:
 
 
 def full_range(pixels: np.ndarray) -> Range:
-    return (0, 1) if pixels.dtype.kind in "fb" else (0, 65535)
+    return 0, 1 if pixels.dtype.kind in "fb" else 255 if pixels.dtype == np.uint8 else 65535
 
 
-def to_bytes(pixels: np.ndarray, limits: Range) -> np.ndarray:
+def suits_bytes(limits: Range | None, pixels: np.ndarray) -> bool:
+    """A job has one range for all its sources, and one such as -1:1 is not meant for its bytes."""
+    return limits is not None and limits[0] >= 0 and min(pixels.max(), 2) <= limits[1] < 255
+
+
+def to_bytes(pixels: np.ndarray, limits: Range | None) -> np.ndarray:
     """Values beyond the limits are clipped, and NaN is black. Alpha keeps its full range."""
-    if pixels.dtype == np.uint8:
+    if pixels.dtype == np.uint8 and not suits_bytes(limits, pixels):
         return pixels
+    limits = limits or full_range(pixels)
     colours = _colours(pixels).shape[-1]
     black, white = np.array([limits] * colours + [full_range(pixels)])[: pixels.shape[-1]].T
     scaled = (pixels.clip(black, white) - black) * (255 / (white - black))
     return np.rint(np.nan_to_num(scaled)).astype(np.uint8)
 
 
-def extent(pixels: np.ndarray) -> Extent | None:
+def extent(pixels: np.ndarray) -> Extent:
+    if pixels.dtype == np.uint8:
+        return BYTES
     finite = (colours := _colours(pixels))[np.isfinite(colours)]
-    if pixels.dtype == np.uint8 or not finite.size:
-        return None
-    return Extent(full_range(pixels), float(finite.min()), float(finite.max()))
+    return Extent(full_range(pixels)[1], finite.min(), finite.max()) if finite.size else BYTES
 
 
-def check_range(extents: Sequence[Extent], given: Range | None, source: str) -> None:
+def check_range(pictures: np.ndarray, given: Range | None, source: str) -> None:
     """Asks for the range of pixels that would come out dark or clipped, unless it is given."""
-    for full in sorted({each.full for each in extents}):
-        low = min(each.low for each in extents if each.full == full)
-        high = max(each.high for each in extents if each.full == full)
-        black, white = given or full
+    for full in np.unique(pictures["white"][pictures["white"] > 0]).tolist():
+        alike = pictures[pictures["white"] == full]
+        low, high = float(alike["low"].min()), float(alike["high"].max())
+        black, white = given or (0, full)
         slack = (white - black) / 50  # Resampling overshoots a little.
         clipped = low < black - slack or high > white + slack
         finding = f"The images in {source} have pixels from {low:g} to {high:g}"
@@ -128,6 +136,8 @@ def _from_tiff(content: bytes) -> np.ndarray | None:
     with contextlib.suppress(UnidentifiedImageError):
         if _opened(content).mode.startswith(("I", "F")):
             return _grey(content)
+    if max(named.get("SampleFormat", [1])) == 3 and max(named["BitsPerSample"]) == 16:
+        raise Unsupported("has floats of 16 bits. Save it with floats of 32, or as an .npy file")
     pixels = _with_opencv(content, (named["ImageWidth"], named["ImageLength"]))
     has_alpha = named.get("ExtraSamples", (0,))[0] != 0  # A fourth band may be infrared.
     return pixels if has_alpha else _colours(pixels)

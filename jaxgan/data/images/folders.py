@@ -6,32 +6,31 @@ import hashlib
 import logging
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data import labels, order, parallel, splits
-from jaxgan.data.conventions import folder_names, reading
-from jaxgan.data.conventions.table import Label, Row, Table, printable
+from jaxgan.data import labels, order, parallel, scans, splits
+from jaxgan.data.conventions import folder_names
+from jaxgan.data.conventions.table import Row, Table, printable
+from jaxgan.data.conventions.table_file import as_tuple
+from jaxgan.data.images import survey
 from jaxgan.data.images.image_source import BatchRequest, ImageSource, Result, spread
-from jaxgan.errors import UserError
-from jaxgan.io import files, storage
+from jaxgan.io import storage
 from jaxgan.io.files import is_remote
 
 _log = logging.getLogger(__name__)
 
-_FILES_IN_DIGEST = 32
-_MOST_FILES_HASHED = 5000
-_MOST_FILES_MEASURED = 100_000
+_FILES_PER_SCAN = 2048
 _FILES_PER_WINDOW = 32
 _REQUESTS_AT_ONCE = 64
 
 
 class FileReader:
-    def __init__(self, root: str, names: Sequence[str]) -> None:
-        self._root = root
-        self._names = names
+    def __init__(self, root: str, names: Sequence[str], index_dir: str = "") -> None:
+        self._root, self._names, self._index_dir = posixpath.join(root, ""), names, index_dir
 
     def read(self, positions: np.ndarray) -> Iterator[bytes]:
         return self._for_each(storage.read, positions)
@@ -54,27 +53,28 @@ class FileReader:
         return pipeline.batches(planned, pipeline.read_files, decode, rows=rows, ahead=ahead)
 
     @functools.cached_property
-    def stamps_digest(self) -> str:
-        """A hash that changes when a file is rewritten, and also when the folder is copied."""
-        return hashlib.sha256(repr((self._root, self._names, self._stamps)).encode()).hexdigest()
+    def pictures(self) -> np.ndarray:
+        # The names decide where parts end, so a new file has only its own part read again.
+        marks = np.array([zlib.crc32(name.encode(errors="ignore")) for name in self._names])
+        groups = np.split(
+            np.arange(len(marks)), np.flatnonzero(marks[1:] % _FILES_PER_SCAN == 0) + 1
+        )
+        found = scans.scanned([*map(self._part, groups)], self._root.rstrip("/"), self._index_dir)
+        return np.concatenate([each["pictures"] for each in found])
 
-    @functools.cached_property
-    def contents_digest(self) -> str:
-        """A hash of the files' contents or, in a large folder, sizes. A copy has the same."""
-        if len(self._names) > _MOST_FILES_HASHED:
-            sizes = np.array([stamp.size for stamp in self._stamps], "<i8")
-            return hashlib.sha256(sizes.tobytes()).hexdigest()[:32]
-        remembered = files.cache_folder("folder-digests") / self.stamps_digest
-        if not remembered.exists():
-            digest = hashlib.sha256()
-            for content in self.read(np.arange(len(self._names))):
-                digest.update(content)
-            files.write_bytes(remembered, digest.hexdigest()[:32].encode())
-        return remembered.read_text()
+    def _part(self, positions: np.ndarray) -> scans.Part:
+        versions = np.array(list(self._for_each(storage.version, positions)))
+        names = "\0".join([self._root, *self._names[positions[0] : positions[-1] + 1]])
 
-    @functools.cached_property
-    def _stamps(self) -> list[storage.Stamp]:
-        return list(self._for_each(storage.stamp, spread(len(self._names), _MOST_FILES_MEASURED)))
+        def contents(report: Callable[[int], object]) -> Iterator[bytes]:
+            for content in self.read(positions):
+                report(len(content))
+                yield content
+
+        key = hashlib.sha256(os.fsencode(names) + versions.tobytes()).hexdigest()
+        return scans.Part(
+            key, int(versions[:, 0].sum()), lambda report: {"pictures": survey.of(contents(report))}
+        )
 
     def _for_each(
         self, function: Callable[[str], Result], positions: np.ndarray
@@ -89,27 +89,23 @@ class FileReader:
         return printable(self._names[position])
 
     def describe(self, position: int) -> str:
-        return posixpath.join(self._root, self._names[position])
+        return self._root + self._names[position]
 
 
-def open_files(
-    name: str,
-    root: str,
-    images: Sequence[str],
-    others: Mapping[str, str],
-    data: ConfigDict,
-    request: splits.Request,
-) -> ImageSource:
-    """`images` are paths below `root`, and `others` maps the other files' names to whole paths."""
-    table = reading.read(root, images, others, data, request.name)
+def open_table(name: str, table: Table, data: ConfigDict, request: splits.Request) -> ImageSource:
     sizes = collections.Counter(row.split for row in table.rows)
     present = tuple(sorted(sizes.keys() - {""}))
     chosen = request.choose_several(present, name)
     rows = [row for row in table.rows if row.split in chosen]
-    reader = FileReader(root, [row.file for row in rows])
-    digest = hashlib.sha256("\0".join("/".join(row.parts) for row in rows).encode())
-    for content in reader.read(spread(len(rows), _FILES_IN_DIGEST)):
-        digest.update(content)
+    reader = FileReader(table.root, [row.file for row in rows], data.index_dir)
+    positions = np.arange(len(rows))
+    names = hashlib.sha256("\0".join("/".join(row.parts) for row in rows).encode())
+
+    def earlier_digest() -> str:
+        digest = names.copy()
+        digest.update(b"".join(reader.read(spread(len(positions), 32))))
+        return digest.hexdigest()
+
     rule = table.label_rules.get(chosen[0], "") if data.use_labels else ""
     if rule and rule != folder_names.CLASS_FOLDERS and request.purpose == "training":
         _log.info("%s has images %s.", name, rule)
@@ -117,36 +113,30 @@ def open_files(
         name=name,
         layout=f"image files {rule}".strip(),
         reader=reader,
-        positions=np.arange(len(rows)),
+        positions=positions,
         classes=_classes(table, rows, data, name) if data.use_labels else labels.Classes(),
-        digest=digest.hexdigest(),
+        earlier_digest=earlier_digest,
         split="+".join(chosen),
         splits=present,
         split_sizes={split: sizes[split] for split in present},
         split_rule=table.split_rule,
         left_out=tuple(table.left_out),
         warnings=tuple(table.warnings),
+        doubts=tuple(table.doubts),
     )
 
 
 def _classes(table: Table, rows: Sequence[Row], data: ConfigDict, source: str) -> labels.Classes:
     found = [row.label for row in rows if row.label is not None]
-    if not found:
+    if len(found) < len(rows):
         return labels.Classes()
-    if loose := [printable(row.file) for row in rows if row.label is None]:
-        raise UserError(
-            f"{source} has class folders, but also images in none: {labels.listed(loose, 3)}. "
-            "Move those, or ignore the folders with --config.data.use_labels=False."
-        )
     if any(isinstance(row.label, tuple) and len(row.label) != 1 for row in table.rows):
         # Every split needs a flag for every class, so the classes are those of the whole table.
-        every = {name for row in table.rows for name in _as_tuple(row.label or ())}
-        return labels.from_lists(list(map(_as_tuple, found)), sorted(every), data, source)
-    names = [_as_tuple(label)[0] for label in found]
-    if rows[0].split in table.labelled_by_file:
-        return labels.from_cells(names, data, source)
-    return labels.from_names(names, data, source)
-
-
-def _as_tuple(label: Label) -> tuple[str, ...]:
-    return (label,) if isinstance(label, str) else label
+        every = {name for row in table.rows for name in as_tuple(row.label or ())}
+        return labels.from_lists(list(map(as_tuple, found)), sorted(every), data, source)
+    names = [as_tuple(label)[0] for label in found]
+    if rows[0].split not in table.labelled_by_file:
+        return labels.from_names(names, data, source)
+    classes = labels.from_cells(names, data, source)
+    has_order = table.class_order and not data.class_names_file
+    return classes.renumbered(tuple(table.class_order), source) if has_order else classes

@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 import hashlib
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from jaxgan.data import pack_metadata, parallel
-from jaxgan.data.images import deep_pixels
+from jaxgan.data.images import deep_pixels, survey
 from jaxgan.data.images.decoding import BadImage, StoredImage, in_range
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.labels import Classes
@@ -18,8 +17,6 @@ from jaxgan.data.order import Shuffle
 from jaxgan.errors import UserError
 
 Result = TypeVar("Result")
-
-_IMAGES_PER_TASK = 16
 
 
 class BatchRequest(NamedTuple):
@@ -32,6 +29,10 @@ class BatchRequest(NamedTuple):
 
 class Reader(Protocol):
     """Random access to stored images, by their position in the files."""
+
+    @property
+    def pictures(self) -> np.ndarray:
+        """A `survey.PICTURE` for each position."""
 
     def read(self, positions: np.ndarray) -> Iterable[StoredImage]:
         """The images as they are stored, for looking at them one by one."""
@@ -52,18 +53,18 @@ class ImageSource:
     reader: Reader
     positions: np.ndarray  # Of each example, for the reader.
     classes: Classes
-    digest: str  # Of the stored content.
+    earlier_digest: Callable[[], str]  # What runs of formats 1 to 3 made their fingerprint from.
     split: str = ""
     splits: tuple[str, ...] = ()  # All that the data set has.
     split_sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)  # Those known.
     split_rule: str = ""  # Where the splits come from, in words.
     left_out: tuple[str, ...] = ()  # Files of the source that are no example.
     shuffle: Shuffle = Shuffle()  # noqa: RUF009 (It is frozen.)
-    costly_to_read: bool = False  # If so, only a sample is checked before training.
     packed: pack_metadata.PackMetadata | None = None
     channels: int = 3
     id_name: str = "id"
     warnings: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # What speaks against this reading of the source.
     pixel_range: deep_pixels.Range | None = None  # Black and white, in files of over 8 bits.
 
     def __len__(self) -> int:
@@ -83,10 +84,14 @@ class ImageSource:
         return self.labels is not None and self.labels.ndim == 2
 
     @functools.cached_property
+    def pictures(self) -> np.ndarray:
+        """A `survey.PICTURE` for each example. The first use reads the whole source."""
+        return self.reader.pictures[self.positions]
+
+    @functools.cached_property
     def fingerprint(self) -> str:
-        """Identifies the examples and their labels, wherever they are kept."""
-        digest = hashlib.sha256(self.digest.encode())
-        digest.update(self.positions.astype("<i8").tobytes())
+        """Identifies every byte of the images, how they are read, and their labels."""
+        digest = hashlib.sha256(self.pictures["hash"].tobytes() + repr(self.pixel_range).encode())
         if self.labels is not None:
             digest.update(self.labels.astype("<i4").tobytes())
         return digest.hexdigest()[:32]
@@ -123,33 +128,27 @@ class ImageSource:
         self,
         function: Callable[[StoredImage], Result],
         indices: np.ndarray,
-        on_bad_image: Callable[[str], Result] | None = None,
     ) -> Iterator[Result]:
-        """`function` of each of these examples as it is stored, in order, computed in threads.
+        """`function` of each of these examples as it is stored, in order, computed in threads."""
 
-        A bad image is a UserError, unless `on_bad_image` makes a result from the complaint.
-        """
-
-        def apply(position: int, stored: StoredImage) -> Result:
+        def apply(example: tuple[int, StoredImage]) -> Result:
             try:
-                return function(in_range(stored, self.pixel_range))
+                return function(in_range(example[1], self.pixel_range))
             except BadImage as error:
-                complaint = f"{self.reader.describe(position)} {error}."
-                if on_bad_image:
-                    return on_bad_image(complaint)
-                raise refusal(complaint) from error
+                raise refusal(f"{self.reader.describe(example[0])} {error}.") from error
 
         positions = self.positions[indices]
         examples = zip(positions.tolist(), self.reader.read(positions), strict=True)
-        tasks = iter(lambda: list(itertools.islice(examples, _IMAGES_PER_TASK)), [])
-        threads = parallel.cpu_threads()
-        for results in parallel.map_ahead(
-            lambda task: [apply(*example) for example in task],
-            tasks,
-            threads=threads,
-            ahead=4 * threads,
-        ):
-            yield from results
+        return parallel.map_in_groups(apply, examples)
+
+    def complaints(self, bad: np.ndarray) -> Iterator[str]:
+        """What is wrong with each of these examples."""
+        positions = self.positions[bad]
+        for position, stored in zip(positions.tolist(), self.reader.read(positions), strict=True):
+            try:
+                survey.describe(stored)
+            except BadImage as error:
+                yield f"{self.reader.describe(position)} {error}."
 
 
 def refusal(complaint: str) -> UserError:

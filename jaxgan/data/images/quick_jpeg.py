@@ -44,7 +44,7 @@ def central_crop(content: bytes, size: Size) -> np.ndarray | None:
         return None
     down, across = part.height * scale / size[0], part.width * scale / size[1]
     top, left = part.top * scale + (down - 1) / 2, part.left * scale + (across - 1) / 2
-    cv2 = _opencv()
+    cv2 = opencv()
     return cv2.warpAffine(
         pixels,
         np.array([[across, 0, left], [0, down, top]]),
@@ -55,8 +55,8 @@ def central_crop(content: bytes, size: Size) -> np.ndarray | None:
 
 
 @functools.cache
-def _opencv() -> Any:
-    import cv2  # Large, and needed by nothing else.
+def opencv() -> Any:
+    import cv2  # Large, so it is loaded late.
 
     cv2.setNumThreads(0)  # Each image has a thread already, and OpenCV's own would spin beside it.
     return cv2

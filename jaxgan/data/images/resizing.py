@@ -7,7 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 
-from jaxgan.data.images import decoding, plain_png, quick_jpeg
+from jaxgan.data.images import decoding, quick_jpeg
 from jaxgan.data.images.boxes import Box, Size, central_box
 from jaxgan.data.images.decoding import StoredImage
 from jaxgan.settings import images as settings
@@ -52,20 +52,15 @@ class Preprocess:
 
     def __call__(self, stored: StoredImage) -> np.ndarray:
         stored = decoding.in_range(stored, self.pixel_range)
-        pixels = self._by_shortcut(stored) if isinstance(stored, bytes) else None
+        jpeg = stored if isinstance(stored, bytes) and stored.startswith(b"\xff\xd8") else b""
+        is_quick = jpeg and self.suits_quick_jpeg and decoding.is_upright_srgb(jpeg)
+        pixels = quick_jpeg.central_crop(jpeg, self.shape[:2]) if is_quick else None
         return self._with_pillow(decoding.open_image(stored)) if pixels is None else pixels
-
-    def _by_shortcut(self, content: bytes) -> np.ndarray | None:
-        if not content.startswith(b"\xff\xd8"):
-            return plain_png.decode(content, self.shape)
-        if self.suits_quick_jpeg and decoding.is_upright_srgb(content):
-            return quick_jpeg.central_crop(content, self.shape[:2])
-        return None
 
     def _with_pillow(self, image: Image.Image) -> np.ndarray:
         size = self.shape[:2]
         # With room to spare, so that the crop and the filter still have detail to work with.
-        smallest_side = 2 * max(size) if self.resize == "antialias" else 0
+        smallest_side = 2 * max(size) if self.resize != "tfgan" else 0
         image = decoding.load(image, smallest_side, keep_alpha=self.channels == 4)
         if image.mode != _MODES[self.channels]:
             image = image.convert(_MODES[self.channels])
@@ -105,9 +100,11 @@ class Preprocess:
         return np.where(coverage > 0.5, pixels, _BLANK)
 
     def _resampled(self, image: Image.Image, part: Box, size: Size) -> np.ndarray:
-        if self.resize == "antialias":
-            return np.asarray(image.crop(part.corners).resize(size[::-1], Image.Resampling.BICUBIC))
-        return tfgan_resize(np.atleast_3d(np.asarray(image)), part, size)
+        if self.resize == "tfgan":
+            return tfgan_resize(np.atleast_3d(np.asarray(image)), part, size)
+        sharp = self.resize == "nearest" and size[0] > part.height
+        method = Image.Resampling.NEAREST if sharp else Image.Resampling.BICUBIC
+        return np.asarray(image.crop(part.corners).resize(size[::-1], method))
 
 
 def tfgan_resize(pixels: np.ndarray, part: Box, size: Size) -> np.ndarray:

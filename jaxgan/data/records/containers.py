@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from jaxgan.data.records import file_kinds
 from jaxgan.errors import UserError
-from jaxgan.io import files, storage
+from jaxgan.io import cache, files, storage
 
 FRAME_BYTES = 16  # Around each TFRecord: its length and two checksums.
 
@@ -67,9 +67,12 @@ class RecordFile:
 
 
 def open_file(
-    path: str, stamp: storage.Stamp, container: file_kinds.Container | None = None
+    path: str, stamp: storage.Stamp, container: file_kinds.Container | None = None, size: int = 0
 ) -> RecordFile:
-    """Unpacks a compressed file, or fetches a remote ArrayRecord, into the cache, once."""
+    """Unpacks a compressed file, or fetches a remote ArrayRecord, into the cache, once.
+
+    `container` and `size`, which is that of the unpacked file, are given if they are known.
+    """
     if not container:
         head = storage.read(path, file_kinds.HEAD_BYTES)
         container = file_kinds.container_of(head)
@@ -78,9 +81,11 @@ def open_file(
             raise UserError(f"{path} {storage.placeholder_problem(head) or unknown}.")
     if container == "TFRecord" or (container == "ArrayRecord" and not files.is_remote(path)):
         return RecordFile(path, stamp, container, path)
-    copy = files.cache_folder("records") / hashlib.sha256(repr((path, stamp)).encode()).hexdigest()
+    copy = cache.tidied("records") / hashlib.sha256(repr((path, stamp)).encode()).hexdigest()
     file = RecordFile(path, stamp, container, str(copy))
-    if not copy.exists():
+    cache.mark_used(copy)
+    expected = stamp.size if container == "ArrayRecord" else size
+    if not copy.exists() or expected not in (0, copy.stat().st_size):
         with files.atomic_write(copy) as scratch, open(scratch, "wb") as output:
             for chunk in _plain_chunks(file):
                 if shutil.disk_usage(copy.parent).free < len(chunk) + 2**28:

@@ -1,7 +1,6 @@
 """Telling image files and record files from whatever lies beside them."""
 
 import logging
-import posixpath
 import re
 import zlib
 from typing import Literal
@@ -19,7 +18,9 @@ HEAD_BYTES = 4096
 _IMAGE_SUFFIX = re.compile(
     r"\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|p[bgpn]m|hei[cf]|hif|jp[2fx]|j2[ck])$"
 )
-_OTHER_SUFFIX = re.compile(r"\.(txt|json|csv|tsv|md|xml|xmp|ya?ml|py|ipynb|idx|index|np[yz]|zip)$")
+_OTHER_SUFFIX = re.compile(
+    r"\.(txt|json|csv|tsv|md|xml|xmp|ya?ml|py|ipynb|idx|index|np[yz]|zip|cls|dcm|mat)$"
+)
 _RECORD_NAME = re.compile(r"\.(tfrec|array_?record|records?\b)|\d-of-\d+(\.gz)?$")
 IMAGE_MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}", re.S)
 _RIEGELI_MAGIC = bytes.fromhex("83af70d10d884a3f")
@@ -27,7 +28,7 @@ _RIEGELI_MAGIC = bytes.fromhex("83af70d10d884a3f")
 
 def kind_of(path: str) -> Literal["image", "records", "other"]:
     """By the name where that is telling, which spares a bucket a request for every file."""
-    name = posixpath.basename(path).lower()
+    name = path.rpartition("/")[2].lower()
     if _IMAGE_SUFFIX.search(name):
         return "image"
     # TFRecorder writes the rows that it could not use as CSV, under a name like a shard's.

@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import labels
 from jaxgan.data.images import bare_pixels
+from jaxgan.data.images.decoding import StoredImage
 from jaxgan.data.records import file_kinds
 from jaxgan.errors import UserError
 from jaxgan.settings import images as settings
@@ -64,6 +65,23 @@ def values(features: Features, key: str) -> Sequence[Any]:
     """Empty where the record lacks the feature."""
     kind = features[key].WhichOneof("kind") if key in features else None
     return getattr(features[key], kind).value if kind else ()
+
+
+def image(features: Features, layout: Layout, record: str) -> StoredImage:
+    """An encoded image, or bare HWC pixels of the stored type. `record` names it for an error."""
+    found = values(features, layout.image)
+    encoded = len(found) == 1 and isinstance(found[0], bytes)
+    content = (from_base64(found[0]) if layout.base64 else found[0]) if encoded else b""
+    if not layout.shape:
+        return content  # The decoder reports b"" as an empty image.
+    pixels = np.frombuffer(content, np.uint8) if encoded else np.array(found)
+    if pixels.size != math.prod(layout.shape) or pixels.dtype.kind == "S":
+        raise UserError(
+            f"{record} has {pixels.size:,} values in {layout.image!r}, which do not make up "
+            "config.data.image_shape. Write all the images at one size."
+        )
+    pixels = pixels.reshape(layout.shape)
+    return pixels.transpose(1, 2, 0) if layout.channels_first else pixels
 
 
 def detect(

@@ -15,8 +15,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data import labels, pack_metadata, parallel, splits
 from jaxgan.data.images.image_source import ImageSource, spread
-from jaxgan.data.records import containers, layouts, shuffling, stylegan, tfds_folders
-from jaxgan.data.records.indexing import Indexer
+from jaxgan.data.records import containers, indexing, layouts, shuffling, stylegan, tfds_folders
 from jaxgan.data.records.layouts import Layout
 from jaxgan.data.records.reader import RecordReader
 from jaxgan.data.records.shards import Shards
@@ -58,35 +57,31 @@ def open_files(
     known = _names_beside(folders[0]) if layout.labels else labels.Names()
     source = _source(name, layout, shards, _classes(name, layout, shards, known, data), data)
     warnings = (*source.warnings, *_count_warnings(name, paths, all_paths, shards))
-    warnings += tuple(_separate_sets_warning(name, by_split[chosen[0]]))
-    return dataclasses.replace(source, split=split, splits=present, warnings=warnings)
+    doubts = tuple(_separate_sets(by_split[chosen[0]]))
+    return dataclasses.replace(
+        source, split=split, splits=present, warnings=warnings, doubts=doubts
+    )
 
 
 def open_tfds(
     name: str, split: tfds_folders.Split, data: ConfigDict, request: splits.Request
 ) -> ImageSource:
-    label = split.label_feature if split.image_feature or split.label_feature else None
     paths = _sampled(split.paths, request)
-    layout, shards = _index(name, paths, data, split.image_feature, label)
+    layout, shards = _index(name, paths, data, split.image_feature, split.label_feature)
     for path, count in zip(split.paths, split.counts, strict=True):
         if path in paths and (found := shards.counts.get(path, 0)) != count:
             raise UserError(
                 f"{path} has {found:,} records, but {tfds_folders.INFO_FILE} says "
                 f"{count:,}. The file is cut off or from another version: copy it again."
             )
-    known = split.names
-    if len(layout.labels) == 1 and layout.labels[0] != split.label_feature:
-        folder = posixpath.dirname(split.paths[0])
-        listed = tfds_folders.class_names(folder, storage.children(folder), *layout.labels)
-        known = labels.Names(listed, 0)
+    known = split.names.get(",".join(layout.labels), labels.Names(first_label=0))
     source = _source(name, layout, shards, _classes(name, layout, shards, known, data), data)
     warnings, pack = (*source.warnings, *_sampling_warning(paths, split.paths)), split.pack
-    maker, size = "TFDS", images.size(data)
-    if pack:
-        maker = f"packed at {images.size_in_words(pack.size)} by the {pack.resize} resize"
-    if pack and (min if data.fit == "pad" else max)(np.divide(size, pack.size)) > 1:
-        enlarged = images.size_in_words(size)
-        warnings += (f"{name} was {maker}, so its images are enlarged to {enlarged}.",)
+    maker = (
+        f"packed at {images.size_in_words(pack.size)} by the {pack.resize} resize"
+        if pack
+        else "TFDS"
+    )
     return dataclasses.replace(
         source,
         split=split.name,
@@ -128,17 +123,13 @@ def _index(
     stamps = {path: stamp for path, stamp in zip(paths, found, strict=True) if stamp.size}
     if not stamps:
         raise UserError(f"{paths[0]} is empty. Copy or write it again.")
-    large = sum(stamp.size for stamp in stamps.values()) >= shuffling.SMALL_BYTES
     first = containers.open_file(*next(iter(stamps.items())))
     sample = itertools.islice(first.records(buffer_bytes=2**18), _RECORDS_SAMPLED)
     features = [layouts.parse(record, first.path) for record in sample]
     if not features:
         raise UserError(f"{first.path} holds no records. Remove it, or write it again.")
     layout = layouts.detect(features, data, first.path, image, label)
-    shared = data.index_dir and storage.absolute(data.index_dir)
-    if remote and large and not shared:
-        shared = f"{posixpath.dirname(paths[0])}/.jaxgan-index"
-    shards = Shards(*Indexer(layout, shared).index_all(stamps))
+    shards = Shards(*indexing.index_all(stamps, layout, data.index_dir))
     _refuse_mixed_containers(name, shards)
     return layout, shards
 
@@ -165,17 +156,15 @@ def _source(
         warnings += (waste,)
     container, files = shards.files[0].container, len(shards.files)
     kind = f"{container.lower()} TFRecord" if container in ("GZIP", "ZLIB") else container
-    large = shards.bytes > shuffling.SMALL_BYTES
     return ImageSource(
         name=name,
         layout=f"{files:,} {kind} file{'s' * (files > 1)}; {layout}",
         reader=RecordReader(shards, layout, data, fits_memory),
         positions=np.arange(shards.count),
         classes=classes,
-        digest=hashlib.sha256(checksums.tobytes()).hexdigest(),
+        earlier_digest=hashlib.sha256(checksums.tobytes()).hexdigest,
         id_name=layout.id if layout.id and "/" not in layout.id else "id",
         shuffle=shuffle,
-        costly_to_read=shards.remote and large,
         warnings=warnings,
     )
 
@@ -222,20 +211,22 @@ def _classes(
 
 def _names_beside(folder: str) -> labels.Names:
     """From a list of classes in the records' folder or, if that is a split's, the one above."""
-    in_split = splits.named_in(posixpath.basename(folder))
+    in_split, known = splits.named_in(posixpath.basename(folder)), labels.Names()
     for place in [folder, storage.parent(folder)] if in_split else [folder]:
         if found := [each for each in storage.children(place) if _NAMES_FILE.fullmatch(each)]:
-            return labels.read_names(posixpath.join(place, found[0]))
-    return labels.Names()
+            known = labels.read_names(posixpath.join(place, found[0]))
+            break
+    is_tfds = storage.exists(f"{folder}/{tfds_folders.INFO_FILE}")  # It always counts from 0.
+    return dataclasses.replace(known, first_label=0) if is_tfds else known
 
 
-def _separate_sets_warning(name: str, files: Sequence[str]) -> Iterator[str]:
+def _separate_sets(files: Sequence[str]) -> Iterator[str]:
     """Folders that differ only in a number, such as part1 and part2, are parts of one set."""
     folders = sorted({posixpath.dirname(file) or "." for file in files})
     if len({re.sub(r"\d+", "", folder) for folder in folders}) > 1:
         yield (
-            f"{name} has records in folders that look like several sets: {labels.listed(folders)}. "
-            "They are read as one, and the folders are not classes. For one set, name its folder."
+            f"The records in {labels.listed(folders)} look like several sets. Name one folder as "
+            "--config.data.source or, to read them as one, name each with commas between."
         )
 
 

@@ -1,7 +1,6 @@
 """Reading the images of indexed record files."""
 
 import functools
-import math
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -10,7 +9,7 @@ import tensorflow as tf
 from ml_collections import ConfigDict
 
 from jaxgan.data import order, pipeline
-from jaxgan.data.images import arrays, decoders
+from jaxgan.data.images import decoders, deep_pixels
 from jaxgan.data.images.decoding import StoredImage
 from jaxgan.data.images.image_source import BatchRequest
 from jaxgan.data.pipeline import Window
@@ -21,6 +20,7 @@ from jaxgan.data.records.layouts import Layout
 from jaxgan.data.records.shards import Shards
 from jaxgan.errors import UserError
 from jaxgan.io import storage
+from jaxgan.settings import images as settings
 
 _PIECE_BYTES = 24 * 2**20  # How much is read at a time where the order leaves that open.
 _MOST_PIECE_RECORDS = 1024
@@ -32,7 +32,8 @@ _UNREADABLE = (tf.errors.DataLossError, tf.errors.NotFoundError, tf.errors.Inval
 class RecordReader:
     def __init__(self, shards: Shards, layout: Layout, data: ConfigDict, fits_memory: bool) -> None:
         """If the records fit the memory, shuffled reading fetches them once and keeps them."""
-        self.shards, self.layout, self._data = shards, layout, data
+        self.shards, self.layout, self._range = shards, layout, settings.pixel_range(data)
+        self.pictures = np.concatenate([index.pictures for index in shards.indexes])
         self._fits_memory = fits_memory
         self.record_bytes = shards.bytes / shards.count
 
@@ -52,7 +53,7 @@ class RecordReader:
 
     def batches(self, request: BatchRequest) -> Iterator[np.ndarray]:
         positions, windows, preprocess, rows, window_size = request
-        chosen = decoders.choose(self.shards.headers, preprocess)
+        chosen = decoders.choose(self.pictures, preprocess)
         decode = decoders.for_records(preprocess, self._image, self.layout.image)
         kept = self._all_records if window_size and self._fits_memory else None
 
@@ -152,20 +153,6 @@ class RecordReader:
         return record
 
     def _image(self, position: int, record: bytes) -> StoredImage:
-        key, shape = self.layout.image, self.layout.shape
         features = layouts.parse(self._verified(position, record), "The file")
-        values = layouts.values(features, key)
-        encoded = len(values) == 1 and isinstance(values[0], bytes)
-        if encoded and self.layout.base64:
-            values = [layouts.from_base64(values[0])]
-        if not shape:
-            return values[0] if encoded else b""  # The decoder reports b"" as an empty image.
-        pixels = np.frombuffer(values[0], np.uint8) if encoded else np.array(values)
-        if pixels.size != math.prod(shape):
-            raise UserError(
-                f"{self.describe(position)} has {pixels.size:,} values in {key!r}, which do not "
-                "make up config.data.image_shape. Write all the images at one size."
-            )
-        pixels = pixels.reshape(shape)
-        pixels = pixels.transpose(1, 2, 0) if self.layout.channels_first else pixels
-        return arrays.to_bytes(pixels, self._data, self.describe(position))
+        image = layouts.image(features, self.layout, "A record")
+        return image if isinstance(image, bytes) else deep_pixels.to_bytes(image, self._range)

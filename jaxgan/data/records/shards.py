@@ -22,7 +22,6 @@ class Shards:
         self.count = sum(map(len, indexes))
         self.bytes = sum(int(index.offsets[-1]) for index in indexes)
         self.remote = any(is_remote(file.seekable) for file in files)
-        self.headers = np.concatenate([index.headers for index in indexes])
         self._paths = np.array([os.fsencode(file.seekable) for file in files], object)
         self._firsts = np.cumsum([0, *map(len, indexes)])
         self._starts = np.concatenate([index.offsets[:-1] for index in indexes])

@@ -1,8 +1,4 @@
-"""Finding a data set that TFDS or `jaxgan pack` prepared, and reading its metadata.
-
-TFDS's own reader refuses folders from before TFDS 4 and renamed shards, and trims class names.
-So the two JSON files are read here.
-"""
+"""Finding a data set that TFDS or `jaxgan pack` prepared. TFDS reads its metadata."""
 
 import dataclasses
 import json
@@ -12,6 +8,8 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+from google.protobuf.json_format import ParseError
 
 from jaxgan.data import labels, pack_metadata, splits
 from jaxgan.errors import UserError
@@ -34,7 +32,7 @@ class Split:
     counts: list[int]
     image_feature: str
     label_feature: str
-    names: labels.Names
+    names: dict[str, labels.Names]  # Of the classes of each feature that has any.
     pack: pack_metadata.PackMetadata | None
     all_names: tuple[str, ...]  # Of the splits whose files are present.
 
@@ -47,7 +45,7 @@ def locate(name: str, data_dir: str) -> str:
     if storage.exists(default := f"{folder}/.config/metadata.json"):
         folder += "/" + storage.read_json(default).get("default_config_name", "")
     if storage.is_folder(folder):
-        found = [path for path in storage.walk(folder) if path.endswith(f"/{INFO_FILE}")]
+        found = [path for path in storage.walk(folder) if path.endswith("/features.json")]
         exact = re.escape(version).replace(r"\*", r"\d+")
         wanted = [path for path in found if not version or re.search(f"/{exact}/[^/]+$", path)]
         if prepared := among(wanted, f"tfds:{name}"):
@@ -67,7 +65,7 @@ def locate(name: str, data_dir: str) -> str:
 
 def among(paths: Sequence[str], source: str) -> str:
     """The prepared folder that these files make up, or "". Of several versions, the newest."""
-    marks = (INFO_FILE, pack_metadata.FILE)
+    marks = ("features.json", pack_metadata.FILE)  # Folders from before TFDS 4 are plain records.
     folders = {posixpath.dirname(path) for path in paths if posixpath.basename(path) in marks}
     found = sorted(folder for folder in folders if not _UNFINISHED.search(folder))
     if len(found) <= 1:
@@ -79,79 +77,63 @@ def among(paths: Sequence[str], source: str) -> str:
 
 
 def read_split(folder: str, source: str, request: splits.Request) -> Split:
-    pack = pack_metadata.read(folder)
-    info = storage.read_json(f"{folder}/{INFO_FILE}")
+    import tensorflow_datasets as tfds
+
+    pack, present = pack_metadata.read(folder), set(storage.children(folder))
+    storage.read_json(f"{folder}/{INFO_FILE}")  # It names a placeholder or a missing file.
     try:
-        counts = {each["name"]: list(map(int, each["shardLengths"])) for each in info["splits"]}
-    except (KeyError, TypeError, ValueError) as error:
+        info = tfds.builder_from_directory(folder).info
+        files = {name: split.filenames for name, split in info.splits.items()}
+    except (ValueError, KeyError, TypeError, AssertionError, ParseError) as error:
         raise UserError(
-            f"{folder}/{INFO_FILE} does not list splits and shards as TFDS does. "
-            "Prepare the data again, or name the files themselves with a glob."
+            f"TFDS cannot read the metadata in {folder}: {error}\nPrepare the data again, or name "
+            "the record files themselves with a glob."
         ) from error
-    files = storage.children(folder)
-    shards = {}
-    for split in counts:
-        shard = re.compile(rf"(.*-)?{re.escape(split)}\.(tfrecord|array_record)(-\d+(-of-\d+)?)?")
-        if matches := [match for match in map(shard.fullmatch, files) if match]:
-            # TFDS can keep one split in both formats.
-            shards[split] = [f"{folder}/{m[0]}" for m in matches if m[2] == matches[-1][2]]
-    if not shards and (kind := info.get("fileFormat")) in ("parquet", "riegeli"):
+    if (kind := info.file_format and info.file_format.value) in ("parquet", "riegeli"):
         raise UserError(
             f"{folder} was prepared as {kind}, which jaxgan does not read. Prepare it again with "
             "file_format='tfrecord'."
         )
-    if not shards:
-        raise UserError(f"{folder} has TFDS metadata but no record files. Copy them there too.")
-    chosen = request.choose_several(shards, source, listed=counts)
+    begun = [name for name in files if present & {*files[name]}]
+    if not begun:
+        raise UserError(
+            f"{folder} has TFDS metadata but no record files under the names that it gives. Copy "
+            "them there too, or name the files themselves with a glob."
+        )
+    chosen = request.choose_several(begun, source, listed=files)
     for split in chosen:
-        if len(shards[split]) != len(counts[split]):
+        if (found := len(present & {*files[split]})) < len(files[split]):
             raise UserError(
-                f"{folder} has {len(shards[split])} of the {len(counts[split])} files of the split "
-                f"{split!r}. Copy the rest, or name those present with a glob."
+                f"{folder} has {found} of the {len(files[split])} files of the split {split!r}. "
+                "Copy the rest, or name those present with a glob."
             )
-    image, label, known = _read_features(folder, files)
-    if pack:
-        names = tuple(pack.class_names)
-        known = dataclasses.replace(known, names=names, only_numbers=not pack.named)
-    paths = [path for split in chosen for path in shards[split]]
-    lengths = [count for split in chosen for count in counts[split]]
-    return Split("+".join(chosen), paths, lengths, image, label, known, pack, tuple(shards))
+    images, names = [], {}
+    for key, feature, in_list in _leaves(info.features):
+        if isinstance(feature, tfds.features.Image) and not in_list:
+            images.append(key)
+        elif isinstance(feature, tfds.features.ClassLabel):
+            count = feature.num_classes or 0
+            own = tuple(pack.class_names if pack else feature.names if count else ())
+            are_numbers = not pack.named if pack else own == tuple(map(str, range(count)))
+            names[key] = labels.Names(own, 0, count, in_list, are_numbers)
+    return Split(
+        name="+".join(chosen),
+        paths=[f"{folder}/{file}" for split in chosen for file in files[split]],
+        counts=[count for split in chosen for count in info.splits[split].shard_lengths],
+        image_feature=images[0] if len(images) == 1 else "",
+        label_feature=min(names) if len(names) == 1 else "label" * ("label" in names),
+        names=names,
+        pack=pack,
+        all_names=tuple(begun),
+    )
 
 
-def _read_features(folder: str, files: list[str]) -> tuple[str, str, labels.Names]:
-    """The image's feature, the label's feature, and the classes."""
-    if "features.json" not in files:
-        return "", "", labels.Names(first_label=0)
-    leaves = list(_leaves(storage.read_json(f"{folder}/features.json")))
-    images = [key for key, kind, _, in_list in leaves if kind == "Image" and not in_list]
-    image = images[0] if len(images) == 1 else ""
-    found = {key: (spec, in_list) for key, kind, spec, in_list in leaves if kind == "ClassLabel"}
-    label = next(iter(found)) if len(found) == 1 else "label"
-    if label not in found:
-        return image, "", labels.Names(first_label=0)
-    spec, in_list = found[label]
-    count = int(spec.get("numClasses") or spec.get("num_classes") or 0)
-    return image, label, labels.Names(class_names(folder, files, label), 0, count, in_list)
-
-
-def class_names(folder: str, files: list[str], feature: str) -> tuple[str, ...]:
-    # TFDS joins nested features with "-", and turns a slash within one name into ".".
-    pattern = re.compile("[-.]".join(map(re.escape, feature.split("/"))) + r"\.labels\.txt")
-    name = next(filter(pattern.fullmatch, files), None)
-    content = storage.read(f"{folder}/{name}") if name else b""
-    return tuple(filter(None, content.decode(errors="replace").splitlines()))
-
-
-def _leaves(
-    feature: dict[str, Any], key: str = "", in_list: bool = False
-) -> Iterator[tuple[str, str, dict[str, Any], bool]]:
-    """Each feature's key, class, settings and whether it is in a list, from either JSON form."""
-    kind = (feature.get("pythonClassName") or feature.get("type") or "").rpartition(".")[2]
-    spec = feature.get("content") or feature.get(kind[:1].lower() + kind[1:]) or {}
-    if kind == "FeaturesDict":
-        for name, child in spec.get("features", spec).items():
+def _leaves(feature: Any, key: str = "", in_list: bool = False) -> Iterator[tuple[str, Any, bool]]:
+    """Each feature, with its key and whether it is in a list."""
+    if type(feature).__name__ == "Sequence":
+        yield from _leaves(feature.feature, key, True)
+    elif hasattr(feature, "items"):
+        for name, child in feature.items():
             yield from _leaves(child, posixpath.join(key, name), in_list)
-    elif kind == "Sequence":
-        yield from _leaves(spec.get("feature", {}), key, True)
     else:
-        yield key, kind, spec, in_list
+        yield key, feature, in_list

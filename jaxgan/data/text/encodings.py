@@ -1,6 +1,8 @@
-"""From a file's bytes to characters, however it was saved."""
+"""From a file's bytes to characters."""
 
 import codecs
+import contextlib
+import logging
 import re
 from collections.abc import Iterator
 
@@ -10,75 +12,59 @@ from jaxgan.data.text import streams
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 
-CHUNK_BYTES = 1 << 20
-_HEAD_BYTES = 1 << 14
-_SAMPLE_BYTES = 1 << 20
-_CONTAINERS = (b"\x1f\x8b", b"PK\x03\x04", b"%PDF-", b"{\\rtf", b"\x28\xb5\x2f\xfd")
-_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_CODE_PAGES = ["gbk", "gb18030", "big5", "cp932", "euc_jp", "cp949", "koi8_r", "cp866", "cp874"]
-_CODE_PAGES += ["mac_roman", *(f"cp{number}" for number in range(1250, 1258))]
-_FROM_PARQUET = """Run this Python, and then give converted.jsonl as the source.
+_log = logging.getLogger(__name__)
 
-import json, pyarrow.parquet
-with open("converted.jsonl", "a") as out:
-    for row in pyarrow.parquet.read_table({path!r}).to_pylist():
-        print(json.dumps(row, default=str), file=out)"""
+CHUNK_BYTES = 1 << 20
+_SAMPLE_BYTES = 1 << 20
+_BINARY = re.compile(rb"PK\x03\x04|%PDF-|\{\\rtf|\x28\xb5\x2f\xfd|\x1f\x8b|.{257}ustar[ \0]", re.S)
+_USUAL = ["utf_16_le", "utf_16_be", "gbk", "gb18030", "big5", "cp932", "euc_jp", "cp949", "koi8_r"]
+_USUAL += ["cp866", "cp874", "cp1252", *(f"cp{number}" for number in range(1250, 1258))]
+_CLEAR_LEAD = 0.05  # In charset-normalizer's coherence, which runs from 0 to 1.
 
 
 class BinaryFileError(UserError):
-    def __init__(self, path: str, sign: str, cure: str = "Save it as plain UTF-8 text.") -> None:
-        super().__init__(f"{path} is not plain text: {sign}. {cure}")
+    def __init__(self, path: str, sign: str) -> None:
+        super().__init__(f"{path} is not plain text: {sign}. Save it as plain UTF-8 text.")
 
 
-def identify(path: str, requested: str) -> str:
-    head = streams.head(path, _HEAD_BYTES)
-    if head.startswith(b"PAR1\x15"):
-        raise BinaryFileError(path, "it is a Parquet file", _FROM_PARQUET.format(path=path))
-    if head.startswith(_CONTAINERS) or head.startswith((b"ustar\0", b"ustar  \0"), 257):
+def identify(path: str, requested: str = "auto") -> str:
+    """UTF-8, or else the encoding that charset-normalizer finds, if no other reads as well."""
+    head = streams.head(path, 512)
+    if _BINARY.match(head):
         raise BinaryFileError(path, "it is an archive or a formatted document")
     if storage.is_lfs_pointer(head):
         raise UserError(f"{path} {storage.placeholder_problem(head)}.")
     marked, _ = charset_normalizer.utils.identify_sig_or_bom(head)
-    encoding = codecs.lookup(marked or (_detect(path) if requested == "auto" else requested)).name
-    start = head.decode(encoding, errors="replace")
-    if len(_CONTROL_CHARACTERS.findall(start)) > max(len(start) / 50, 1):
-        raise BinaryFileError(path, "it is full of control characters")
-    return encoding
-
-
-def of_table(content: bytes) -> str:
-    """The encoding of a table of short cells, or UTF-8 if none fits."""
-    if marked := charset_normalizer.utils.identify_sig_or_bom(content)[0]:
-        return marked
-    if content.isascii() or _is_mostly_utf8(content):
-        return "utf-8"
-    # Cells are too short to judge as prose, but only other scripts have words without ASCII.
-    words = {word for word in re.findall(rb"[A-Za-z\x80-\xff]+", content) if not word.isascii()}
-    is_latin = all(re.search(rb"[A-Za-z]", word) or len(word) < 2 for word in words)
-    return "cp1252" if is_latin and not re.search(rb"[\x80-\xff]{4}", content) else "utf-8"
-
-
-def _detect(path: str) -> str:
-    """The encoding of the first part that is not ASCII, or UTF-8 if none fits."""
+    if marked or requested != "auto":
+        return codecs.lookup(marked or requested).name
     parts = streams.chunks(path, _SAMPLE_BYTES)
     sample = next((part for part in parts if b"\0" in part or not part.isascii()), b"")
-    # Given all code pages to choose from, charset-normalizer misreads French.
-    candidates = ["utf_16_le", "utf_16_be"] if b"\0" in sample else ["cp1252"]
-    if b"\0" not in sample and _is_mostly_utf8(sample):
-        return "utf-8"
-    match = charset_normalizer.from_bytes(sample, cp_isolation=candidates).best()
-    if not match and b"\0" in sample:
+    with contextlib.suppress(UnicodeDecodeError):
+        if "\0" not in codecs.utf_8_decode(sample)[0]:
+            return "utf-8"
+    matches = _readings(sample)
+    if matches and matches[0].encoding.startswith("utf_16"):
+        return matches[0].encoding
+    if b"\0" in sample:
         raise BinaryFileError(path, "it has NUL characters")
-    return match.encoding if match else "utf-8"
+    first, *rivals = [each.coherence for each in matches] + [0]
+    if first - max(rivals, default=0) < _CLEAR_LEAD:
+        return "utf-8"  # `decode` then refuses it, with the line and the encodings that fit.
+    _log.warning("%s is not UTF-8, and is read as %s.", path, _name(matches[0]))
+    return _name(matches[0])
 
 
-def _is_mostly_utf8(sample: bytes, ratio: float = 1.1) -> bool:
-    """charset-normalizer takes UTF-8 with one bad byte for Windows-1252, which garbles the rest."""
-    text, _ = codecs.utf_8_decode(sample, "surrogateescape", len(sample) < _SAMPLE_BYTES)
-    return len(re.findall("[^\0-\x7f]", text)) >= ratio * len(re.findall("[\udc80-\udcff]", text))
+def _readings(sample: bytes) -> list[charset_normalizer.CharsetMatch]:
+    whole_lines = sample if b"\0" in sample else sample[: sample.rfind(b"\n") + 1 or None]
+    return list(charset_normalizer.from_bytes(whole_lines, cp_isolation=_USUAL))
 
 
-def decode(path: str, encoding: str) -> Iterator[str]:
+def _name(match: charset_normalizer.CharsetMatch) -> str:
+    return min(match.could_be_from_charset, key=_USUAL.index)
+
+
+def decode(path: str, encoding: str, can_name: bool = True) -> Iterator[str]:
+    """`can_name` says that `data.encoding` applies to this file."""
     decoder = codecs.getincrementaldecoder(encoding)()
     line = 1
     try:
@@ -91,27 +77,16 @@ def decode(path: str, encoding: str) -> Iterator[str]:
         yield decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
         line += error.object[: error.start].decode(encoding, errors="ignore").count("\n")
+        readings = "".join(
+            f"\n  --config.data.encoding={_name(each)}  "
+            + repr(re.findall(r".{0,10}[^\0-\x7f].{0,30}|$", str(each))[0])
+            for each in (_readings(error.object)[:4] if can_name else ())
+        )
         raise UserError(
             f"{path} is not valid {encoding}: line {line:,} has the byte "
-            f"0x{error.object[error.start]:02X}. {_advice(error)}"
+            f"0x{error.object[error.start]:02X}. Mend that line, or save the file as UTF-8."
+            + " Or name the encoding in which it reads right:" * bool(readings)
+            + readings
         ) from error
     except UnicodeError as error:
         raise UserError(f"{path} is not {encoding}: {error}. Save it as UTF-8.") from error
-
-
-def _advice(error: UnicodeDecodeError) -> str:
-    """The encodings that fit, each with the words that it makes, since only a reader can tell."""
-    start = error.object.rfind(b"\n", 0, error.start) + 1
-    sample = error.object[start : start + _HEAD_BYTES]
-    sample = sample[: sample.rfind(b"\n") + 1] or sample
-    if b"\0" in sample or _is_mostly_utf8(error.object, ratio=4):
-        return "Mend that line, or save the file as UTF-8 and leave data.encoding at auto."
-    matches = list(charset_normalizer.from_bytes(sample, cp_isolation=_CODE_PAGES))[:4]
-    readings = [
-        f"\n  --config.data.encoding={min(match.could_be_from_charset, key=_CODE_PAGES.index)}  "
-        + repr(re.findall(r".{0,10}[^\0-\x7f].{0,30}|$", str(match))[0])
-        for match in matches
-    ]
-    if not readings:
-        return "Save it as UTF-8, or name its encoding with --config.data.encoding."
-    return "Save it as UTF-8, or name the encoding in which it reads right:" + "".join(readings)

@@ -5,12 +5,12 @@ import glob
 import itertools
 import logging
 import os
-import re
 import unicodedata
 from collections.abc import Iterator
 
+from jaxgan.data import contents, conversions
 from jaxgan.data.labels import listed
-from jaxgan.data.text import encodings, gutenberg, tables
+from jaxgan.data.text import columns, encodings, gutenberg
 from jaxgan.errors import UserError
 from jaxgan.io import files, storage
 from jaxgan.io.download import cached_download
@@ -19,7 +19,6 @@ logger = logging.getLogger(__name__)
 
 SHAKESPEARE_URL = "https://www.gutenberg.org/files/100/100-0.txt"
 _ROWS_AT_ONCE = 64
-_ABOUT_THE_DATA = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,26 +31,27 @@ class TextFile:
     def pieces(self) -> Iterator[str]:
         """The normalised text. Unless it is empty, it ends with a line break."""
         if not self.column:
-            text = self._as_written()
+            text = as_written(self.path, self.encoding)
             yield from gutenberg.books(text) if self.from_gutenberg else text
             return
-        cells = map(
-            normalize, filter(None, tables.cells(self.path, self._as_written(), self.column))
-        )
+        found = columns.cells(self.path, as_written(self.path, self.encoding), self.column)
+        cells = map(normalize, filter(None, found))
         while some := list(itertools.islice(cells, _ROWS_AT_ONCE)):
             yield "".join(cell.removesuffix("\n") + "\n" for cell in some)
 
-    def _as_written(self) -> Iterator[str]:
-        unfinished, last = "", "\n"
-        for decoded in encodings.decode(self.path, self.encoding):
-            text = unfinished + decoded
-            cut = _last_safe_cut(text)
-            unfinished = text[cut:]
-            if piece := normalize(text[:cut]):
-                last = piece[-1]
-                yield piece
-        rest = normalize(unfinished)
-        yield rest if (last + rest).endswith("\n") else rest + "\n"
+
+def as_written(path: str, encoding: str = "") -> Iterator[str]:
+    """A file's normalised text, in pieces. The last one ends with a line break."""
+    unfinished, last = "", "\n"
+    for decoded in encodings.decode(path, encoding or encodings.identify(path), bool(encoding)):
+        text = unfinished + decoded
+        cut = _last_safe_cut(text)
+        unfinished = text[cut:]
+        if piece := normalize(text[:cut]):
+            last = piece[-1]
+            yield piece
+    rest = normalize(unfinished)
+    yield rest if (last + rest).endswith("\n") else rest + "\n"
 
 
 def _last_safe_cut(text: str) -> int:
@@ -67,12 +67,16 @@ def normalize(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\ufeff", ""))
 
 
-def find(source: str) -> dict[str, bool]:
+def find(source: str, with_readme: bool = False) -> dict[str, bool]:
     """The files of a source in reading order, each with whether it was named outright.
 
     A source is a file, a folder, a glob, a URL, or several of those with commas between.
     """
-    return {path: named for part in _parts(source) for path, named in _expand(part).items()}
+    found = {path: named for part in _parts(source) for path, named in _expand(part).items()}
+    about = [path for path, named in found.items() if not named and contents.is_about_data(path)]
+    if about and not with_readme:
+        logger.info("Leaving out what is about the texts: %s.", listed(about, 3))
+    return {path: named for path, named in found.items() if with_readme or path not in about}
 
 
 def _parts(source: str) -> list[str]:
@@ -86,7 +90,8 @@ def identify(paths: dict[str, bool], encoding: str, column: str) -> list[TextFil
     """Finds each file's encoding. Binary files that were not named outright are passed over."""
     found, binary = [], []
     for path, named in paths.items():
-        is_table = column != tables.NO_COLUMN and tables.is_table(path)
+        conversions.refuse_text(path)
+        is_table = column != columns.NO_COLUMN and columns.is_table(path)
         try:
             own_column = (column.strip() or "text") if is_table else ""
             found.append(TextFile(path, encodings.identify(path, encoding), own_column))
@@ -98,17 +103,11 @@ def identify(paths: dict[str, bool], encoding: str, column: str) -> list[TextFil
         logger.warning("Passing over what is not plain text: %s", listed(binary, 3))
     if not column:
         found = _without_stray_tables(found, paths)
-    if column not in ("", tables.NO_COLUMN) and not any(file.column for file in found):
+    if column not in ("", columns.NO_COLUMN) and not any(file.column for file in found):
         logger.warning(
             "config.data.text_column is set, but %s is read as plain text. A table's name must end "
             "in .csv, .tsv, .json or .jsonl.",
             listed(list(paths), 3),
-        )
-    western = [file.path for file in found if file.encoding == "cp1252"]
-    if western and encoding == "auto":
-        logger.warning(
-            "Reading as Windows-1252 what is not UTF-8: %s. If that is wrong, set data.encoding.",
-            listed(western, 3),
         )
     return _marking_books(found)
 
@@ -123,10 +122,10 @@ def _marking_books(found: list[TextFile]) -> list[TextFile]:
 
 
 def _without_stray_tables(found: list[TextFile], named: dict[str, bool]) -> list[TextFile]:
-    """A folder's index or metadata has no column of text. Beside a README alone, it is the data."""
+    """A folder's index or metadata has no column of text. With no other file, it is the data."""
     strays = {each.path for each in found if not named[each.path] and _lacks_text(each)}
     rest = [each for each in found if each.path not in strays]
-    if not strays or all(_ABOUT_THE_DATA.match(os.path.basename(each.path)) for each in rest):
+    if not strays or not rest:
         return found
     logger.warning(
         "Passing over the tables that have no column 'text': %s. To read them, set "
@@ -140,7 +139,7 @@ def _lacks_text(file: TextFile) -> bool:
     try:
         if file.column:
             next(file.pieces(), "")
-    except tables.NoTextError:
+    except columns.NoTextError:
         return True
     return False
 

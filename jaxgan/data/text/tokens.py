@@ -23,7 +23,8 @@ OPENING = "\n"
 class Text:
     name: str
     vocabulary: str  # Each distinct character, in code-point order. An id is a place in it.
-    ids: np.ndarray
+    ids: np.ndarray  # The start of each file in turn, and then the held-out end of each.
+    ends: list[np.ndarray]  # Those held-out ends, which are parts of `ids`.
     fingerprint: str  # Of the characters, however and wherever they were saved.
 
 
@@ -31,31 +32,46 @@ class Text:
 _in_use: weakref.WeakValueDictionary[tuple, Text] = weakref.WeakValueDictionary()
 
 
-def read_text(source: str, encoding: str = "auto", column: str = "") -> Text:
+def read_text(
+    source: str, encoding: str = "auto", column: str = "", held_out: float = 0, as_one: bool = False
+) -> Text:
     """Reads files, folders, globs or URLs. With no source, Project Gutenberg's Shakespeare.
 
-    Of a table it reads `column`, or else the one named "text".
+    Of a table it reads `column`, or else the one named "text". Each file gives the share
+    `held_out`. `as_one` is for runs of formats 1 to 3: it joins all files, any README too.
     """
-    paths = text_files.find(source)
-    key = (source, encoding, column, *paths, *map(storage.stamp, paths))
+    paths = text_files.find(source, with_readme=as_one)
+    return read_files(source, paths, encoding, column, held_out, as_one)
+
+
+def read_files(
+    source: str,
+    paths: dict[str, bool],
+    encoding: str,
+    column: str,
+    held_out: float = 0,
+    as_one: bool = False,
+) -> Text:
+    """Like `read_text`, for some of what `text_files.find` gave."""
+    key = (source, encoding, column, held_out, as_one, *paths, *map(storage.stamp, paths))
     text = _in_use.get(key)
     if text is None:
-        name = source or text_files.SHAKESPEARE_URL
         files = text_files.identify(paths, encoding, column)
-        text = _in_use[key] = _read(name, files)
+        parts = [files] if as_one else [[file] for file in files]
+        text = _in_use[key] = _read(source or text_files.SHAKESPEARE_URL, parts, held_out)
     return text
 
 
-def _read(name: str, files: list[text_files.TextFile]) -> Text:
+def _read(name: str, parts: list[list[text_files.TextFile]], held_out: float) -> Text:
     # Two passes, so that the ids can be written straight into an array of the right size and type.
-    seen = np.zeros(sys.maxunicode + 1, bool)
-    length = 0
-    for codes in _code_points(files, "Counting characters", None):
+    seen, lengths = np.zeros(sys.maxunicode + 1, bool), np.zeros(len(parts), int)
+    for part, codes in _code_points(parts, "Counting characters", None):
         seen[codes] = True
-        length += len(codes)
+        lengths[part] += len(codes)
     vocabulary = "".join(map(chr, np.flatnonzero(seen)))
     if not vocabulary.strip():
-        where = next((f" in the column {file.column!r}" for file in files if file.column), "")
+        named = [file.column for files in parts for file in files if file.column]
+        where = f" in the column {named[0]!r}" if named else ""
         raise UserError(
             f"{name} holds no text{where}. Give a text file, or a folder that has some."
         )
@@ -64,28 +80,33 @@ def _read(name: str, files: list[text_files.TextFile]) -> Text:
             f"{name} has {len(vocabulary):,} distinct characters, and the limit is "
             f"{MAX_VOCABULARY:,}. Check data.encoding, or remove the rarest."
         )
-    ids = np.empty(length, np.min_scalar_type(len(vocabulary) - 1))
+    ids = np.empty(lengths.sum(), np.min_scalar_type(len(vocabulary) - 1))
     id_of = (np.cumsum(seen) - 1).astype(ids.dtype)
-    filled = 0
-    for codes in _code_points(files, "Reading text", length):
-        start, filled = filled, filled + len(codes)
-        if filled > length:
+    kept = np.minimum(lengths.cumsum() * (1 - held_out), len(ids) - bool(held_out)).astype(int)
+    cuts = np.concatenate([kept, kept[-1] + lengths.cumsum() - kept])
+    *places, _ = np.split(ids, cuts)
+    starts, ends = places[: len(parts)], places[len(parts) :]
+    unfilled, digest = list(zip(starts, ends, strict=True)), hashlib.sha256(vocabulary.encode())
+    for part, codes in _code_points(parts, "Reading text", len(ids)):
+        digest.update(new := id_of.take(codes))
+        lengths[part] -= len(new)
+        if lengths[part] < 0:
             break
-        ids[start:filled] = id_of.take(codes)
-    if filled != length:
+        (start, end), (early, late) = unfilled[part], np.split(new, [len(unfilled[part][0])])
+        start[: len(early)], end[: len(late)] = early, late
+        unfilled[part] = start[len(early) :], end[len(late) :]
+    if lengths.any():
         raise UserError(f"{name} changed while it was being read. Try again once it is complete.")
-    digest = hashlib.sha256(vocabulary.encode())
-    digest.update(ids.data)
-    return Text(name, vocabulary, ids, digest.hexdigest())
+    return Text(name, vocabulary, ids, ends, digest.hexdigest())
 
 
 def _code_points(
-    files: list[text_files.TextFile], activity: str, total: int | None
-) -> Iterator[np.ndarray]:
+    parts: list[list[text_files.TextFile]], activity: str, total: int | None
+) -> Iterator[tuple[int, np.ndarray]]:
     with progress_bar(activity, total, " characters", unit_scale=True) as bar:
-        for file in files:
-            for piece in file.pieces():
-                yield np.frombuffer(piece.encode("utf-32-le"), "<u4")
+        for part, files in enumerate(parts):
+            for piece in (piece for file in files for piece in file.pieces()):
+                yield part, np.frombuffer(piece.encode("utf-32-le"), "<u4")
                 bar.update(len(piece))
 
 

@@ -12,11 +12,11 @@ import safetensors.numpy
 from etils import epath
 from jax.experimental import multihost_utils
 
-from jaxgan.io import files, storage, storage_errors
+from jaxgan.io import cache, files, storage, storage_errors
 from jaxgan.metrics.generative.measure import Arrays
 
 # Raise this whenever the same images and settings would give another summary.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CHECKSUM_BYTES = 32  # A file starts with the SHA-256 of its key and the safetensors after it.
 _log = logging.getLogger(__name__)
@@ -53,6 +53,7 @@ def _read(path: str, key_json: bytes) -> Arrays:
     if checksum != _checksum(key_json, content):
         _log.warning("%s is damaged. Computing the real images' statistics again.", path)
         return {}
+    cache.mark_used(path)
     return safetensors.numpy.load(content)
 
 

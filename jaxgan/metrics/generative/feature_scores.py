@@ -1,4 +1,4 @@
-"""FID, Inception score, KID, precision and recall, from a network's features and logits."""
+"""FID, Inception score, KID and the scores of `manifold`, from a network's features and logits."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -45,10 +45,15 @@ class FeatureScores:
 
     def against(self, real: Arrays) -> Callable[[Arrays], dict[str, float]]:
         real_gaussian = distances.Gaussian(real["mean"], real["covariance"])
+        devices = self.encoder.devices
+        wide_radii = manifold.squared_radii(real["kept"], devices, manifold.DENSITY_NEIGHBOURS)
 
         def score(fake: Arrays) -> dict[str, float]:
             fake_gaussian = distances.Gaussian(fake["mean"], fake["covariance"])
             kid, kid_error = distances.kernel_distance(real["kept"], fake["kept"])
+            density, coverage = manifold.density_and_coverage(
+                fake["kept"], real["kept"], wide_radii, devices
+            )
             scalars = {
                 "fid": distances.frechet_distance(real_gaussian, fake_gaussian),
                 "incscore": float(fake["incscore"]),
@@ -57,6 +62,8 @@ class FeatureScores:
                 "kid_error": kid_error,
                 "precision": self._share_covered(fake, by=real),
                 "recall": self._share_covered(real, by=fake),
+                "density": density,
+                "coverage": coverage,
             }
             # One KID block has no error, and weights without logits have no Inception score.
             optional = {"kid_error", "incscore", "real_incscore"}

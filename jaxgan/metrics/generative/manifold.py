@@ -1,7 +1,8 @@
-"""Precision and recall as Kynkäänniemi et al. (2019) define them, shared among the devices.
+"""Precision and recall (Kynkäänniemi et al., 2019), and density and coverage (Naeem et al., 2020).
 
-A set of features stands for the union of balls that reach from each to its third nearest
-neighbour. Precision is the share of fakes inside the real balls; recall is the reverse.
+A set of features stands for the balls that reach from each to one of its nearest neighbours.
+Precision is the share of fakes inside the real balls, and recall is the reverse. Density counts
+the real balls around a fake, and coverage is the share of real balls that hold one.
 """
 
 import functools
@@ -15,12 +16,15 @@ from jaxgan import interruption
 from jaxgan.devices import Devices
 
 NEIGHBOURS = 3
+DENSITY_NEIGHBOURS = 5
 _BLOCK_ROWS = 1024
 
 
-def squared_radii(features: np.ndarray, devices: Devices) -> np.ndarray:
+def squared_radii(
+    features: np.ndarray, devices: Devices, neighbours: int = NEIGHBOURS
+) -> np.ndarray:
     origin = features.mean(axis=0)
-    rank = min(NEIGHBOURS, len(features) - 1)
+    rank = min(neighbours, len(features) - 1)
     centres = devices.replicate(features - origin)
     return _by_blocks(lambda rows: _reach(rows, centres, rank), features - origin, devices)
 
@@ -29,9 +33,28 @@ def share_covered(
     features: np.ndarray, centres: np.ndarray, radii: np.ndarray, devices: Devices
 ) -> float:
     """The share of `features` within a ball; `radii` are the `squared_radii` of `centres`."""
+    return float(np.mean(_balls_around(features, centres, radii, devices) > 0))
+
+
+def density_and_coverage(
+    fake: np.ndarray, real: np.ndarray, radii: np.ndarray, devices: Devices
+) -> tuple[float, float]:
+    """`radii` are the `squared_radii` of `real`, for `DENSITY_NEIGHBOURS`."""
+    density = _balls_around(fake, real, radii, devices).mean() / min(
+        DENSITY_NEIGHBOURS, len(real) - 1
+    )
+    origin = real.mean(axis=0)
+    fakes = devices.replicate(fake - origin)
+    nearest = _by_blocks(lambda rows: _reach(rows, fakes, 0), real - origin, devices)
+    return float(density), float(np.mean(nearest <= radii))
+
+
+def _balls_around(
+    features: np.ndarray, centres: np.ndarray, radii: np.ndarray, devices: Devices
+) -> np.ndarray:
     origin = centres.mean(axis=0)
     balls = devices.replicate((centres - origin, radii))
-    return float(_by_blocks(lambda rows: _inside(rows, *balls), features - origin, devices).mean())
+    return _by_blocks(lambda rows: _inside(rows, *balls), features - origin, devices)
 
 
 def _by_blocks(
@@ -59,7 +82,7 @@ def _reach(rows: jax.Array, centres: jax.Array, rank: int) -> jax.Array:
 
 @jax.jit
 def _inside(rows: jax.Array, centres: jax.Array, radii: jax.Array) -> jax.Array:
-    return (_squared_distances(rows, centres) <= radii).any(axis=1)
+    return (_squared_distances(rows, centres) <= radii).sum(axis=1)
 
 
 def _squared_distances(rows: jax.Array, centres: jax.Array) -> jax.Array:

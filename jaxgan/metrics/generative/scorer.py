@@ -14,16 +14,16 @@ from ml_collections import ConfigDict
 
 from jaxgan import interruption
 from jaxgan.data.batches import evaluation_batches
-from jaxgan.data.images.folders import FileReader
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices, host_rank
 from jaxgan.display.progress import progress_bar
 from jaxgan.errors import UserError
-from jaxgan.io import files
+from jaxgan.io import cache
+from jaxgan.metrics.generative import copying
 from jaxgan.metrics.generative.cache import cached_summary
 from jaxgan.metrics.generative.feature_scores import FeatureScores
-from jaxgan.metrics.generative.measure import Arrays, Measure
+from jaxgan.metrics.generative.measure import Arrays, Encoder, Measure
 from jaxgan.metrics.generative.networks import load_network
 from jaxgan.metrics.generative.wasserstein import SlicedWasserstein
 from jaxgan.settings.scoring import MIN_SAMPLES
@@ -37,22 +37,31 @@ _ROWS_PER_DEVICE = 32
 class Scores:
     scalars: dict[str, float]
     details: dict[str, Any]  # JSON: what must match for two scores to be comparable.
+    alarm: str = ""  # If the samples copy the training pictures.
 
 
 class Scorer:
     """Building one finds the weights but compiles nothing. Every host makes the same calls."""
 
     def __init__(
-        self, settings: ConfigDict, real: ImageSource, preprocess: Preprocess, devices: Devices
+        self,
+        settings: ConfigDict,
+        real: ImageSource,
+        preprocess: Preprocess,
+        devices: Devices,
+        trained_on: ImageSource | None = None,
     ) -> None:
+        """With `trained_on`, every score also says whether the samples copy those images."""
         self._settings = settings
         self._preprocess = preprocess
         self._devices = devices
         self._real = real
+        self._trained_on = trained_on
+        self._thumbnails = Encoder(copying.thumbnails, None, devices)
         self._real_resize = real.resize_at(preprocess.shape[:2], preprocess.resize)
         self._real_count = _count_of(real, settings.real_samples)
         self._measure = _choose_measure(settings, preprocess, devices)
-        self._cache_folder = files.cache_folder("statistics")
+        self._cache_folder = cache.tidied("statistics")
         self._workdir: epath.Path | None = None
         self.batch_size = devices.round_up(settings.batch_size or _ROWS_PER_DEVICE * devices.count)
         self.goal = self._measure.goal
@@ -60,6 +69,11 @@ class Scorer:
     def keep_statistics_in(self, workdir: epath.Path) -> None:
         """A new slice has empty disks, and would otherwise measure the real images again."""
         self._workdir = workdir
+
+    @functools.cached_property
+    def real(self) -> ImageSource:
+        """The real images that are measured."""
+        return self._some(self._real, self._real_count)
 
     def score(self, batches: Iterable[jax.Array], count: int) -> Scores:
         """Scores the first `count` rows of global NHWC batches in [-1, 1], sharded by rows."""
@@ -70,11 +84,26 @@ class Scorer:
     def score_source(self, source: ImageSource) -> Scores:
         """Scores up to `eval.samples` images of another source, preprocessed as the real ones."""
         count = _count_of(source, self._settings.samples)
-        return self._score(self._read(source, count), count)
+        return self._score(self._read(self._some(source, count)), count)
 
     def _score(self, pixels: Iterable[jax.Array], count: int) -> Scores:
-        against_real = self._against_real
-        scalars = against_real(self._summarise(pixels, count, "Scoring"))
+        against_real, against_training = self._against_real, self._copying
+        thumbnails: list[np.ndarray] = []
+        every = -(
+            -count // max(copying.MOST_SAMPLES, self.batch_size)
+        )  # From all over a sorted source.
+
+        def noting() -> Iterator[jax.Array]:
+            for number, batch in enumerate(pixels):
+                if against_training and number % every == 0:
+                    rows = count - number * len(batch)
+                    thumbnails.append(np.asarray(self._thumbnails(batch)["thumbnails"])[:rows])
+                yield batch
+
+        scalars, alarm = against_real(self._summarise(noting(), count, "Scoring")), ""
+        if against_training:
+            nearness, alarm = against_training.score(np.concatenate(thumbnails))
+            scalars |= nearness
         details = {
             **self._measure.identity,
             "samples": count,
@@ -83,28 +112,45 @@ class Scorer:
             "real_fingerprint": self._real.fingerprint,
             "preprocess": self._preprocess.identity | {"resize": self._real_resize},
         }
-        return Scores(scalars, {f"eval/{name}": value for name, value in details.items()})
+        return Scores(scalars, {f"eval/{name}": value for name, value in details.items()}, alarm)
 
     @functools.cached_property
     def _against_real(self) -> Callable[[Arrays], dict[str, float]]:
-        reader = self._real.reader
-        key = {
-            "data": self._real.fingerprint,
-            "contents": reader.contents_digest if isinstance(reader, FileReader) else "",
-            "count": self._real_count,
-            "preprocess": self._preprocess.identity,
-            "measure": self._measure.identity,
-        }
+        key = {"count": self._real_count, "measure": self._measure.identity}
+        summary = self._cached(
+            self._real,
+            key,
+            lambda: self._summarise(
+                self._read(self.real), self._real_count, "Measuring real images"
+            ),
+        )
+        return self._measure.against(summary)
+
+    @functools.cached_property
+    def _copying(self) -> copying.Copying | None:
+        if (source := self._trained_on) is None:
+            return None
+        distinct = source.subset(np.sort(np.unique(source.pictures["hash"], return_index=True)[1]))
+        if len(some := self._some(distinct, copying.MOST_PICTURES)) < 3:
+            return None
 
         def compute() -> Arrays:
-            pixels = self._read(self._real, self._real_count)
-            return self._summarise(pixels, self._real_count, "Measuring real images")
+            with progress_bar(
+                "Reading training images", None, "batch", iterable=self._read(some)
+            ) as shown:
+                found = [each["thumbnails"] for each in self._thumbnails.stream(shown, len(some))]
+            return {"thumbnails": np.concatenate(found)}
 
+        return copying.Copying(self._cached(some, {"measure": "thumbnails"}, compute)["thumbnails"])
+
+    def _cached(
+        self, source: ImageSource, key: dict[str, Any], compute: Callable[[], Arrays]
+    ) -> Arrays:
+        key = key | {"data": source.fingerprint, "preprocess": self._preprocess.identity}
         on_this_host = functools.partial(cached_summary, self._cache_folder, key, compute)
         if self._workdir is None:
-            return self._measure.against(on_this_host())
-        folder = self._workdir / "statistics"
-        return self._measure.against(cached_summary(folder, key, on_this_host, shared=True))
+            return on_this_host()
+        return cached_summary(self._workdir / "statistics", key, on_this_host, shared=True)
 
     def _summarise(self, pixels: Iterable[jax.Array], count: int, activity: str) -> Arrays:
         if self._preprocess.channels == 4 and isinstance(self._measure, FeatureScores):
@@ -119,10 +165,13 @@ class Scorer:
 
             return self._measure.summarise(self._measure.encoder.stream(shown(), count), count)
 
-    def _read(self, source: ImageSource, count: int) -> Iterator[jax.Array]:
-        if count < len(source):
-            rng = np.random.default_rng(self._settings.seed)
-            source = source.subset(np.sort(rng.choice(len(source), count, replace=False)))
+    def _some(self, source: ImageSource, count: int) -> ImageSource:
+        if count >= len(source):
+            return source
+        rng = np.random.default_rng(self._settings.seed)
+        return source.subset(np.sort(rng.choice(len(source), count, replace=False)))
+
+    def _read(self, source: ImageSource) -> Iterator[jax.Array]:
         for batch in evaluation_batches(
             source,
             self._preprocess,
@@ -130,6 +179,7 @@ class Scorer:
             host=host_rank(),
             hosts=jax.process_count(),
         ):
+            interruption.check()
             yield self._devices.put(batch["image"])
 
     def _as_pixels(self, batches: Iterable[jax.Array], count: int) -> Iterator[jax.Array]:

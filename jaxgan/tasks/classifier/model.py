@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgan.data.images import crop_and_alpha_notices
+from jaxgan.data.images import notices
 from jaxgan.data.sources import ImageSource
 from jaxgan.errors import UserError
 from jaxgan.tasks import base
@@ -39,7 +39,7 @@ class ClassifierModel(base.Model):
 
     def predict_source(self, source: ImageSource) -> np.ndarray:
         """For every image of a source, in the order of its `ids()`."""
-        crop_and_alpha_notices.announce_to_trained(source, self._predictor.preprocess)
+        notices.announce_transparency(source, self._predictor.preprocess, can_keep=False)
         return np.asarray(self._probabilities(self._predictor.source_logits(self.weights, source)))
 
     def signature(self) -> base.Signature:

@@ -13,6 +13,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxgan import user_code
+from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
 from jaxgan.models.vision.backbones import Classifier
@@ -24,7 +25,7 @@ from jaxgan.tasks import base, modules, schedules
 from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
 from jaxgan.tasks.classifier import scores
 from jaxgan.tasks.classifier.augmentation import Augmentation
-from jaxgan.tasks.classifier.data import LabelledImages, open_scored_images
+from jaxgan.tasks.classifier.data import LabelledImages, in_model_numbering
 from jaxgan.tasks.classifier.loss import CrossEntropy, class_weights
 from jaxgan.tasks.classifier.mixing import Mixing
 from jaxgan.tasks.classifier.model import ClassifierModel
@@ -86,7 +87,7 @@ class ClassifierTask(ImageTask):
 
     @staticmethod
     def open_data(config: ConfigDict) -> LabelledImages:
-        return LabelledImages(config)
+        return LabelledImages.open(config)
 
     @staticmethod
     def assumed_facts(config: ConfigDict) -> Facts:
@@ -100,6 +101,12 @@ class ClassifierTask(ImageTask):
             "held_out": 0,
             "fingerprint": "",
         }
+
+    def augmentations(self) -> list[str]:
+        augment = self.config.augment
+        kinds = {"mirroring": augment.flip, "cropping": augment.min_crop < 1}
+        kinds |= {"colour jitter": augment.jitter, "mixup": augment.mixup, "CutMix": augment.cutmix}
+        return [name for name, is_used in kinds.items() if is_used]
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         flags = jax.ShapeDtypeStruct((self.config.batch_size, self.classes), jnp.int32)
@@ -178,24 +185,35 @@ class ClassifierTask(ImageTask):
         player = player.apply_gradients(gradients, self.optimizer)
         return {self.inference_player: player.with_stats(stats)}, metrics
 
-    def evaluator(self) -> base.Evaluator | None:
-        opened = open_scored_images(self.config, self.facts)
-        if opened is None:
+    def scored_images(self) -> tuple[ImageSource, np.ndarray, int] | None:
+        """The images to score on, their labels, and how many more were left out as trained on."""
+        if (given := self.held_out_images(LabelledImages)) is None:
             return None
-        source, labels = opened
+        if not len(source := self.unseen(given)):
+            raise UserError(
+                f"All the {given.describe()} are also trained on, so a score on them would "
+                "mislead. Score on other images, or train with --mode=train."
+            )
+        return source, in_model_numbering(source, self.facts), len(given) - len(source)
+
+    def evaluator(self) -> base.Evaluator | None:
+        if (scored := self.scored_images()) is None:
+            return None
+        source, labels, shared = scored
+        details = {"eval/shared_with_training": shared} if self.trained_on else {}
         make_report = scores.flag_report if source.multi_label else scores.class_report
         origin = {"eval/split": source.split, "eval/fingerprint": source.fingerprint}
-        method = origin | {"eval/flip": self.config.eval.flip}
+        method = origin | {
+            "eval/flip": self.config.eval.flip,
+            "eval/preprocess": self.preprocess.identity,
+        }
 
         def evaluate(weights: Weights) -> base.Report:
             logits = self.predictor.source_logits(weights, source)
             report = make_report(logits, labels, self.facts["class_names"])
-            return dataclasses.replace(report, method=method)
+            return dataclasses.replace(report, method=method, details={**report.details, **details})
 
         reference = source.describe()
-        data = self.config.data
-        if self.facts["held_out"] and not (data.eval_source or data.eval_split):
-            reference += ", held out from training"
         if not source.multi_label:
             return base.Evaluator(evaluate, "eval/macro_f1", True, reference)
         if np.ptp(labels, axis=0).any():

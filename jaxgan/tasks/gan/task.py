@@ -1,6 +1,8 @@
 """Training a GAN: its state, its critic schedule, its evaluation and its previews."""
 
+import contextlib
 import functools
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -8,14 +10,24 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data import sources
+from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.sampling import grids
 from jaxgan.sampling.rendering import Renderer
 from jaxgan.tasks import modules, schedules
-from jaxgan.tasks.base import Evaluator, Facts, Rates, Report, State, Task, Update, Weights
+from jaxgan.tasks.base import (
+    OWN_DATA,
+    Evaluator,
+    Facts,
+    Rates,
+    Report,
+    State,
+    Task,
+    Update,
+    Weights,
+)
 from jaxgan.tasks.gan import health, spacing
 from jaxgan.tasks.gan.builder import Builder
 from jaxgan.tasks.gan.ema import with_standing_statistics
@@ -23,8 +35,11 @@ from jaxgan.tasks.gan.model import GanModel
 from jaxgan.tasks.gan.schedule import critic_schedule
 from jaxgan.tasks.gan.terms import heads
 from jaxgan.tasks.gan.warm_start import growing, inheriting
-from jaxgan.tasks.image_task import ImageTask, RealImages
+from jaxgan.tasks.image_task import ImageTask
 from jaxgan.tasks.player import Player
+from jaxgan.tasks.real_images import RealImages
+
+_log = logging.getLogger(__name__)
 
 _PREVIEW_COLUMNS = 10
 
@@ -146,14 +161,20 @@ class GanTask(ImageTask):
         config = self.config
         if config.eval.features == "none":
             return None
-        held_out = sources.open_evaluation_source(config.data)
-        real = held_out or self.open_data(config).source
-        reference = real.describe(config.eval.real_samples)
-        if not held_out:
-            reference += (
-                ". These are training images, since config.data.eval_source names no others"
+        given = self.held_out_images()
+        if given is None and self.facts.get(OWN_DATA):
+            _log.warning(
+                "To score a run on data from Python, give it `eval_data` or data.eval_source."
             )
-        scorer = Scorer(config.eval, real, self.preprocess, self.devices)
+            return None
+        unseen = given and self.unseen(given)
+        real = unseen or given or self.real_images().source
+        reference = real.describe(config.eval.real_samples)
+        if not unseen:
+            reference += ". These are training images: config.data.holdout would set others aside"
+        scorer = Scorer(config.eval, real, self.preprocess, self.devices, self.trained_on)
+        shared = {"eval/shared_with_training": len(given) - len(unseen)} if given and unseen else {}
+        all_labels = self._labels_like(scorer.real, config.eval.samples)
 
         @functools.partial(jax.jit, out_shardings=self.devices.batch_sharding)
         def generate(weights: Weights, first: int, z: jax.Array, labels: jax.Array) -> jax.Array:
@@ -164,17 +185,35 @@ class GanTask(ImageTask):
         def samples(model: GanModel) -> Iterator[jax.Array]:
             for start in range(0, config.eval.samples, scorer.batch_size):
                 indices = range(start, start + scorer.batch_size)
-                labels = np.array(indices, np.int32) % self.classes
+                labels = all_labels.take(indices, mode="wrap")
                 inputs = self.devices.scatter((model.noise(indices), labels))
                 yield generate(model.weights, start, *inputs)
 
         def evaluate(weights: Weights) -> Report:
             scores = scorer.score(samples(self.model(weights)), config.eval.samples)
-            return Report(scores.scalars, method=scores.details)
+            return Report(scores.scalars, shared, scores.details, alarm=scores.alarm)
 
         return Evaluator(
             evaluate, scorer.goal, reference=reference, use_workdir=scorer.keep_statistics_in
         )
+
+    def _labels_like(self, real: ImageSource, count: int) -> np.ndarray:
+        """Labels in the proportions that `real` has, or else the training images."""
+        names, shares = self.facts["class_names"], np.ones(self.classes, int)
+        for source in (self.trained_on, real) if names else ():
+            if source and source.labels is not None and not source.multi_label:
+                with contextlib.suppress(UserError):  # Its classes may be other ones.
+                    shares = np.bincount(
+                        np.asarray(source.with_classes(names).labels), minlength=self.classes
+                    )
+        quotas = np.diff(np.rint(shares.cumsum() / shares.sum() * count), prepend=0).astype(int)
+        turns = np.concatenate([(np.arange(quota) + 0.5) / max(quota, 1) for quota in quotas])
+        return np.repeat(np.arange(self.classes, dtype=np.int32), quotas)[
+            turns.argsort(kind="stable")
+        ]
+
+    def augmentations(self) -> list[str]:
+        return ["mirroring"] * self.config.augment.flip + list(self.config.augment.kinds)
 
     def preview(self, weights: Weights) -> Report:
         model = self.model(weights)
@@ -189,7 +228,7 @@ class GanTask(ImageTask):
 
     @functools.cached_property
     def _real_spacing(self) -> float:
-        return spacing.of_real_images(self.open_data(self.config).source, self)
+        return spacing.of_real_images(self.trained_on, self) if self.trained_on else 0.0
 
     def model(self, weights: Weights) -> GanModel:
         return GanModel(self, weights, self.renderer)

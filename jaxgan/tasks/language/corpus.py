@@ -1,5 +1,6 @@
 """Which characters are trained on, and which are scored."""
 
+import hashlib
 import logging
 from collections.abc import Iterator
 
@@ -7,26 +8,31 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxgan.data.text.tokens import Text, name_characters, read_text, training_windows
+from jaxgan.data.labels import listed
+from jaxgan.data.text import text_files
+from jaxgan.data.text.tokens import Text, name_characters, read_files, read_text, training_windows
 from jaxgan.devices import host_rank
 from jaxgan.errors import UserError
-from jaxgan.tasks.base import OTHER_READING, Batch, Facts, is_same_data
+from jaxgan.io import storage
+from jaxgan.tasks.base import OTHER_READING, Batch, Facts
 from jaxgan.tasks.language import prompts
 
 logger = logging.getLogger(__name__)
 
 MAX_UNKNOWN_SHARE = 0.1
+_EACH_FILE = "held_out_of_each_file"  # A fact that runs of formats 1 to 3 lack.
 
 
 class TrainingText:
-    """`data.source`, less its held-out end."""
+    """`data.source`, less the held-out end of each file."""
 
     def __init__(self, config: ConfigDict, stored: Facts | None = None) -> None:
         """`stored` are the facts of the run that goes on, whose vocabulary stays."""
         self.config = config
-        self.text = _read(config.data.source, config.data)
-        self.ids = self.text.ids[: _training_length(self.text, config.data)]
-        held_out = len(self.text.ids) - len(self.ids)
+        self._division = {_EACH_FILE: True} if not stored or _EACH_FILE in stored else {}
+        self.text = _training_text(config.data, self._division)
+        held_out = sum(map(len, self.text.ends))
+        self.ids = self.text.ids[: len(self.text.ids) - held_out]
         self.vocabulary = stored["vocabulary"] if stored else self.text.vocabulary
         if stored and self.vocabulary != self.text.vocabulary:
             _require_known_characters(self.text, stored)
@@ -40,11 +46,12 @@ class TrainingText:
                 "data.window or data.held_out."
             )
         logger.info(
-            "%s has %s characters, %s distinct. The last %s are held out.",
+            "%s has %s characters, %s distinct. The last %s are held out%s.",
             self.text.name,
             f"{len(self.text.ids):,}",
             f"{len(self.text.vocabulary):,}",
             f"{held_out:,}",
+            ", a share from each file" * (held_out and len(self.text.ends) > 1),
         )
 
     @property
@@ -53,6 +60,7 @@ class TrainingText:
             "vocabulary": self.vocabulary,
             "training_characters": len(self.ids),
             "fingerprint": self.text.fingerprint,
+            **self._division,
         }
 
     def batches(self, start: int) -> Iterator[Batch]:
@@ -71,18 +79,17 @@ def evaluation_ids(config: ConfigDict, facts: Facts) -> np.ndarray | None:
     """`data.eval_source`, or else the held-out end of `data.source`, in the model's ids."""
     data, most = config.data, config.eval.max_characters
     if data.eval_source:
-        text = _read(data.eval_source, data)
-        return _in_vocabulary(_first(most, text.ids), text, facts["vocabulary"])
+        text = read_files(data.eval_source, _not_trained_on(data), data.encoding, data.text_column)
+        return _in_vocabulary(_first(most, [text.ids]), text, facts["vocabulary"])
     if not data.held_out:
         return None
-    text = _read(data.source, data)
-    if not is_same_data(facts, text.fingerprint):
+    text = _training_text(data, facts)
+    if facts["fingerprint"] != text.fingerprint and not facts.get(OTHER_READING):
         raise UserError(
             f"{text.name} is no longer the text that this model was trained on, so its held-out "
             "part is unknown. Name a text to score, with --source or data.eval_source."
         )
-    held_out = _first(most, text.ids[_training_length(text, data) :])
-    return _in_vocabulary(held_out, text, facts["vocabulary"])
+    return _in_vocabulary(_first(most, text.ends), text, facts["vocabulary"])
 
 
 def _require_known_characters(text: Text, stored: Facts) -> None:
@@ -95,24 +102,52 @@ def _require_known_characters(text: Text, stored: Facts) -> None:
         )
 
 
-def _read(source: str, data: ConfigDict) -> Text:
-    return read_text(source, data.encoding, data.text_column)
+def _training_text(data: ConfigDict, facts: Facts) -> Text:
+    share = 0 if data.eval_source else data.held_out
+    return read_text(data.source, data.encoding, data.text_column, share, _EACH_FILE not in facts)
 
 
-def _first(most: int, ids: np.ndarray) -> np.ndarray:
-    if len(ids) > most:
+def _not_trained_on(data: ConfigDict) -> dict[str, bool]:
+    """The files of `data.eval_source`, less those that `data.source` has too."""
+    scored = text_files.find(data.eval_source)
+    try:
+        trained = text_files.find(data.source) if data.source else {}
+    except UserError:  # An export, or a run whose text is gone, is still scored.
+        trained = {}
+    sizes = {storage.stamp(path).size for path in scored}
+    known = {_digest(path) for path in trained if storage.stamp(path).size in sizes}
+    shared = [path for path in scored if known and _digest(path) in known]
+    if shared and len(shared) == len(scored):
+        raise UserError(
+            f"The model is trained on {data.eval_source}, so a score on it would mislead. Name "
+            "another text, or none, to score the held-out part."
+        )
+    if shared:
+        logger.warning(
+            "%d of the %d files of %s are trained on, and so are left out of the score: %s.",
+            *(len(shared), len(scored), data.eval_source, listed(shared, 3)),
+        )
+    return {path: named for path, named in scored.items() if path not in shared}
+
+
+def _digest(path: str) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in storage.chunks(path, 2**24):
+        digest.update(chunk)
+    return digest.digest()
+
+
+def _first(most: int, parts: list[np.ndarray]) -> np.ndarray:
+    """Up to `most` ids, with the same share from the start of each part."""
+    ends = np.cumsum([len(part) for part in parts])
+    if ends[-1] > most:
         logger.warning(
             "Scoring the first %s of %s characters. To score more, raise eval.max_characters.",
             f"{most:,}",
-            f"{len(ids):,}",
+            f"{ends[-1]:,}",
         )
-    return ids[:most]
-
-
-def _training_length(text: Text, data: ConfigDict) -> int:
-    if data.eval_source or not data.held_out:
-        return len(text.ids)
-    return min(int(len(text.ids) * (1 - data.held_out)), len(text.ids) - 1)
+    counts = np.diff(ends * min(most, ends[-1]) // max(ends[-1], 1), prepend=0)
+    return np.concatenate([part[:count] for part, count in zip(parts, counts, strict=True)])
 
 
 def _in_vocabulary(ids: np.ndarray, text: Text, vocabulary: str) -> np.ndarray:

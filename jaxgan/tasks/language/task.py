@@ -116,7 +116,7 @@ class LanguageTask(base.Task):
             settings=self.config.eval,
             devices=self.devices,
         )
-        text = self.config.data.eval_source or "the held-out end of the text"
+        text = self.config.data.eval_source or "the held-out part of the text"
         return base.Evaluator(evaluate, "eval/loss", reference=f"{len(ids):,} characters of {text}")
 
     def preview(self, weights: Weights) -> base.Report:

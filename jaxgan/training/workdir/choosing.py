@@ -1,17 +1,20 @@
 """Which of its checkpoints a workdir stands for."""
 
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from etils import epath
 
 from jaxgan.errors import UserError
 from jaxgan.training.cluster import hosts
 from jaxgan.training.workdir import best, checkpoints
+from jaxgan.training.workdir.jsonl import JsonlWriter
 
 Step = int | str | None  # A number, "last" or "best". None takes the best sound checkpoint.
 
 _log = logging.getLogger(__name__)
+
+ALARM = "eval/alarm"  # In metrics.jsonl.
 
 
 class Choice(NamedTuple):
@@ -39,10 +42,23 @@ def of_record(workdir: epath.Path, record: best.Record) -> Choice:
     )
 
 
+def judged_checkpoints(workdir: epath.Path) -> dict[int, dict[str, Any]]:
+    """Each checkpoint's metadata, with any alarm from its evaluation, which follows the save."""
+    rows = [row for row in JsonlWriter(workdir).rows() if "eval/copied" in row or ALARM in row]
+    saved = checkpoints.read_all_metadata(workdir)
+    for step, metadata in saved.items():
+        latest = max(
+            (row for row in rows if row["step"] <= step), key=lambda row: row["step"], default={}
+        )
+        if latest.get(ALARM):
+            metadata.update(alarm=metadata["alarm"] or latest[ALARM], healthy=False)
+    return saved
+
+
 def choose(workdir: epath.Path, step: Step, prefers_best: bool) -> Choice:
     """`prefers_best` is for a task that is scored on held-out data. Every host calls it."""
     steps = checkpoints.saved_steps(workdir)
-    found = hosts.run_on_first(lambda: [*checkpoints.read_all_metadata(workdir).items()])
+    found = hosts.run_on_first(lambda: [*judged_checkpoints(workdir).items()])
     alarms = {number: metadata["alarm"] for number, metadata in found if metadata["alarm"]}
     records = best.read_records(workdir)
     leader = next(iter(best.by_method(records)), None)

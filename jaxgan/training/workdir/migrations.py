@@ -34,6 +34,8 @@ def manifest(stored: Json) -> Json:
         # A glob of images may now take in validation files, which must not pass unremarked.
         if config["task"] == "language" or not glob.has_magic(data.get("source", "")):
             facts[OTHER_READING] = True
+    if "image_size" in data and not imported:  # Its fingerprint shows any other reading.
+        data["check_layout"] = reading["check_layout"] = False
     added: Json = {"imported": imported, "recipe": None, "code": {}, "workdir": ""}
     added |= {"mode": "train_and_eval", "scores": False}
     migrated = [f"data.{key}" for key in reading]

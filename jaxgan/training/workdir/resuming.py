@@ -15,7 +15,7 @@ from jaxgan.errors import UserError
 from jaxgan.io import files
 from jaxgan.registry import TASKS
 from jaxgan.settings import loading, paths
-from jaxgan.tasks.base import OTHER_READING, Task, TrainingData
+from jaxgan.tasks.base import EARLIER_FINGERPRINT, OTHER_READING, OWN_DATA, Task, TrainingData
 from jaxgan.training.workdir import arrays, differences, manifest, own_code
 from jaxgan.training.workdir.manifest import Manifest
 
@@ -27,7 +27,7 @@ _FREE += ["eval_early", "best_weights_only", "profile_*", "eval.*", "shard_optim
 _FREE += ["data.eval_source", "data.eval_split", "data.index_dir", "data.in_memory"]
 # These are free for as long as they lead to the same data.
 _FINDING_DATA = ["data.source", "data.data_dir", "data.split", "data.labels_file"]
-_FINDING_DATA += ["data.class_names_file"]
+_FINDING_DATA += ["data.class_names_file", "data.check_layout", "data.encoding"]
 _SAME_FILES_MAY_CHANGE = ("fingerprint", "contents", "examples", "held_out", "training_characters")
 _MOST_LINES = 12
 
@@ -110,7 +110,7 @@ def open_data(config: ConfigDict, workdir: epath.Path, before: Manifest | None) 
         return task.open_data(config)
     if before.facts.get(OTHER_READING) and (names := before.facts.get("class_names")):
         try:
-            if (data := task.open_data(config)).facts["class_names"] == names:
+            if (data := task.reopen_data(config, before.facts)).facts["class_names"] == names:
                 return data
         except UserError as error:
             _log.debug("Without the stored classes: %s", error)
@@ -201,10 +201,15 @@ def _changes(before: Manifest, task: Task, trains: bool) -> tuple[list[str], lis
 
 def _of_data(before: Manifest, task: Task, same_source: bool) -> list[str]:
     # A fact that the stored run lacks is newer than the run, and says nothing of its data.
-    keys = [key for key in before.facts if key != OTHER_READING]
+    keys = [
+        key for key in before.facts if key not in (OTHER_READING, EARLIER_FINGERPRINT, OWN_DATA)
+    ]
+    is_recognised = EARLIER_FINGERPRINT in task.facts
+    if is_recognised:
+        keys = [key for key in keys if key not in ("fingerprint", "contents")]
     if before.facts.get(OTHER_READING) and same_source:
         keys = [key for key in keys if key not in _SAME_FILES_MAY_CHANGE]
-        if before.facts.get("fingerprint") != task.facts.get("fingerprint"):
+        if before.facts.get("fingerprint") != task.facts.get("fingerprint") and not is_recognised:
             _log.warning(
                 "This release reads the run's data otherwise than the one that began it. The run "
                 "goes on with the new reading, so what is held out may have been trained on."

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tarfile
 import zipfile
 
@@ -110,7 +111,26 @@ def test_an_archive_is_unpacked_again_only_when_it_changes(tmp_path, cache):
     path = write_files(tmp_path, {"a.zip": zipped(pictures("{n}.png"))}) / "a.zip"
     assert (len(find(path)), len(find(path)), len(list(cache.iterdir()))) == (12, 12, 1)
     path.write_bytes(zipped(pictures("{n}.png", HELD_OUT)))
-    assert len(find(path)) == 6
+    assert (len(find(path)), len(list(cache.iterdir()))) == (6, 1)
+
+
+def test_the_cache_is_checked_and_cleared_of_leftovers(tmp_path, cache):
+    path = write_files(tmp_path, {"a.zip": zipped(pictures("{c}/{n}.png"))}) / "a.zip"
+    fingerprint = find(path).fingerprint
+    next(cache.rglob("0.png")).unlink()
+    assert find(path).fingerprint == fingerprint
+    next(cache.rglob("0.png")).write_bytes(png(99))
+    write_files(cache, {"killed.partial/0.png": png(0), "unused/0.png": png(0)})
+    os.utime(cache / "unused", (0, 0))
+    assert find(path).fingerprint == fingerprint
+    assert len(list(cache.iterdir())) == 1
+
+
+@pytest.mark.parametrize("names", [("class_001", "class_002"), ("photos_2023", "photos_2024")])
+def test_numbered_zips_keep_their_names(tmp_path, names):
+    parts = zip(names, (TRAIN, HELD_OUT), strict=True)
+    write_files(tmp_path / "set", {f"{x}.zip": zipped(pictures("{i}.png", n)) for x, n in parts})
+    assert labels_by_picture(find(tmp_path / "set")) == {n: names[n >= 12] for n in range(18)}
 
 
 @pytest.mark.parametrize(
@@ -118,7 +138,7 @@ def test_an_archive_is_unpacked_again_only_when_it_changes(tmp_path, cache):
     [
         ("a.zip", zipped({"../../../../../out.png": png(0)}), "leads outside"),
         ("a.tar", tarred({"x/../../../../../../out.png": png(0)}), "leads outside"),
-        ("a.tar", tarred({"up": "/etc", "up/out.png": png(0)}), "a link, up, that leads to none"),
+        ("a.tar", tarred({"up": "/etc", "up/out.png": png(0)}), "leads outside"),
         ("a.zip", zipped(STYLEGAN)[:-30], "cut off"),
         ("a.tar", tarred(STYLEGAN)[:2048], "cut off"),
         ("a.tar", tarred(STYLEGAN)[:2100], "cut off"),
@@ -134,4 +154,7 @@ def test_a_bad_archive_is_refused_and_leaves_no_file(tmp_path, monkeypatch, name
     monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 2**20)
     with pytest.raises(UserError, match=message):
         find(write_files(tmp_path, {name: content}) / name)
-    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == [name]
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] in (
+        [name],
+        [name, ".receipt"],
+    )

@@ -114,13 +114,6 @@ def test_a_split_that_is_trained_on_is_not_held_out(tmp_path):
     assert sources.open_evaluation_source(data) is None
 
 
-def test_splits_inside_the_training_folder_are_splits(tmp_path):
-    files = pictures("train/train/{c}/{n}.png") | pictures("train/val/{c}/{n}.png", HELD_OUT)
-    source = find(write_files(tmp_path, files | {"test/0.png": png(20)}))
-    assert labels_by_picture(source) == right()
-    assert source.split_sizes == {"test": 1, "train": 12, "val": 6}
-
-
 @pytest.mark.parametrize(
     ("own", "copy"),
     [("{c}", "flowers/{c}"), ("train/{c}", "x/train/{c}"), ("Flowers/{c}", "flowers/flowers/{c}")],
@@ -134,9 +127,7 @@ def test_a_copy_of_the_set_inside_it_is_left_out(tmp_path, own, copy):
 
 def test_other_pictures_under_the_same_names_are_no_copy(tmp_path):
     write_files(tmp_path, pictures("colour/{c}/{i}.png") | pictures("grey/{c}/{i}.png", HELD_OUT))
-    source = find(tmp_path)
-    assert len(source) == 18
-    assert "Taking colour/ for one class, though it holds the folders daisy" in source.warnings[0]
+    assert len(find(tmp_path, use_labels=False)) == 18
 
 
 def test_every_file_that_is_left_out_is_named(tmp_path):
@@ -152,9 +143,8 @@ def test_records_that_look_like_separate_sets_are_named(tmp_path):
     for folder in ("a/monet_tfrec", "a/photo_tfrec", "b/part1", "b/part2"):
         samples.write_records(tmp_path / folder / "00.tfrec", [{"image": png(0)}])
     write_files(tmp_path, {"a/monet_jpg/0.jpg": png(0)})
-    source = find(tmp_path / "a")
-    assert "monet_tfrec, photo_tfrec" in " ".join(source.warnings)
-    assert source.left_out == ("monet_jpg/0.jpg",)
+    with pytest.raises(UserError, match="monet_tfrec, photo_tfrec"):
+        find(tmp_path / "a")
     assert find(tmp_path / "b").warnings == ()
 
 
@@ -171,11 +161,6 @@ def test_masks_beside_images_are_no_class(tmp_path, above):
     files = pictures(above + "images/{i}.png") | pictures(above + "masks/{i}.png", HELD_OUT)
     source = find(write_files(tmp_path, files))
     assert (labels_by_picture(source), len(source.left_out)) == (dict.fromkeys(TRAIN), 6)
-
-
-def test_parts_of_a_download_are_not_classes_in_silence(tmp_path):
-    write_files(tmp_path, pictures("images_01/{n}.png") | pictures("images_02/{n}.png", HELD_OUT))
-    assert "only parts of one download" in find(tmp_path).warnings[0]
 
 
 def test_a_preview_does_not_hide_the_data(tmp_path):

@@ -1,6 +1,7 @@
 """NumPy files give the same images and labels, whatever their arrays are called."""
 
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -80,12 +81,12 @@ def test_a_file_for_each_class_of_flat_rows(tmp_path, caplog):
     assert "is taken for a class" in caplog.text
 
 
-def test_what_names_do_not_tell_is_asked(tmp_path, caplog):
+def test_what_names_do_not_tell_is_asked(tmp_path):
     save(tmp_path, {"set.npz": {"left": PHOTOS // 2, "right": PHOTOS, "kind": LABELS}})
     with pytest.raises(UserError, match=r"left \[12, 32, 32, 3\], right.*image_feature"):
         open_source(tmp_path)
-    assert open_source(tmp_path, image_feature="right").labels is None
-    assert re.search("kind.*label_features", caplog.text)
+    with pytest.raises(UserError, match=r"kind.*label_features"):
+        open_source(tmp_path, image_feature="right")
     assert_holds(open_source(tmp_path, image_feature="right", label_features="kind"))
 
 
@@ -104,3 +105,39 @@ def test_python_objects_are_never_loaded(tmp_path):
     save(tmp_path, {"set.npz": {"images": PHOTOS, "labels": LABELS.astype(object)}})
     with pytest.raises(UserError, match="Python objects"):
         open_source(tmp_path)
+
+
+def test_numbered_files_are_classes_or_parts_as_their_names_say(tmp_path):
+    for word in ("class", "part", "faces"):
+        (tmp_path / word).mkdir()
+        save(tmp_path / word, {f"{word}_{n}.npy": PHOTOS[4 * n : 4 * n + 4] for n in range(3)})
+    assert_holds(open_source(tmp_path / "class"), labels=np.sort(LABELS))
+    assert_holds(open_source(tmp_path / "part"), labels=None)
+    with pytest.raises(UserError, match="If each numbered file is a class"):
+        open_source(tmp_path / "faces")
+
+
+def test_parts_are_paired_by_their_numbers(tmp_path):
+    save(tmp_path, {f"images_{n}.npy": PHOTOS for n in (1, 2)})
+    with pytest.raises(UserError, match="images has 1, 2; labels has 2, 3"):
+        open_source(save(tmp_path, {f"labels_{n}.npy": LABELS for n in (2, 3)}))
+
+
+def test_bytes_of_0_and_1_need_their_range(tmp_path):
+    masks = (GREY > 127).astype(np.uint8)
+    with pytest.raises(UserError, match="pixel_range=0:1"):
+        open_source(save(tmp_path, {"set.npy": masks}))
+    assert_holds(open_source(tmp_path, pixel_range="0:1"), masks * 255, None)
+    assert_holds(open_source(save(tmp_path, {"set.npy": GREY}), pixel_range="0:1"), GREY, None)
+
+
+def test_odd_arrays_are_read_or_named(tmp_path):
+    save(tmp_path, {"a.npz": {"images": PHOTOS[:2], "labels": ["é".encode(), b"b"]}})
+    assert open_source(tmp_path / "a.npz").class_names == ("b", "é")
+    save(tmp_path, {"none.npy": np.zeros((0, 28, 28), np.uint8)})
+    with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive, archive.open("x.npy", "w") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (10**9, 256, 256, 3)}
+        np.lib.format.write_array_header_1_0(file, header)
+    for name in ("none.npy", "huge.npz"):
+        with pytest.raises(UserError, match=name):
+            open_source(tmp_path / name)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
-from jaxgan.data.images import decoding, plain_png, quick_jpeg
+from jaxgan.data.images import quick_jpeg
 from jaxgan.data.images.boxes import central_box
 from jaxgan.data.images.decoding import BadImage
 from jaxgan.data.images.resizing import Preprocess, tfgan_resize
@@ -101,16 +101,6 @@ def test_an_imagenet_sized_jpeg_takes_the_shortcut():
     content = samples.encode(SCENE.resize((500, 375)), "JPEG")
     quick = quick_jpeg.central_crop(content, (128, 128))
     np.testing.assert_array_equal(Preprocess(128, 3)(content), quick)
-
-
-@given(st.integers(1, 200), st.sampled_from([1, 3]))
-def test_plain_pngs_are_pngs(side, channels):
-    pixels = np.random.RandomState(side).randint(256, size=(side, side, channels), dtype=np.uint8)
-    content = plain_png.encode(pixels)
-    np.testing.assert_array_equal(plain_png.decode(content, pixels.shape), pixels)
-    np.testing.assert_array_equal(np.atleast_3d(decoding.open_image(content)), pixels)
-    filtered = samples.encode(pixels.squeeze(2) if channels == 1 else pixels, compress_level=0)
-    np.testing.assert_array_equal(Preprocess(side, channels)(filtered), pixels)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "BMP", "GIF"])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from jaxgan.data import batches, sources
+from jaxgan.data.images import survey
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.errors import UserError
 from tests.data import samples
@@ -157,3 +158,26 @@ def test_bad_labels_are_named(tmp_path, labels, values, message):
     np.savez(tmp_path / "a.npz", images=np.zeros((3, 4, 4), np.uint8), labels=labels)
     with pytest.raises(UserError, match=message):
         open_source(tmp_path / "a.npz", **values)
+
+
+def test_every_image_is_checked_once_and_every_byte_counts(tmp_path, monkeypatch):
+    black, grey = (samples.encode(np.full((4, 4), n, np.uint8), "BMP") for n in (0, 1))
+    write_files(tmp_path, {f"{n:04}.bmp": black for n in range(5001)})
+    before, decoded, describe = open_source(tmp_path).fingerprint, [], survey.describe
+    monkeypatch.setattr(survey, "describe", lambda stored: decoded.append(1) or describe(stored))
+    assert (open_source(tmp_path).fingerprint, decoded) == (before, [])
+    status = (path := tmp_path / "0007.bmp").stat()
+    path.write_bytes(grey)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert open_source(tmp_path).fingerprint != before
+    path.write_bytes(grey[:-8])
+    with pytest.raises(UserError, match=r"0007\.bmp is damaged"):
+        open_source(tmp_path)
+
+
+def test_a_damaged_scan_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXGAN_CACHE", str(tmp_path / "cache"))
+    before = open_source(folder := write_folder(tmp_path / "set")).fingerprint
+    for scan in (tmp_path / "cache/index").iterdir():
+        scan.write_bytes(scan.read_bytes()[:70] + bytes(9) + scan.read_bytes()[79:])
+    assert open_source(folder).fingerprint == before

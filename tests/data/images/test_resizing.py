@@ -12,7 +12,8 @@ from PIL import Image
 import jaxgan
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.tasks.gan.task import GanTask
-from jaxgan.tasks.image_task import ImageTask, RealImages
+from jaxgan.tasks.image_task import ImageTask
+from jaxgan.tasks.real_images import RealImages
 from tests import runs
 from tests.data import samples
 from tests.data.samples import encode, open_source

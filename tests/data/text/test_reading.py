@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import os
+import re
 import unicodedata
 
 import hypothesis
@@ -59,13 +60,32 @@ def test_ids_are_as_small_as_the_vocabulary_allows(save, distinct, bytes_each):
     np.testing.assert_array_equal(text.ids, [*range(1, distinct), 0])
 
 
-def test_windows_1252_is_read_with_a_notice_unless_it_was_named(save, caplog):
-    path = save(WESTERN.encode("cp1252"))
-    assert characters(path, "cp1252") == WESTERN
+@pytest.mark.parametrize(
+    ("line", "encoding"),
+    [
+        ("Parfois, à peine ma bougie éteinte, mes yeux se fermaient très vite.", "cp1252"),
+        ("Zażółć gęślą jaźń. Litwo, ojczyzno moja, ty jesteś jak zdrowie.", "cp1250"),
+        ("Az első összefüggő szöveg a Halotti beszéd, és egyszerű szavakból áll.", "iso8859_2"),
+        ("Türkçe, Güneydoğu Avrupa'da konuşulan bir dildir. Işık ağır ağır yayıldı.", "cp1254"),
+        (WESTERN.strip(), "cp1252"),
+        ("今天天气很好，我们去公园看花。", "gbk"),
+        ("今天天氣很好，我們去公園看花。", "big5"),
+        ("吾輩は猫である。名前はまだ無い。", "shift_jis"),
+        ("오늘은 날씨가 좋아서 공원에 갔습니다.", "euc_kr"),
+        ("Сегодня хорошая погода, и мы идём в парк.", "koi8_r"),
+        ("Сегодня хорошая погода, и мы идём в парк.", "cp1251"),
+    ],
+)
+def test_a_code_page_is_read_right_or_is_among_those_suggested(save, caplog, line, encoding):
+    path, text = save((f"{line}\n" * 20).encode(encoding)), f"{line}\n" * 20
+    assert characters(path, encoding) == text
     assert not caplog.messages
-    assert characters(path) == WESTERN
-    assert "Windows-1252" in caplog.text
-    assert "data.encoding" in caplog.text
+    try:
+        readings = [characters(path)]
+        assert "is not UTF-8" in caplog.text
+    except UserError as refusal:
+        readings = [characters(path, x) for x in re.findall(r"encoding=(\w+)", str(refusal))]
+    assert text in readings
 
 
 @pytest.mark.parametrize(
@@ -167,3 +187,29 @@ def test_real_books_are_read_as_python_reads_them_less_their_licence(real_data, 
     assert "".join(lines[start + 1 : end]).startswith(story)
     assert len(story) > 0.99 * len("".join(lines[start + 1 : end]))
     assert "Project Gutenberg" not in story[-5000:]
+
+
+def test_a_readme_and_a_licence_are_no_text_unless_they_are_named(save, tmp_path):
+    save("X:1", "ABC/jig.abc")
+    save("Play them freely.", "LICENSE.md")
+    assert characters(save("# Jigs", "README.md")) == "# Jigs\n"
+    assert characters(tmp_path) == "X:1\n"
+
+
+@hypothesis.given(st.lists(st.integers(0, 300), min_size=1, max_size=5), st.floats(0.05, 0.9))
+def test_each_file_gives_its_share_to_the_held_out_part(tmp_path_factory, lengths, share):
+    folder = tmp_path_factory.mktemp("texts")
+    texts = [
+        f"{n}" + "".join(chr(0x4E00 + 400 * n + k) for k in range(length)) + "\n"
+        for n, length in enumerate(lengths)
+    ]
+    for number, text in enumerate(texts):
+        (folder / f"{number}.txt").write_text(text)
+    read = read_text(str(folder), held_out=share)
+    ends = ["".join(read.vocabulary[each] for each in end) for end in read.ends]
+    assert all(
+        abs(len(end) - share * len(text)) <= 1 for end, text in zip(ends, texts, strict=True)
+    )
+    starts = [text.removesuffix(end) for end, text in zip(ends, texts, strict=True)]
+    assert "".join(read.vocabulary[each] for each in read.ids) == "".join(starts + ends)
+    assert read.fingerprint == read_text(str(folder), as_one=True).fingerprint

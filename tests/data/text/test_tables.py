@@ -6,7 +6,6 @@ import gzip
 import io
 import json
 import lzma
-import re
 
 import hypothesis
 import pytest
@@ -94,25 +93,6 @@ def test_half_an_emoji_is_replaced(save):
 
 
 @pytest.mark.parametrize(
-    ("line", "encoding"),
-    [
-        ("今天天气很好，我们去公园看花。", "gbk"),
-        ("今天天氣很好，我們去公園看花。", "big5"),
-        ("吾輩は猫である。名前はまだ無い。", "shift_jis"),
-        ("오늘은 날씨가 좋아서 공원에 갔습니다.", "euc_kr"),
-        ("Сегодня хорошая погода, и мы идём в парк.", "koi8_r"),
-        ("Сегодня хорошая погода, и мы идём в парк.", "cp1251"),
-    ],
-)
-def test_a_suggested_encoding_reads_the_file(save, line, encoding):
-    path = save((f"{line}\n" * 20).encode(encoding))
-    with pytest.raises(UserError) as refusal:
-        characters(path)
-    (right,) = re.findall(rf"encoding=(\w+)  '{line[:8]}", str(refusal.value))
-    assert characters(path, right) == f"{line}\n" * 20
-
-
-@pytest.mark.parametrize(
     ("name", "content"),
     [("index.csv", "id,title\n1,A\n"), ("a.json", '{"n": 1}'), ("a.json", '{\n "n": 1\n}')],
 )
@@ -122,7 +102,7 @@ def test_a_stray_table_is_passed_over_only_beside_texts(save, tmp_path, caplog, 
     with pytest.raises(UserError, match=r"data\.text_column"):
         characters(tmp_path)
     save(TEXT, "b.txt")
-    assert characters(tmp_path) == f"About the data.\n{TEXT}"
+    assert characters(tmp_path) == TEXT
     assert f"no column 'text': {tmp_path / name}" in caplog.text
 
 

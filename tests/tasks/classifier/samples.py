@@ -19,8 +19,10 @@ def swatch(colour, seed=0, shape=(40, 48)):
 def write_swatches(folder, each, colours=COLOURS):
     for name, colour in colours.items():
         (folder / name).mkdir(parents=True)
-        for index in range(each):
-            Image.fromarray(swatch(colour, index)).save(folder / name / f"{index:02}.png")
+        for index in range(each):  # Each folder has pictures of its own.
+            Image.fromarray(swatch(colour, [index, *folder.name.encode()])).save(
+                folder / name / f"{index:02}.png"
+            )
     return str(folder)
 
 
@@ -39,7 +41,10 @@ def write_competition(folder):
     """Twelve records in each of train/, val/ and test/, as Kaggle lays them out."""
     for split in ("train", "val", "test"):
         rows = [
-            {"image": encode(swatch(colour)), "id": f"{split}{number}".encode()}
+            {
+                "image": encode(swatch(colour, [number, *split.encode()])),
+                "id": f"{split}{number}".encode(),
+            }
             | ({} if split == "test" else {"class": number % 3})
             for number, colour in enumerate(list(COLOURS.values()) * 4)
         ]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import jaxgan
 from jaxgan.registry import BACKBONES
-from jaxgan.tasks.classifier.data import fold_numbers
+from jaxgan.tasks.holdout import fold_numbers
 from tests.runs import logged, run_command
 from tests.tasks.classifier.samples import COLOURS, tiny_config, write_swatches
 from tests.tasks.classifier.test_workflow import train
@@ -24,7 +24,7 @@ class Corner(nn.Module):
 @hypothesis.given(st.lists(st.integers(0, 3), min_size=5, max_size=60), st.integers(2, 5))
 def test_each_class_is_dealt_out_evenly(labels, folds):
     labels = np.array(labels)
-    numbers = fold_numbers(labels, folds)
+    numbers = fold_numbers(labels, np.arange(len(labels)), folds)
     for own in (numbers, *(numbers[labels == each] for each in set(labels))):
         assert np.ptp(np.bincount(own, minlength=folds)) <= 1
 
@@ -58,7 +58,7 @@ def test_an_ensemble_is_the_mean_and_out_of_fold_is_the_model_that_lacked_the_im
     assert np.abs(alone[0] - alone[1]).max() > 1e-4
     together = chances(models, source, tmp_path, "--step=last")
     np.testing.assert_allclose(together, alone.mean(axis=0), atol=1e-6)
-    own = alone[fold_numbers(np.repeat(range(len(COLOURS)), 8), 2), np.arange(24)]
+    own = alone[fold_numbers(np.repeat(range(len(COLOURS)), 8), np.arange(24), 2), np.arange(24)]
     np.testing.assert_allclose(chances(models, source, tmp_path, "--out_of_fold"), own, atol=1e-6)
 
 
@@ -70,7 +70,7 @@ def test_out_of_fold_keeps_to_the_last_step_since_the_fold_chose_the_best(folds,
     assert capsys.readouterr().err.count("the best by eval/macro_f1") == 2
 
 
-@pytest.mark.parametrize("flag", ["--no-flip", "--image_size=48", "--step=2"])
+@pytest.mark.parametrize("flag", ["--flip", "--image_size=48", "--step=2"])
 def test_each_flag_changes_the_prediction(folds, tmp_path, flag):
     source, models = folds
     plain, changed = (chances(models[:1], source, tmp_path, *flags) for flags in ([], [flag]))

@@ -13,7 +13,7 @@ import jaxgan
 from jaxgan.cli.samples import sample_files
 from jaxgan.cli.samples.sample_options import SampleOptions
 from jaxgan.data.sources import open_source
-from jaxgan.tasks.gan.task import RealImages
+from jaxgan.tasks.real_images import RealImages
 from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.stored import starting_weights
