@@ -1,8 +1,9 @@
 """Shows how opening labelled files scales: `python -m benchmarks.labelled_files`.
 
 Each set is a Kaggle-style train.csv, whose ids lack the folder and the suffix, with tiny PNGs. It
-is written under $TMPDIR and opened as training opens it, in a new process with an empty cache. The
-status is 1 if CPU time or memory for each file grows by more than half from the smaller set.
+is written under $TMPDIR and opened as training opens it, in a new process: first with an empty
+cache, and then again. The status is 1 if CPU time or memory for each file grows by more than half
+from the smaller set.
 """
 
 import argparse
@@ -63,7 +64,10 @@ def main() -> None:
         return open_and_report(args.open)
     if args.write:  # In its own process, since a child inherits its parent's peak memory.
         return write_set(pathlib.Path(args.write[0]), int(args.write[1]))
-    print(f"{commands.hardware()}\n| Source | Files | Seconds | CPU seconds | Added memory, MB |")
+    print(
+        f"{commands.hardware()}\n| Source | Files | First, seconds | Again, seconds | Added "
+        "memory, MB |"
+    )
     script = [sys.executable, "-m", "benchmarks.labelled_files"]
     per_file: dict[str, list[np.ndarray]] = {"set": [], "set.zip": []}
     for count in args.counts:
@@ -71,10 +75,14 @@ def main() -> None:
             commands.measure([*script, "--write", folder, str(count)])
             for name, costs in per_file.items():
                 command = [*script, "--open", os.path.join(folder, name)]
-                run = commands.measure(command, {"JAXGAN_CACHE": f"{folder}/cache"})
-                found, seconds, cpu, memory = json.loads(run.output)
+                cache = {"JAXGAN_CACHE": f"{folder}/cache"}
+                first, again = (
+                    json.loads(commands.measure(command, cache).output) for _ in range(2)
+                )
+                found, seconds, cpu, memory = first
                 print(
-                    f"| {name} | {found:,} | {seconds:.1f} | {cpu:.1f} | {memory:.0f} |", flush=True
+                    f"| {name} | {found:,} | {seconds:.1f} | {again[1]:.1f} | {memory:.0f} |",
+                    flush=True,
                 )
                 costs.append(np.array([cpu, memory]) / count)
     sys.exit(any((large > MOST_GROWTH * small).any() for small, large in per_file.values()))

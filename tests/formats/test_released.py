@@ -96,6 +96,24 @@ def test_its_own_command_resumes_a_run_though_the_recipe_has_changed(scored, mon
     assert runs.run_command(*command, "--check") == 0
 
 
+@pytest.mark.parametrize("scored", ["labelled-3"], indirect=True)
+def test_an_earlier_fingerprint_still_tells_whether_the_images_have_changed(scored, capsys):
+    check = "train", f"--workdir={scored / 'workdir'}", "--check"
+    assert runs.run_command(*check) == 0
+    assert "fingerprint" not in capsys.readouterr().err
+    min(scored.glob("photos/*/*.png")).write_bytes(samples.png(99))
+    assert runs.run_command(*check) == 2
+    assert "the data's fingerprint" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("scored", ["labelled-3"], indirect=True)
+def test_a_stored_run_goes_on_with_a_layout_that_a_new_run_may_not_have(scored):
+    (scored / "photos/splits.xlsx").write_bytes(b"PK")
+    with pytest.raises(jaxgan.UserError, match=r"splits\.xlsx"):
+        jaxgan.inspect(scored / "photos")
+    assert runs.run_command("train", f"--workdir={scored / 'workdir'}", "--check") == 0
+
+
 @pytest.mark.parametrize("scored", ["gutenberg-1"], indirect=True)
 def test_a_text_that_is_now_read_otherwise_may_change_only_once(scored, capsys):
     workdir = scored / "workdir"

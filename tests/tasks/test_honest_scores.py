@@ -213,3 +213,16 @@ def test_a_gan_on_batches_from_python_is_not_scored_against_its_configs_source(t
     jaxgan.train(runs.tiny_gan(GAN | {"steps": 2}), tmp_path, data=Trousers(), quiet=True)
     assert not runs.logged(tmp_path, "eval/swd")
     assert jaxgan.evaluate(tmp_path, SANDALS[:50])["eval/real_samples"] == 50
+
+
+def test_a_stored_run_keeps_the_order_of_its_classes_and_what_it_held_out(tmp_path):
+    files = {
+        f"{(2, 10)[n % 2]}/{n}.png": encode(TROUSERS[n // 4, ..., 0] + n % 2) for n in range(40)
+    }
+    config = tiny_config(write_files(tmp_path, files), **{"data.holdout": 0.5})
+    new = task_for(config).open_data(config)
+    old = new.as_in({"class_names": ["10", "2"]})  # Facts as format 3 has them.
+    assert (new.facts["class_names"], old.facts["class_names"]) == (["2", "10"], ["10", "2"])
+    as_then = holdout.held_out(old.whole.labels, np.arange(40), 0.5)
+    assert old.held_out.positions.tolist() == np.flatnonzero(as_then).tolist()
+    assert new.held_out.positions.tolist() != old.held_out.positions.tolist()
