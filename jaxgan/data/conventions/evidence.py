@@ -10,17 +10,17 @@ from jaxgan.data.conventions.table import Row, Table, grouped, printable
 from jaxgan.data.labels import listed
 
 _IF_CLASSES = (
-    "If the folders are the classes, list them in --config.data.class_names_file. To do without "
-    "classes, set --config.data.use_labels=False."
+    "If the outer folders are the classes, list them in --config.data.class_names_file. To do "
+    "without classes, set --config.data.use_labels=False."
 )
 _PART = re.compile(r"(.*[-_ ])?(part|images?|batch|shard|chunk)[-_ ]?\d+|\d{5}", re.I)
-_MASK = re.compile(r"masks?|seg(mentation)?s?|gt|trimaps?|depths?|mattes?", re.I)
+_MASK = re.compile(r"masks?|seg(mentation)?s?|gt|truth|trimaps?|depths?|mattes?", re.I)
 _NO_CLASS = re.compile(
     r"(jpeg)?images?|imgs?|data(set)?|examples|samples|thumb(nail)?s|inputs?|targets|outputs?"
-    r"|labels|annotations|[hl]r|masks",
+    r"|labels|annotations|[hl]r|masks|pred(ictions?)?|unlabell?ed|docs?|assets",
     re.I,
 )
-_LAST_WORD = re.compile(r"(?P<rest>.+)[-_. ](?P<word>[^\W\d_]+)(_\d)?")
+_LAST_WORD = re.compile(r"(?P<rest>.+)[-_. ](?P<word>\d?[^\W\d_]+)(_\d)?")
 _FIRST_WORD = re.compile(r"(?P<word>[^\W\d_]+)[-_. ](?P<rest>.+)")
 
 
@@ -45,26 +45,29 @@ def are_parts(folders: Collection[object]) -> bool:
 
 
 def _shadows(rows: Sequence[Row]) -> Iterator[str]:
-    """Finds files such as 7_mask.png or 7.png beside 7.jpg."""
-    found = collections.defaultdict(list)
-    for inside in grouped(rows, lambda row: row.file.rpartition("/")[0]).values():
+    """Finds files such as 7_mask.png, 7.png or masks/7.png, which go with 7.jpg."""
+    found, every = collections.defaultdict(list), set(map(_stem, rows))
+    for folder, inside in grouped(rows, lambda row: "/".join(row.parts[:-1])).items():
         stems: dict[str, Row] = {}
         for row in inside:
             if stems.setdefault(_stem(row), row) is not row:
                 found[row.file.rpartition(".")[2]].append(row)
-        for pattern in (_LAST_WORD, _FIRST_WORD):
+        for pattern, others in ((_LAST_WORD, every), (_FIRST_WORD, stems.keys())):
             matches = [match for match in map(pattern.fullmatch, stems) if match]
             rests = collections.Counter(match["rest"] for match in matches)
             for match in matches:
                 is_mask = rests[match["rest"]] > 1 and _MASK.fullmatch(match["word"])
-                if is_mask or match["rest"] in stems:
+                if is_mask or match["rest"] in others:
                     found[match["word"].lower()].append(stems[match[0]])
+        for word in set(filter(_MASK.fullmatch, split_folders.words(folder))):
+            found[f"{word.lower()}/"] += inside
     for word, shadows in found.items():
-        if word != "copy" and (_MASK.fullmatch(word) or 10 * len(shadows) >= len(rows) > 3):
+        is_a_set = _MASK.fullmatch(word) or 10 * len(shadows) >= len(rows) > 3
+        if is_a_set and word != "copy" and len(shadows) < len(rows):
             yield (
-                f"{len(shadows):,} files with {word!r} in their names shadow other images, as "
-                f"masks do: {_shown(shadows)}. Choose the images with a glob, as in "
-                "--config.data.source='FOLDER/**/*.jpg'."
+                f"{len(shadows):,} files with {word.rstrip('/')!r} in their paths shadow other "
+                f"images, as masks do: {_shown(shadows)}. Move them away, or choose the images "
+                "with a glob in --config.data.source, and their split with --config.data.split."
             )
 
 
@@ -89,6 +92,7 @@ def _twin_folders(folders: dict[str, list[Row]]) -> Iterator[str]:
 def _further_splits(rows: Sequence[Row]) -> Iterator[str]:
     inner = {x: split_folders.parse(x) for x in {part for row in rows for part in row.parts[1:-1]}}
     held = {x for x, name in inner.items() if name and name.purpose != "train" and not name.rest}
+    held = {x for x in held if not all(x in row.parts for row in rows)}
     if split_folders.only_splits(outer := {row.folder for row in rows}):
         held |= outer
     files = "/".join([row.parts[-1] for row in rows]).lower()

@@ -20,14 +20,15 @@ _MASKS = re.compile(r"(mask|annotation|label|segmentation|trimap)s?|gt|ground.?t
 _CLASS_IN_NAME = re.compile(r"([^\W\d][^.]*)\.\d+\.\w+")
 
 
-def apply(table: Table, class_names: Collection[str]) -> None:
+def apply(table: Table, class_names: Collection[str], is_chosen: bool) -> None:
     """Gives each row the split and the label that its path implies.
 
     Folders that are all among the user's `class_names` are classes, whatever they are called.
+    `is_chosen` says that the user has named a split.
     """
     rows = _tidied(table, table.rows)
     if not {row.folder for row in rows} <= {*class_names}:
-        _divide(table, rows)
+        _divide(table, rows, is_chosen)
     by_split = grouped(table.rows, lambda row: row.split)
     classes: set[str] = set()
     for split in sorted(by_split, key=lambda name: splits.purpose_of(name) != "train"):
@@ -98,7 +99,7 @@ def _unwrapped(rows: Sequence[Row]) -> dict[str, str]:
     return {"/".join(parts): row.file for parts, row in zip(paths, rows, strict=True)}
 
 
-def _divide(table: Table, rows: list[Row]) -> None:
+def _divide(table: Table, rows: list[Row], is_chosen: bool) -> None:
     inner = {row.parts[1] if row.parts[2:] else "" for row in rows}
     if split_folders.only_splits(inner) and not split_folders.are_splits(
         {row.folder for row in rows}
@@ -114,10 +115,10 @@ def _divide(table: Table, rows: list[Row]) -> None:
         table.doubts.append(
             f"{len(loose):,} images lie beside the split folders. Move them into one."
         )
-    _set_splits(table, folders)
+    _set_splits(table, folders, is_chosen)
 
 
-def _set_splits(table: Table, folders: dict[str, list[Row]]) -> None:
+def _set_splits(table: Table, folders: dict[str, list[Row]], is_chosen: bool) -> None:
     flat = {name for name, inside in folders.items() if all(len(r.parts) == 2 for r in inside)}
     assigned = split_folders.assign(folders, flat)
     names = {folder: name for folder in folders if (name := split_folders.parse(folder))}
@@ -125,10 +126,10 @@ def _set_splits(table: Table, folders: dict[str, list[Row]]) -> None:
     unnamed = [folder for folder in folders if folder not in names]
     training = sum(len(folders[each]) for each in names if names[each].purpose == "train")
     if (beside := sum(len(folders[folder]) for folder in unnamed)) and training:
-        (table.doubts if beside >= training else table.warnings).append(
+        (table.doubts if beside >= training and not is_chosen else table.warnings).append(
             f"The {beside:,} images in {listed(unnamed)} lie beside the split folders, and are "
-            "read only if --config.data.split names them. If all the folders are classes, list "
-            "them in --config.data.class_names_file."
+            "not trained on. Confirm that with --config.data.split=train or, if all the folders "
+            "are classes, list them in --config.data.class_names_file."
         )
     elif unnamed:
         assigned |= {folder: ("train", folder) for folder in unnamed}

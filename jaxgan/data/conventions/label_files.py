@@ -71,15 +71,11 @@ def read(
         return used
     with_labels = data.use_labels and not named
     found = list(listings.sidecars(table, others)) if with_labels else []
-    for name in _candidates(
-        table, {name: at for name, at in others.items() if name not in named}, data
-    ):
+    for name in _candidates(table, {x: at for x, at in others.items() if x not in named}, data):
         try:
             if listing := lister.match(name, others[name], with_labels):
                 found.append(listing)
-            elif lister.mentions_images(others[name]):
-                _doubt(table, f"{name} names these images, but is no table of them.")
-            elif with_labels and not table.label_rules and _SURELY_LABELS.fullmatch(name):
+            elif _is_missed(name, table, with_labels) or lister.mentions_images(others[name]):
                 _doubt(table, _names_no_image(name, table))
         except Unavailable:
             raise
@@ -95,11 +91,28 @@ def _candidates(table: Table, others: Mapping[str, str], data: ConfigDict) -> li
     """The files that may name images, with held-out ones last."""
     kinds = [_TABLE] if data.labels_file else [_TABLE, sheets.UNREADABLE]
     files = [file for file in sorted(others) if any(kind.fullmatch(file) for kind in kinds)]
-    if len(files) > 3:  # A file that belongs to one image, such as its caption, names no other.
-        images = {row.parts[-1].rpartition(".")[0] for row in table.rows}
-        files = [x for x in files if posixpath.basename(x).rpartition(".")[0] not in images]
+    # What belongs to one image, or lies in the folder of one class, changes no label or split.
+    classes = {row.label for row in table.rows} - {None}
+    if len(files) > 3:
+        images = {row.parts[-1].partition(".")[0] for row in table.rows}
+        files = [x for x in files if posixpath.basename(x).partition(".")[0] not in images]
+    if len(classes) > 1:
+        files = [
+            x for x in files if classes.isdisjoint(x.split("/")[:-1]) or _is_named_as_a_list(x)
+        ]
     files = [x for x in files if not (contents.is_about_data(x) or _ANSWERS.fullmatch(x))]
     return sorted(files, key=listings.is_held_out)
+
+
+def _is_missed(file: str, table: Table, with_labels: bool) -> bool:
+    """Whether the file's name promises the splits or the labels that the table lacks."""
+    has_splits = re.search("split|partition", posixpath.basename(file), re.I)
+    has_labels = with_labels and _SURELY_LABELS.fullmatch(file)
+    return bool((has_splits and not table.split_rule) or (has_labels and not table.label_rules))
+
+
+def _is_named_as_a_list(file: str) -> bool:
+    return bool(listings.split_name(file) or _SURELY_LABELS.fullmatch(file))
 
 
 def _name_splits(found: Sequence[Listing]) -> None:
@@ -154,14 +167,15 @@ def _is_used(listing: Listing, table: Table, with_labels: bool, data: ConfigDict
 def _doubt(table: Table, finding: str) -> None:
     if finding:
         table.doubts.append(
-            f"{finding} To use no table or list, set --config.data.labels_file={NO_FILE}."
+            f"{finding} To use no table or list, nor any split that one gives, set "
+            f"--config.data.labels_file={NO_FILE}."
         )
 
 
 def _names_no_image(file: str, table: Table) -> str:
     return (
-        f"{file} has no rows that name an image of the source, such as {table.rows[0].file}. "
-        "It needs a column of file names and a column of labels."
+        f"{file} has no column that names images of the source, such as {table.rows[0].file}. "
+        "It needs one of file names, and one of labels or splits."
     )
 
 

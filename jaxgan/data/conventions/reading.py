@@ -23,7 +23,7 @@ def read(root: str, images: Iterable[str], others: Mapping[str, str], data: Conf
     used: list[Listing] = []
     if not (len(named) == 1 and table_file.apply(table, next(iter(named.values())), data)):
         classes = read_names(data.class_names_file).names if data.class_names_file else ()
-        folder_names.apply(table, classes)
+        folder_names.apply(table, classes, bool(data.split))
         if data.labels_file != label_files.NO_FILE:
             used = label_files.read(table, named, others, data)
         _set_splits(table, [each for each in used if each.splits])
@@ -36,9 +36,10 @@ def read(root: str, images: Iterable[str], others: Mapping[str, str], data: Conf
             f"{each.name} has {len(each.missing):,} rows without an image: "
             f"{listed(each.missing, 3)}."
         )
-    if data.label_features and data.use_labels and not table.labelled_by_file:
+    if data.label_features and data.use_labels and not (table.labelled_by_file or table.doubts):
         table.doubts.append(f"No table has the column {data.label_features!r}.")
-    if table.doubts and not named and (sources := [each.name for each in used if each.labels]):
+    sources = [each.name for each in used if each.labels]
+    if table.doubts and not named and 0 < len(sources) <= len({row.split for row in table.rows}):
         flag = f"--config.data.labels_file={shlex.quote(','.join(sources))}"
         table.doubts.append(f"To take the labels from {listed(sources)} alone, set {flag}.")
     names = {*named, *(each.name for each in used)}

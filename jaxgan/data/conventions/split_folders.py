@@ -33,19 +33,22 @@ class Name(NamedTuple):
 
 def parse(name: str) -> Name | None:
     """None unless the name has exactly one word for a split."""
-    tokens = [token for token in _TOKEN.findall(name) if not _FILLER.fullmatch(token)]
-    words = [match[1] for token in tokens if (match := _WORD.fullmatch(token.lower()))]
+    tokens = [token for token in words(name) if not _FILLER.fullmatch(token)]
+    found = [match[1] for token in tokens if (match := _WORD.fullmatch(token.lower()))]
     rest = [token for token in tokens if not _WORD.fullmatch(token.lower())]
-    if [*map(splits.purpose_of, words)] == ["train", "validation"]:
-        words = ["trainval"]
-    return Name(words[0], "_".join(rest)) if len(words) == 1 else None
+    if [*map(splits.purpose_of, found)] == ["train", "validation"]:
+        found = ["trainval"]
+    return Name(found[0], "_".join(rest)) if len(found) == 1 else None
+
+
+def words(name: str) -> list[str]:
+    """`PedMasks_2` has Ped, Masks and 2."""
+    return _TOKEN.findall(name)
 
 
 def says_nothing(name: str) -> bool:
     """Whether a name such as `images` is too general to be that of a class."""
-    return bool(re.search("[a-zA-Z]{2}", name)) and all(
-        map(_FILLER.fullmatch, _TOKEN.findall(name))
-    )
+    return bool(re.search("[a-zA-Z]{2}", name)) and all(map(_FILLER.fullmatch, words(name)))
 
 
 def are_splits(folders: Collection[str]) -> bool:

@@ -130,6 +130,16 @@ STOPS = {
         "colour, grey",
         None,
     ),
+    "masks in folders of their own": (
+        pictures("PNGImages/p{n}.png") | pictures("PedMasks/x{i}.png", HELD_OUT),
+        "PedMasks",
+        None,
+    ),
+    "splits by numbers that name no image": (
+        FOLDERS | {"train_test_split.txt": table("", "10{n} {k}")},
+        "train_test_split.txt",
+        None,
+    ),
     "examples": (
         pictures("Dataset/{c}/{n}.jpg") | pictures("Examples/{c}.jpg", range(20, 23)),
         "Dataset/.*daisy",

@@ -60,6 +60,10 @@ def test_hugging_faces_metadata(tmp_path, name, header, line):
 def test_tiny_imagenet(tmp_path):
     files = pictures("train/{c}/images/{n}.JPEG") | pictures("val/images/val_{i}.JPEG", HELD_OUT)
     files["val/val_annotations.txt"] = table("", "val_{i}.JPEG\t{c}\t0\t0\t7\t7", HELD_OUT)
+    files |= {
+        f"train/{c}/{c}_boxes.txt": table("", "{n}.JPEG\t0\t{n}\t7\t7", TRAIN[k::3])
+        for k, c in enumerate(CLASSES)
+    }
     files |= {"test/images/test_0.JPEG": samples.png(20), "wnids.txt": b"daisy\nroses\ntulips\n"}
     write_files(tmp_path, files)
     assert labels_by_picture(find(tmp_path)) == right()
