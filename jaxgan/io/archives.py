@@ -47,7 +47,7 @@ def unpacked(archives: Mapping[str, str]) -> str:
     top = lone.strip(".") or "all"
     with _locked_cache() as folder:
         done = folder / hashlib.sha256(repr(sorted(archives.values())).encode()).hexdigest()[:16]
-        receipt, scratch = done / ".receipt", done.with_suffix(".partial")
+        receipt, scratch = done / ".receipt", done.with_suffix(f".{os.getpid()}.partial")
         if not receipt.exists() or receipt.read_text() != _state(archives, done):
             (scratch / top).mkdir(parents=True)
             for name, path in archives.items():
