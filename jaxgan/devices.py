@@ -1,5 +1,6 @@
 """The one-axis data mesh, and moving rows between the hosts and its devices."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Sequence
@@ -56,6 +57,10 @@ class Devices:
         """A CPU, or an NVIDIA GPU older than the A100, would round to it and gain no speed."""
         capability = str(getattr(self.mesh.devices[0], "compute_capability", ""))
         return self.platform != "cpu" and not re.match(r"[1-7]\.", capability)
+
+    def ambient(self) -> contextlib.AbstractContextManager:
+        """While it is entered, a layer that is being traced can ask JAX for the mesh."""
+        return jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh)
 
     def round_up(self, rows: int) -> int:
         """The smallest batch size of at least `rows` that the devices share equally."""

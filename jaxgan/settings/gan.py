@@ -146,7 +146,9 @@ def check(config: ConfigDict) -> None:
     checks.at_least(config, 0, "average.standing_batches")
     checks.at_least(config, 0, *(f"health.{key}" for key in config.health))
     checks.within(config, 0, 4097, "preview_size")
-    checks.one_of(config, ("auto", "literal", "dilated", "phases", "products"), "folding")
+    checks.one_of(
+        config, ("auto", "literal", "dilated", "transposed", "phases", "products"), "folding"
+    )
     checks.at_least(config, 0, "average.half_life", "average.ramp", "burn_in.images")
     checks.positive(config, "burn_in.rate_factor", "burn_in.penalty_factor")
     checks.within(config, 0, 1, "burn_in.beta2")

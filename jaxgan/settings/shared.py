@@ -23,6 +23,7 @@ def defaults(task: str, *, steps: int, batch_size: int) -> ConfigDict:
     config.precision = "auto"
     config.warm_start = ""
     config.shard_optimizer = False
+    config.shard_parameters = False
     config.log_every = 100
     config.checkpoint_every = 1000
     config.keep_checkpoints = 3

@@ -110,13 +110,9 @@ class Loop:
             for step in range(start + 1, self.steps + 1):
                 previous = found
                 # They are all taken first, so that bad input never leaves a step half done.
-                batches = list(self._next_batches(prefetcher, busy_with=found))
-                batch = batches[0]
-                for position, update in program.updates_of(step):
-                    if update.reads_batch:
-                        batch = batches.pop(0)
-                    state, found = program.update(update, state, batch, rollbacks, step, position)
-                    metrics |= found
+                batches = self._next_batches(prefetcher, busy_with=found)
+                state, found = program.step(state, batches, step, rollbacks)
+                metrics |= found
                 self._finished = step, state, metrics
 
                 # Waiting for the step before keeps one queued, and delays a signal by two at most.

@@ -1,28 +1,29 @@
 """A task's updates, compiled for its devices. This is the one place where training is jitted."""
 
+import collections
 import concurrent.futures
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from etils import epath
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
-from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxgan.display.progress import wait_with_bar
 from jaxgan.errors import UserError
 from jaxgan.io import files
 from jaxgan.settings import limits, loading
-from jaxgan.tasks.base import Batch, Metrics, Rates, State, Task, Update
+from jaxgan.tasks.base import Batch, Metrics, State, Task
+from jaxgan.training.dispatch import Dispatch, calls_of
 from jaxgan.training.flops import count_flops
+from jaxgan.training.sharding import state_shardings
 from jaxgan.training.workdir import arrays
 
-# Smaller arrays are not worth a collective of their own.
-_LEAST_SHARDED_SIZE = 2**20
+_LONGEST_CYCLE = 10_000  # The steps over which lazy updates are counted.
 _CACHE_OPTIONS = (
     "jax_enable_compilation_cache",
     "jax_compilation_cache_dir",
@@ -33,7 +34,8 @@ _CACHE_OPTIONS = (
 class Program:
     """A task's compiled updates. It needs only shapes, so its devices need not be there."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, joined: bool | None = None) -> None:
+        """If `joined`, a step is one program. A CPU gains nothing by that, and compiles longer."""
         check_batch_size(task, task.devices.count)
         self.task = task
         self.schedule = task.schedule()
@@ -45,12 +47,12 @@ class Program:
                 )
         if not self.batches_per_step:
             raise UserError("A task's schedule needs an Update that reads a batch.")
-        self.shardings = _state_shardings(task)
+        self.shardings = state_shardings(task)
         self.rates = {name: np.float32(rate) for name, rate in task.rates().items()}
-        variants = [each for update in self.schedule for each in (update.at(2), update) if each]
-        self._variants = list(dict.fromkeys(variants))
+        self._joined = task.devices.platform != "cpu" if joined is None else joined
+        self.cycle = math.lcm(*(update.every for update in self.schedule))
         self._trace = functools.cache(self._trace_anew)
-        self._compiled: dict[Update, jax.stages.Compiled] = {}
+        self._compiled: dict[Dispatch, jax.stages.Compiled] = {}
         self._finalize: Any = None  # Jitted here, and replaced by `compile` with its compiled form.
         if finalize := task.finalizer():
             sharding = self.shardings[task.inference_player]
@@ -60,36 +62,40 @@ class Program:
     def batches_per_step(self) -> int:
         return sum(update.reads_batch for update in self.schedule)
 
-    def updates_of(self, step: int) -> Iterator[tuple[int, Update]]:
-        """The updates that are due at `step`, each with its position in the schedule."""
-        for position, update in enumerate(self.schedule):
-            if due := update.at(step):
-                yield position, due
+    @functools.cached_property
+    def shares(self) -> dict[Dispatch, float]:
+        """How often each program runs in a step, on average. The most usual come first."""
+        count = min(self.cycle, _LONGEST_CYCLE)
+        # Two steps have the same updates if they have the same divisor in common with the cycle.
+        kinds = collections.Counter(1 + math.gcd(done, self.cycle) for done in range(count))
+        shares: dict[Dispatch, float] = collections.defaultdict(float)
+        for step, steps in kinds.most_common():
+            for call in calls_of(self.schedule, step, self._joined):
+                shares[call.dispatch] += steps / count
+        return dict(shares)
 
-    def mean_per_step(self, cost: Callable[[Update], float]) -> float:
+    def mean_per_step(self, cost: Callable[[Dispatch], float]) -> float:
         """The sum of `cost` over a step, in which a lazy update has its share."""
-
-        def mean(update: Update) -> float:
-            usual = cost(other) if (other := update.at(2)) else 0
-            return usual + (cost(update) - usual) / update.every
-
-        return sum(map(mean, self.schedule))
+        return sum(share * cost(dispatch) for dispatch, share in self.shares.items())
 
     @functools.cached_property
     def flops_per_step(self) -> float:
-        return self.mean_per_step(lambda update: count_flops(self.traced[update].jaxpr.jaxpr))
+        platform = self.task.devices.platform
+        return self.mean_per_step(lambda each: count_flops(self._trace(each).jaxpr.jaxpr, platform))
 
     @property
-    def traced(self) -> dict[Update, jax.stages.Traced]:
-        return {update: self._trace(update) for update in self._variants}
+    def traced(self) -> dict[Dispatch, jax.stages.Traced]:
+        return {dispatch: self._trace(dispatch) for dispatch in self.shares}
 
-    def compile(self, *, finalizer: bool = False) -> dict[Update, jax.stages.Compiled]:
+    def compile(
+        self, *, finalizer: bool = False, options: dict[str, Any] | None = None
+    ) -> dict[Dispatch, jax.stages.Compiled]:
         """Compiles the updates, once. `finalizer` adds the task's, so that no save waits for it."""
         if self._compiled:
             return self._compiled
         pool = concurrent.futures.ThreadPoolExecutor(1 if must_compile_in_order() else None)
         # Each program compiles while the next is being traced.
-        jobs = [pool.submit(self._trace(each).lower().compile) for each in self._variants]
+        jobs = [pool.submit(self._trace(each).lower().compile, options) for each in self.shares]
         if finalizer and self._finalize:
             shapes = self.task.state_shapes[self.task.inference_player]
             jobs.append(pool.submit(self._finalize.lower(shapes).compile))
@@ -98,22 +104,31 @@ class Program:
         compiled = [job.result() for job in jobs]
         if finalizer and self._finalize:
             self._finalize = compiled.pop()
-        self._compiled = dict(zip(self._variants, compiled, strict=True))
+        self._compiled = dict(zip(self.shares, compiled, strict=True))
         return self._compiled
 
     @property
     def temporary_bytes(self) -> int:
-        """The most that any update needs on a device, beside its inputs and results."""
+        """The most that any program needs on a device, beside its inputs and results."""
         analyses = (each.memory_analysis() for each in self.compile().values())
         return max(each.temp_size_in_bytes if each else 0 for each in analyses)
 
-    def update(
-        self, update: Update, state: State, batch: Batch, *counters: int
+    def step(
+        self, state: State, batches: Sequence[Batch], step: int, rollbacks: int = 0
     ) -> tuple[State, Metrics]:
-        """Runs `update` and donates `state`. `counters` are the rollbacks, step and position."""
-        # All of the update's randomness follows from these numbers.
-        seeds = np.array([self.task.config.seed, *counters], np.uint32)
-        return self.compile()[update](state, batch, seeds, self.rates)
+        """Runs the updates that are due at `step`, and donates `state`."""
+        seeds, compiled = (
+            np.array([self.task.config.seed, rollbacks, step], np.uint32),
+            self.compile(),
+        )
+        metrics: Metrics = {}
+        for dispatch, positions, read in calls_of(self.schedule, step, self._joined):
+            if dispatch not in compiled:  # Two very lazy updates have met for the first time.
+                compiled[dispatch] = self._trace(dispatch).lower().compile()
+            inputs = tuple(batches[read]), seeds, np.array(positions, np.uint32), self.rates
+            state, found = compiled[dispatch](state, *inputs)
+            metrics |= found
+        return state, metrics
 
     def initial_state(self, given: arrays.Table) -> State:
         """A new run's state, with the arrays in `given` in place of their initial values."""
@@ -134,25 +149,24 @@ class Program:
         name = self.task.inference_player
         return state | {name: self._finalize(state[name])} if self._finalize else state
 
-    def _trace_anew(self, update: Update) -> jax.stages.Traced:
-        def apply(
-            state: State, batch: Batch, seeds: jax.Array, rates: Rates
-        ) -> tuple[State, Metrics]:
-            key = functools.reduce(jax.random.fold_in, seeds[1:], jax.random.key(seeds[0]))
-            extras: dict[str, Any] = {"rates": rates} if update.takes_rates else {}
-            extras |= {"step": seeds[2].astype(np.int32)} if update.takes_step else {}
-            return update.apply(state, batch, key, **extras)
+    def _trace_anew(self, dispatch: Dispatch) -> jax.stages.Traced:
+        task, devices = self.task, self.task.devices
 
-        apply.__name__ = update.name.replace(" ", "_")  # As profiles show it.
-        task, replicated = self.task, self.task.devices.replicated
+        def apply(*inputs: Any) -> tuple[State, Metrics]:
+            with devices.ambient():
+                return dispatch.apply(*inputs)
+
+        apply.__name__ = "_".join(dispatch.name.replace(",", "").split())  # As profiles show it.
         jitted = jax.jit(
             apply,
-            in_shardings=(self.shardings, task.devices.batch_sharding, replicated, replicated),
-            out_shardings=(self.shardings, replicated),
+            in_shardings=(self.shardings, devices.batch_sharding, *[devices.replicated] * 3),
+            out_shardings=(self.shardings, devices.replicated),
             donate_argnums=0,
+            keep_unused=True,  # Or arrays are donated to others' results, and must be copied.
         )
-        seeds = jax.ShapeDtypeStruct((4,), np.uint32)
-        return jitted.trace(task.state_shapes, task.batch_shapes(), seeds, self.rates)
+        counters = (jax.ShapeDtypeStruct((n,), np.uint32) for n in (3, len(dispatch.entries)))
+        batches = (task.batch_shapes(),) * dispatch.batch_count
+        return jitted.trace(task.state_shapes, batches, *counters, self.rates)
 
 
 def must_compile_in_order() -> bool:
@@ -189,23 +203,6 @@ def compilation_cache(workdir: epath.Path | None = None) -> Iterator[None]:
         for name, value in before.items():
             jax.config.update(name, value)
         reset_cache()
-
-
-def _state_shardings(task: Task) -> State:
-    devices = task.devices
-
-    def spread(array: jax.ShapeDtypeStruct) -> NamedSharding:
-        axes = [axis for axis, side in enumerate(array.shape) if side % devices.count == 0]
-        if not task.config.shard_optimizer or not axes or array.size < _LEAST_SHARDED_SIZE:
-            return devices.replicated
-        return NamedSharding(devices.mesh, PartitionSpec(*[None] * axes[0], "data"))
-
-    return {
-        name: jax.tree.map(lambda _: devices.replicated, player).replace(
-            optimizer_state=jax.tree.map(spread, player.optimizer_state)
-        )
-        for name, player in task.state_shapes.items()
-    }
 
 
 def check_batch_size(task: Task, devices: int) -> None:

@@ -5,10 +5,11 @@ the convolution. The blur goes into the kernel, which grows to 4x4 and takes 16 
 cell where the literal form takes 36. A deep map is smaller than its kernel, so it is blurred
 itself, which takes 9. All forms agree within rounding; the wrong one is slower than no folding.
 
-    literal   resample and convolve separately
-    dilated   one strided or input-dilated convolution
-    phases    a convolution of stride one for each position in a 2x2 cell
-    products  for a CPU: Winograd's matrix products for deep maps, and a 4x4 kernel for the others
+    literal     resample and convolve separately
+    dilated     one strided or input-dilated convolution
+    transposed  for a GPU: one strided convolution, or cuDNN's transpose of one
+    phases      a convolution of stride one for each position in a 2x2 cell
+    products    for a CPU: Winograd's matrix products for deep maps, and a 4x4 kernel for the others
 """
 
 import functools
@@ -16,8 +17,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import PartitionSpec
 
-from jaxgan.models.conv import convolutions, narrow, strided, winograd
+from jaxgan.models.conv import convolutions, narrow, strided, transposed, winograd
 
 
 class _Form(NamedTuple):
@@ -28,6 +30,7 @@ class _Form(NamedTuple):
 _FORMS = {
     "literal": _Form(convolutions.native),
     "dilated": _Form(convolutions.native, deep=512),
+    "transposed": _Form(convolutions.native, deep=256),
     "phases": _Form(convolutions.for_old_tpus, deep=256),
     "products": _Form(convolutions.native, deep=64),
 }
@@ -37,7 +40,8 @@ _PHASES = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 
 def best_form(device_kind: str) -> str:
-    return _FORM_BY_DEVICE_KIND.get(device_kind, "dilated")
+    usual = "dilated" if device_kind.startswith("TPU") else "transposed"
+    return _FORM_BY_DEVICE_KIND.get(device_kind, usual)
 
 
 def convolve(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
@@ -84,10 +88,19 @@ def convolve_and_downsample(x: jax.Array, kernel: jax.Array, form: str) -> jax.A
     return _stride(_window_sums(x, margin=1), kernel / 4, form, margin=0)
 
 
+def add_upsampled(large: jax.Array, small: jax.Array) -> jax.Array:
+    """By cells of 2x2 pixels, so that the upsampled map is never written."""
+    n, h, w, channels = small.shape
+    cells = large.reshape(n, h, 2, w, 2, channels) + small[:, :, None, :, None]
+    return cells.reshape(large.shape)
+
+
 def convolve_strided(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     """Halves the sides, with a kernel that is 4x4 to begin with."""
     if form == "products":
         return strided.halve(x, kernel)
+    if form == "transposed":
+        return transposed.stride(x, kernel, 1)
     return convolutions.native(x, kernel, _all_round(1), strides=(2, 2))
 
 
@@ -95,6 +108,8 @@ def convolve_transposed(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array
     """Doubles the sides: each pixel paints a 4x4 patch, and the patches are summed."""
     if form == "products":
         return strided.double(x, kernel.swapaxes(2, 3))
+    if form == "transposed":
+        return transposed.spread(x, kernel.swapaxes(2, 3), 1)
     n, h, w, _ = x.shape
     doubled = jax.ShapeDtypeStruct((n, 2 * h, 2 * w, kernel.shape[-1]), x.dtype)
     halve = functools.partial(convolve_strided, kernel=kernel.swapaxes(2, 3), form=form)
@@ -105,6 +120,8 @@ def stride_unpadded(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     """A 3x3 kernel at every second pixel, which takes a side of 2s + 1 to s."""
     if form == "products":
         return convolutions.over_odd_cells(x, kernel)
+    if form == "transposed":
+        return transposed.stride(x, kernel, 0)
     if form == "phases":
         first, *others = (
             convolutions.native(x[:, i::2, j::2], kernel[i::2, j::2], _all_round(0))
@@ -116,6 +133,8 @@ def stride_unpadded(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
 
 def spread_unpadded(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     """Each pixel paints a 3x3 patch, two pixels from the next. A side of s becomes 2s + 1."""
+    if form == "transposed":
+        return transposed.spread(x, kernel.swapaxes(2, 3), 0)
     n, h, w, _ = x.shape
     spread = jax.ShapeDtypeStruct((n, 2 * h + 1, 2 * w + 1, kernel.shape[-1]), x.dtype)
     stride = functools.partial(stride_unpadded, kernel=kernel.swapaxes(2, 3), form=form)
@@ -129,7 +148,16 @@ def convolve_in_groups(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
         return convolve(x, kernel, form)
     if form == "products":
         return convolutions.by_groups(x, kernel)
-    return convolutions.native(x, kernel, _all_round(1), feature_group_count=groups)
+
+    def grouped(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        return convolutions.native(x, kernel, _all_round(1), feature_group_count=groups)
+
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.size <= 1 or len(x) % mesh.size:
+        return grouped(x, kernel)
+    # XLA would gather the whole batch onto every device for a convolution in groups.
+    rows = PartitionSpec(mesh.axis_names)
+    return jax.shard_map(grouped, in_specs=(rows, PartitionSpec()), out_specs=rows)(x, kernel)
 
 
 def _is_deep(kernel: jax.Array, form: str) -> bool:
@@ -141,8 +169,9 @@ def _spread(x: jax.Array, kernel: jax.Array, form: str) -> jax.Array:
     if form == "dilated":
         padding = _all_round((len(kernel) + 1) // 2)
         return convolutions.native(x, kernel, padding, lhs_dilation=(2, 2))
-    if form == "products":
-        return convolve_transposed(x, kernel[::-1, ::-1], form)
+    if form in ("products", "transposed"):
+        spread = spread_unpadded if len(kernel) == 3 else convolve_transposed
+        return spread(x, kernel[::-1, ::-1], form)
     odd, convolution = len(kernel) % 2, _FORMS[form].convolution
     phases = [
         convolution(x, kernel[i::2, j::2], ((1 - i, max(i, odd)), (1 - j, max(j, odd))))
@@ -158,8 +187,8 @@ def _stride(x: jax.Array, kernel: jax.Array, form: str, margin: int) -> jax.Arra
     """Convolves at every second pixel. The margin is zero or one."""
     if form == "dilated":
         return convolutions.native(x, kernel, _all_round(margin), strides=(2, 2))
-    if form == "products":
-        return convolve_strided(x, kernel, form)
+    if form in ("products", "transposed"):
+        return (convolve_strided if margin else stride_unpadded)(x, kernel, form)
     first, *others = (
         _FORMS[form].convolution(
             x[:, (i + margin) % 2 :: 2, (j + margin) % 2 :: 2],

@@ -49,8 +49,10 @@ class Heads(nn.Module):
     def __call__(
         self, maps: Sequence[jax.Array], labels: jax.Array, train: bool = False, batches: int = 1
     ) -> list[jax.Array]:
+        options = self.options.for_pass_of(self)
+
         def head(index: int) -> Head:
             sizes = self.width * 2**index // 2, self.width
-            return Head(*sizes, index == 0, self.classes, self.options, name=f"head{index + 1}")
+            return Head(*sizes, index == 0, self.classes, options, name=f"head{index + 1}")
 
         return [head(index)(each, labels, batches) for index, each in enumerate(maps)]

@@ -29,13 +29,13 @@ class PlainGeneratorBlock(GeneratorBlock):
 class PlainGenerator(Generator):
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
-        options = self.options
+        options = self.options.for_pass_of(self)
         first, *widths = plain_widths(self.width, self.pyramid)[::-1]
         widths.append(self.channels)
         z, conditions = self._conditions(z, labels, len(widths))
         block = nn.remat(PlainGeneratorBlock) if options.remat else PlainGeneratorBlock
 
-        x = self._first_map(z, first)
+        x = self._first_map(z, first, options)
         for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):
             name = f"block{number}"
             x = block(width, self.classes, options, train, self.momentum, name=name)(x, condition)
@@ -52,8 +52,9 @@ class PlainCritic(Critic):
     def __call__(
         self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
     ) -> jax.Array:
-        conv = functools.partial(Conv, options=self.options)
-        x = images.astype(self.options.dtype)
+        options = self.options.for_pass_of(self)
+        conv = functools.partial(Conv, options=options)
+        x = images.astype(options.dtype)
         widths = plain_widths(self.width, Pyramid.of(*images.shape[1:3]))
         for number, width in enumerate(widths[:-1] or widths, 1):
             halve = conv(width, 4, operation=folding.convolve_strided, name=f"block{number}")
@@ -62,7 +63,7 @@ class PlainCritic(Critic):
         x += conv(width, 3, name="conv2")(h)
         # By the root of the count: a plain sum makes the first logits too large.
         sums = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32)
-        return self._logits(sums / math.sqrt(x.shape[1] * x.shape[2]), labels, batches)
+        return self._logits(sums / math.sqrt(x.shape[1] * x.shape[2]), labels, batches, options)
 
 
 def plain_widths(width: int, pyramid: Pyramid) -> list[int]:

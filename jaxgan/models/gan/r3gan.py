@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxgan.models.conv import folding, resampling
+from jaxgan.models.gan.pointwise import LEAK, add_bias, leaky_relu
 from jaxgan.models.gan.stages import Stages, normal
-
-_LEAK = 0.2
 
 
 class Linear(nn.Module):
@@ -38,7 +37,7 @@ class Block(nn.Module):
 
         def activate(name: str, h: jax.Array) -> jax.Array:
             bias = self.param(name, nn.initializers.zeros, (width,))
-            return nn.leaky_relu(h + bias.astype(h.dtype), _LEAK)
+            return leaky_relu(add_bias(h, bias))
 
         h = activate("bias1", Linear(width, self.gain, name="expand")(x))
         kernel = self.param(
@@ -57,7 +56,7 @@ class _Network(nn.Module):
     def _blocks(self, x: jax.Array, resolution: int) -> jax.Array:
         # Fixup (Zhang et al., 2019): the more blocks a network has, the smaller each one starts.
         count = self.blocks * len(self.stages.resolutions)
-        gain = math.sqrt(2 / (1 + _LEAK**2)) * count**-0.25
+        gain = math.sqrt(2 / (1 + LEAK**2)) * count**-0.25
         block = self.stages.lifted(Block)
         for number in range(self.blocks):
             x = block(self.group_width, gain, self.stages.form, name=f"b{resolution}_{number}")(x)
@@ -81,8 +80,8 @@ class R3Generator(_Network):
         x = self._blocks(basis * Linear(stages.width(4), name="dense")(z)[:, None, None], 4)
         for resolution in stages.resolutions[1:]:
             x = x.astype(stages.dtype_at(resolution))
-            x = resampling.upsample(self._to_width(x, stages.width(resolution), resolution))
-            x = self._blocks(x, resolution)
+            x = self._to_width(x, stages.width(resolution), resolution)
+            x = self._blocks(resampling.upsample(x, stages.form), resolution)
         return Linear(self.channels, name=f"b{stages.resolutions[-1]}_to_image")(x).astype(
             jnp.float32
         )
@@ -96,7 +95,7 @@ class R3Critic(_Network):
         x = images.astype(stages.dtype_at(largest))
         x = Linear(stages.width(largest), name=f"b{largest}_from_image")(x)
         for resolution in stages.resolutions[:0:-1]:
-            x = resampling.downsample(self._blocks(x, resolution))
+            x = resampling.downsample(self._blocks(x, resolution), stages.form)
             x = self._to_width(x, stages.width(resolution // 2), resolution)
             x = x.astype(stages.dtype_at(resolution // 2))
         x = self._blocks(x, 4)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from jaxgan.models.conv import folding
 from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, LayerOptions, SelfAttention
+from jaxgan.models.gan.pointwise import relu
 from jaxgan.models.gan.sizes import Pyramid
 
 
@@ -34,6 +35,8 @@ class GeneratorBlock(nn.Module):
         h = conv(3, operation=folding.upsample_and_convolve, name="conv1")(h)
         h = nn.relu(norm(name="norm2")(h, condition))
         h = conv(3, name="conv2")(h)
+        if self.options.form == "transposed":
+            return folding.add_upsampled(h, conv(1, name="shortcut")(x))
         return h + conv(1, operation=folding.upsample_and_convolve, name="shortcut")(x)
 
 
@@ -56,13 +59,13 @@ class Generator(nn.Module):
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         """Float32 NHWC images in [-1, 1]."""
-        options = self.options
+        options = self.options.for_pass_of(self)
         widths = [self.width * each for each in width_multiples(self.pyramid.doublings)[::-1]]
         z, conditions = self._conditions(z, labels, len(widths))
         block = nn.remat(GeneratorBlock) if options.remat else GeneratorBlock
         attention = nn.remat(SelfAttention) if options.remat else SelfAttention
 
-        x = self._first_map(z, widths[0])
+        x = self._first_map(z, widths[0], options)
         for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):
             name = f"block{number}"
             x = block(width, self.classes, options, train, self.momentum, name=name)(x, condition)
@@ -71,9 +74,9 @@ class Generator(nn.Module):
         x = nn.relu(BatchNorm(1, options, train, self.momentum, name="norm")(x, labels))
         return jnp.tanh(Conv(self.channels, 3, options, name="to_image")(x).astype(jnp.float32))
 
-    def _first_map(self, z: jax.Array, width: int) -> jax.Array:
+    def _first_map(self, z: jax.Array, width: int, options: LayerOptions) -> jax.Array:
         shape = self.pyramid.height, self.pyramid.width, width
-        x = Dense(math.prod(shape), self.options, name="dense")(z.astype(self.options.dtype))
+        x = Dense(math.prod(shape), options, name="dense")(z.astype(options.dtype))
         return x.reshape(z.shape[0], *shape)
 
     def _conditions(
@@ -99,7 +102,7 @@ class CriticBlock(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         conv = functools.partial(Conv, self.features, options=self.options)
-        h = nn.relu(conv(3, name="conv1")(x if self.takes_images else nn.relu(x)))
+        h = relu(conv(3, name="conv1")(x if self.takes_images else relu(x)))
         if not self.pools:
             return x + conv(3, name="conv2")(h)
         h = conv(3, operation=folding.convolve_and_downsample, name="conv2")(h)
@@ -143,7 +146,10 @@ class Critic(nn.Module):
         self, images: jax.Array, labels: jax.Array, train: bool = False, batches: int = 1
     ) -> jax.Array:
         """One float32 logit for each image. The rows may be those of several batches in turn."""
-        options, doublings = self.options, Pyramid.of(*images.shape[1:3]).doublings
+        options, doublings = (
+            self.options.for_pass_of(self),
+            Pyramid.of(*images.shape[1:3]).doublings,
+        )
         widths = [self.width * each for each in width_multiples(doublings)]
         block = nn.remat(CriticBlock) if options.remat else CriticBlock
         attention = nn.remat(SelfAttention) if options.remat else SelfAttention
@@ -156,12 +162,14 @@ class Critic(nn.Module):
         x = block(widths[-1], options, pools=False, name=f"block{len(widths) + 1}")(x)
         # Scaled to the sum of a 4x4 map, so that the same settings suit every size.
         features = nn.relu(x).sum(axis=(1, 2), dtype=jnp.float32) * (16 / math.prod(x.shape[1:3]))
-        return self._logits(features, labels, batches)
+        return self._logits(features, labels, batches, options)
 
-    def _logits(self, features: jax.Array, labels: jax.Array, batches: int) -> jax.Array:
-        logits = Dense(1, self.options, name="dense")(features)[:, 0]
+    def _logits(
+        self, features: jax.Array, labels: jax.Array, batches: int, options: LayerOptions
+    ) -> jax.Array:
+        logits = Dense(1, options, name="dense")(features)[:, 0]
         if self.classes > 1:
-            logits += Projection(self.classes, self.options, name="projection")(features, labels)
+            logits += Projection(self.classes, options, name="projection")(features, labels)
         if self.batch_deviation:
             logits += BatchDeviation(name="deviation")(features, batches)
         return logits

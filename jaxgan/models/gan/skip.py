@@ -30,14 +30,14 @@ class SkipBlock(GeneratorBlock):
 class SkipGenerator(Generator):
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
-        options = self.options
+        options = self.options.for_pass_of(self)
         first, *widths = plain_widths(self.width, self.pyramid)[::-1]
         z, (condition, *conditions) = self._conditions(z, labels, len(widths) + 1)
         block = nn.remat(SkipBlock) if options.remat else SkipBlock
         # A norm treats all positions alike, so the first map gets each class's layout from here.
         layouts = self.param("layouts", nn.initializers.normal(1), (self.classes, _EMBEDDING))
 
-        x = self._first_map(jnp.concatenate([z, layouts[labels]], axis=-1), first)
+        x = self._first_map(jnp.concatenate([z, layouts[labels]], axis=-1), first, options)
         x = BatchNorm(self.classes, options, train, self.momentum, name="norm")(x, condition)
         x, image = nn.leaky_relu(x, LEAK), jnp.zeros(())
         for number, (width, condition) in enumerate(zip(widths, conditions, strict=True), 1):

@@ -1,22 +1,52 @@
 """Spectral normalisation that leaves the stored kernel as it is."""
 
+from collections.abc import Mapping, Sequence
+
 import flax.linen as nn
+import flax.traverse_util
 import jax
 import jax.numpy as jnp
 
 COLLECTION = "spectral"
+Estimate = tuple[jax.Array, jax.Array]  # The largest singular value, and the next `u`.
+Estimates = Mapping[tuple[str, ...], Estimate]  # By the layer's path.
 
 
-def power_iteration(kernel: jax.Array, u: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """One round: the largest singular value's estimate, and the next `u` (the fan-in side)."""
-    matrix = kernel.reshape(-1, kernel.shape[-1])
-    v = _unit(jnp.dot(u, matrix, precision="highest"))
-    stretched = jnp.dot(matrix, v, precision="highest")
-    u = _unit(stretched)
-    return jnp.sum(u * stretched), u
+def power_iterations(kernels: Sequence[jax.Array], us: Sequence[jax.Array]) -> list[Estimate]:
+    """One round for each kernel, from its `u` on the fan-in side.
+
+    The vectors are stacked, so that all the kernels share the small reductions.
+    """
+
+    def stretch(kernel: jax.Array, u: jax.Array) -> jax.Array:
+        matrix = kernel.reshape(len(u), -1)
+        v = jax.lax.stop_gradient(jnp.dot(u, matrix, precision="highest"))
+        return jnp.dot(matrix, v, precision="highest")
+
+    def stacked(vectors: Sequence[jax.Array]) -> jax.Array:
+        longest = max(map(len, vectors))
+        return jnp.stack([jnp.pad(each, (0, longest - len(each))) for each in vectors])
+
+    stretched = stacked(list(map(stretch, kernels, us)))
+    # The product of u with its own image is the squared length of v.
+    stretched *= _inverse_root(stacked(us) * stretched)
+    next_us = jax.lax.stop_gradient(stretched) * _inverse_root(stretched * stretched)
+    sigmas = jnp.sum(next_us * stretched, axis=1)
+    return [(sigma, row[: len(u)]) for sigma, row, u in zip(sigmas, next_us, us, strict=True)]
 
 
-def normalize(layer: nn.Module, kernel: jax.Array, mode: str) -> jax.Array:
+def estimate_all(network: nn.Module) -> Estimates:
+    """For every normalised layer of `network` at once. It has none yet while it is initialised."""
+    variables = flax.traverse_util.flatten_dict(network.variables)
+    paths = [key[1:-1] for key in variables if key[0] == COLLECTION]
+    if not paths:
+        return {}
+    kernels = [variables["params", *path, "kernel"] for path in paths]
+    found = power_iterations(kernels, [variables[COLLECTION, *path, "u"] for path in paths])
+    return {network.path + path: each for path, each in zip(paths, found, strict=True)}
+
+
+def normalize(layer: nn.Module, kernel: jax.Array, mode: str, estimates: Estimates) -> jax.Array:
     """Divides by the norm ("exact"), by it only where it exceeds one ("bounded"), or "none"."""
     if mode == "none":
         return kernel
@@ -24,12 +54,13 @@ def normalize(layer: nn.Module, kernel: jax.Array, mode: str) -> jax.Array:
     u = layer.variable(
         COLLECTION, "u", lambda: jax.random.normal(layer.make_rng("params"), (rows,))
     )
-    sigma, next_u = power_iteration(kernel, u.value)
+    sigma, next_u = estimates.get(layer.path) or power_iterations([kernel], [u.value])[0]
     if layer.is_mutable_collection(COLLECTION) and not layer.is_initializing():
         u.value = next_u
     return kernel / (sigma if mode == "exact" else jnp.maximum(sigma, 1))
 
 
-def _unit(vector: jax.Array) -> jax.Array:
-    vector = jax.lax.stop_gradient(vector)
-    return vector * jax.lax.rsqrt(jnp.maximum(jnp.sum(vector * vector), 1e-12))
+def _inverse_root(terms: jax.Array) -> jax.Array:
+    """Of each row's sum, with no gradient."""
+    sums = jax.lax.stop_gradient(terms).sum(axis=1, keepdims=True)
+    return jax.lax.rsqrt(jnp.maximum(sums, 1e-12))

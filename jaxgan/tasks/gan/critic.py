@@ -119,7 +119,9 @@ class Critic:
         if not at:
             return forward(images)[1]
         verdict, norms = with_squared_gradient_norms(forward, images)
-        return verdict._replace(squared_gradient_norms=norms)
+        # Or XLA joins the loss's backward pass to this one, and stores all its maps until later.
+        logits, norms = jax.lax.optimization_barrier((verdict.logits, norms))
+        return verdict._replace(logits=logits, squared_gradient_norms=norms)
 
 
 def first_history() -> dict[str, jax.Array]:

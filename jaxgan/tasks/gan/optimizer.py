@@ -70,7 +70,7 @@ class Optimizer:
                 player = player.replace(params=optax.tree.clip(player.params, -clip, clip))
             state[name] = player
             metrics[f"updates/{name}"] = player.update_count
-            metrics[f"gradient_norm/{name}"] = optax.tree.norm(each)
+            metrics[f"gradient_norm/{name}"] = _norm(each)
             metrics[f"learning_rate/{name}"] = rate
         return state, metrics
 
@@ -89,6 +89,16 @@ def transformation(
         rate = optax.constant_schedule(rate)
         return optax.rmsprop(rate, decay=beta2, eps=settings.epsilon, eps_in_sqrt=False)
     return optax.adam(rate, beta1, beta2, settings.epsilon)
+
+
+def _norm(gradients: Tree) -> jax.Array:
+    """It is only logged, so it gets no pass of its own over any array.
+
+    The optimiser's pass sums the squares along each row, and all arrays share the last sum.
+    """
+    squares = [jnp.square(each) for each in jax.tree.leaves(gradients)]
+    rows = [(each.sum(axis=-1) if each.ndim > 1 else each).ravel() for each in squares]
+    return jnp.sqrt(jax.lax.optimization_barrier(jnp.concatenate(rows)).sum())
 
 
 def _in_stored_layout(gradient: jax.Array) -> jax.Array:

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxgan.models.conv import folding, resampling
+from jaxgan.models.gan.pointwise import add_bias
 from jaxgan.models.gan.stages import Stages, normal
-from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, activate, clamped, for_class_count
+from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, activate, for_class_count
 
 ARCHITECTURES = ("resnet", "orig")
 
@@ -23,6 +24,7 @@ class Conv(nn.Module):
     frozen: bool = False
     operation: Callable[[jax.Array, jax.Array, str], jax.Array] = folding.convolve
     linear: bool = False  # If so, it has no bias, activation or clamp.
+    gain: float = 1.0  # Of its output.
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -30,11 +32,11 @@ class Conv(nn.Module):
         hold = jax.lax.stop_gradient if self.frozen else lambda weight: weight
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = hold(self.param("kernel", normal(), shape)) / math.sqrt(math.prod(shape[:-1]))
-        x = self.operation(x, kernel, self.form)
         if self.linear:
-            return x
+            return self.operation(x, self.gain * kernel, self.form)
+        x = self.operation(x, kernel, self.form)
         bias = hold(self.param("bias", nn.initializers.zeros, (self.features,)))
-        return clamped(activate(x + bias.astype(x.dtype)), self.clamp)
+        return activate(add_bias(x, bias), self.clamp, self.gain)
 
 
 class CriticBlock(nn.Module):
@@ -58,13 +60,13 @@ class CriticBlock(nn.Module):
         x = x.astype(stages.dtype_at(self.resolution))
         if not earlier:
             x = conv("fromrgb", width, 1)(x)
-        h = resampling.blur(conv("conv0", width, 3)(x), margin=2)
-        h = conv("conv1", next_width, 3, operation=folding.stride_unpadded)(h)
+        gain = math.sqrt(0.5) if self.residual else 1.0  # In each branch, so the sum needs no pass.
+        h = resampling.blur(conv("conv0", width, 3)(x), 2, stages.form)
+        h = conv("conv1", next_width, 3, operation=folding.stride_unpadded, gain=gain)(h)
         if not self.residual:
             return h
-        return (h + conv("skip", next_width, 1, linear=True)(resampling.downsample(x))) / math.sqrt(
-            2
-        )
+        skip = conv("skip", next_width, 1, linear=True, gain=gain)
+        return h + skip(resampling.downsample(x, stages.form))
 
 
 def with_batch_deviation(x: jax.Array, group: int, batches: int) -> jax.Array:

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgan.models.conv import folding, resampling
+from jaxgan.models.gan.pointwise import add_bias, leaky_relu
 from jaxgan.models.gan.stages import Stages, normal
-from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, clamped, for_class_count
+from jaxgan.models.gan.stylegan2.layers import Dense, Mapping, for_class_count
 
 _W_AVG_DECAY = 0.995
 
@@ -33,15 +34,14 @@ class StyledConv(nn.Module):
 
         x *= _per_channel(style, x)
         if self.doubles:
-            x = resampling.blur(folding.spread_unpadded(x, kernel, self.form), margin=1)
+            x = resampling.blur(folding.spread_unpadded(x, kernel, self.form), 1, self.form)
             gain *= 4  # Spreading shares each pixel among four.
         else:
             x = folding.convolve(x, kernel, self.form)
         x = x * _per_channel(gain, x) + self._noise(*x.shape[:3]).astype(x.dtype)
         # This is activate(x + bias). With the factor between the two sums, LiteRT's converter
         # cannot merge the noise and the bias into a constant as large as the map.
-        x = math.sqrt(2) * x + (math.sqrt(2) * bias).astype(x.dtype)
-        return clamped(nn.leaky_relu(x, 0.2), self.clamp)
+        return leaky_relu(add_bias(math.sqrt(2) * x, math.sqrt(2) * bias), 1.0, self.clamp)
 
     def _noise(self, rows: int, *sides: int) -> jax.Array:
         """Fresh for each example if there is a "noise" key, and otherwise the stored map."""
@@ -64,8 +64,10 @@ class ToImage(nn.Module):
         kernel = self.param("kernel", normal(), (1, 1, x.shape[-1], self.channels))
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
         style = Dense(x.shape[-1], initial_bias=1.0, name="affine")(w) / math.sqrt(x.shape[-1])
-        image = (x * _per_channel(style, x)) @ kernel[0, 0].astype(x.dtype)
-        return clamped(image.astype(jnp.float32) + bias, self.clamp)
+        # This kernel is so small that each image gets its own, which saves a pass over the map.
+        image = jnp.einsum("nhwc,nco->nhwo", x, (style[..., None] * kernel[0, 0]).astype(x.dtype))
+        image = image.astype(jnp.float32) + bias
+        return jnp.clip(image, -self.clamp, self.clamp) if self.clamp else image
 
 
 class SynthesisBlock(nn.Module):
@@ -103,7 +105,7 @@ class Synthesis(nn.Module):
         for level, resolution in enumerate(self.stages.resolutions[1:], 1):
             # A block's last slot is also the next block's first.
             x, detail = block(resolution)(x, styles[:, 2 * level - 1 : 2 * level + 2])
-            image = resampling.upsample(image) + detail
+            image = resampling.upsample(image, self.stages.form) + detail
         return image
 
 
@@ -147,19 +149,20 @@ class StyleGenerator(nn.Module):
 
     def styles(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         """[N, slots, w_dim]. Training mixes styles, and moves their average."""
-        w = self.mapping(z, labels)
-        styles = jnp.repeat(w[:, None], self.slots, axis=1)
-        if train:
-            self.mapping.observe(w)
         if not (train and self.style_mixing):
-            return styles
+            w = self.mapping(z, labels)
+            if train:
+                self.mapping.observe(w)
+            return jnp.repeat(w[:, None], self.slots, axis=1)
         z_key, coin_key, cut_key = jax.random.split(self.make_rng("noise"), 3)
-        other = self.mapping(jax.random.normal(z_key, z.shape), labels)
+        both = jnp.stack([z, jax.random.normal(z_key, z.shape)], axis=1)
+        w, other = jnp.unstack(self.mapping(both, jnp.stack([labels] * 2, axis=1)), axis=1)
+        self.mapping.observe(w)
         # Drawn for each example, so that the devices' shares of a batch play no part.
         mixes = jax.random.bernoulli(coin_key, self.style_mixing, (len(z), 1))
         cut = jax.random.randint(cut_key, (len(z), 1), 1, self.slots)
         later = mixes & (jnp.arange(self.slots) >= cut)
-        return jnp.where(later[..., None], other[:, None], styles)
+        return jnp.where(later[..., None], other[:, None], w[:, None])
 
     def truncate(self, styles: jax.Array, psi: float, cutoff: int | None = None) -> jax.Array:
         """Pulls the slots below `cutoff`, by default all of them, towards the average style."""

@@ -7,15 +7,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxgan.models.gan.pointwise import leaky_relu
 from jaxgan.models.gan.stages import normal
 
 
-def activate(x: jax.Array) -> jax.Array:
-    return math.sqrt(2) * nn.leaky_relu(x, 0.2)
-
-
-def clamped(x: jax.Array, limit: float) -> jax.Array:
-    return jnp.clip(x, -limit, limit) if limit else x
+def activate(x: jax.Array, clamp: float = 0.0, gain: float = 1.0) -> jax.Array:
+    return leaky_relu(x, math.sqrt(2) * gain, clamp * gain)
 
 
 def unit_mean_square(x: jax.Array) -> jax.Array:
