@@ -7,6 +7,7 @@ It needs JAX, Flax, Optax and ml-collections, and PyTorch for the peers. It need
 
 import argparse
 import importlib.util
+import itertools
 import json
 import pathlib
 import subprocess
@@ -20,25 +21,27 @@ from benchmarks.step_sizes import MODELS, settings_of
 
 Row = dict[str, Any]
 
-FORMS = ("default", "literal", "dilated", "phases", "products")
+FORMS = ("default", "literal", "dilated", "transposed", "phases", "products")
 PEERS = {"sagan": "PyTorch, compiled", "lstm": "PyTorch's nn.LSTM"}
-HEADER = """| Model | Form | Examples a second | Share of peak | Memory, GiB | Against PyTorch |
+HEADER = """| Model | Form | Examples a second | Share of peak | Memory, GiB | jaxgan's lead |
 |---|---|---|---|---|---|"""
 
 
 def workers(args: argparse.Namespace) -> Iterator[tuple[Row, list[str]]]:
     """Each worker's label and arguments. The most wanted come first, in case time runs out."""
-    ours = ["benchmarks.steps_jaxgan", *["--small"] * args.small, "--models"]
     first, *others = args.forms
-    yield {"model": ", ".join(args.models), "form": first}, [*ours, *args.models, "--forms", first]
-    if importlib.util.find_spec("torch"):
-        for model in (model for model in args.models if model in PEERS):
+
+    def ours(model: str, form: str, *flags: str) -> tuple[Row, list[str]]:
+        worker = ["benchmarks.steps_jaxgan", model, f"--form={form}", *["--small"] * args.small]
+        return {"model": model, "form": form}, [*worker, *flags]
+
+    for model in args.models:
+        yield ours(model, first)
+        if model in PEERS and importlib.util.find_spec("torch"):
             yield {"model": model, "form": PEERS[model]}, peer_arguments(model, args.small)
-    else:
-        print("PyTorch is not installed, so the peers are left out.", file=sys.stderr)
-    for model in (model for model in args.models if others and model != "lstm"):
-        flags = [model, "--forms", *others, "--except_form", first]
-        yield {"model": model, "form": "the other forms"}, [*ours, *flags]
+    for model, form in itertools.product(args.models, others):
+        if model != "lstm":
+            yield ours(model, form, f"--except_form={first}")
 
 
 def peer_arguments(model: str, small: bool) -> list[str]:
@@ -61,20 +64,18 @@ def run_worker(label: Row, arguments: list[str], seconds: float) -> list[Row]:
     return rows + [label | {"problem": problem}] * bool(problem)
 
 
-def table(rows: list[Row]) -> Iterator[str]:
-    peers = {row["model"]: row.get("rate") for row in rows if row["form"] in PEERS.values()}
-    yield HEADER
-    for row in sorted(rows, key=lambda row: row["model"]):
-        peer = peers.get(row["model"])
-        cells = [
-            row["model"],
-            row["form"] + " (default)" * row.get("is_default", False),
-            row.get("problem") or f"{row['rate']:,.1f}",
-            f"{row['share_of_peak']:.0%}" if "share_of_peak" in row else "",
-            f"{row['bytes'] / 2**30:.2f}" if row.get("bytes") else "",
-            f"{row['rate'] / peer:.2f}x" if peer and "rate" in row else "",
-        ]
-        yield f"| {' | '.join(cells)} |"
+def line_of(row: Row, ours: float | None) -> str:
+    """`ours` is jaxgan's first rate for the model, which a peer's row is compared with."""
+    is_peer = row["form"] in PEERS.values() and "rate" in row
+    cells = [
+        row["model"],
+        row["form"] + " (default)" * row.get("is_default", False),
+        row.get("problem") or f"{row['rate']:,.1f}",
+        f"{row['share_of_peak']:.0%}" if "share_of_peak" in row else "",
+        f"{row['bytes'] / 2**30:.2f}" if row.get("bytes") else "",
+        f"{ours / row['rate']:.2f}x" if ours and is_peer else "",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -87,13 +88,17 @@ def main() -> None:
     args = parser.parse_args()
 
     deadline, rows = time.monotonic() + 60 * args.minutes, []
+    if not importlib.util.find_spec("torch"):
+        print("PyTorch is not installed, so the peers are left out.", file=sys.stderr)
+    print(HEADER, flush=True)
     for label, arguments in workers(args):
-        print(f"Timing {label['model']}: {label['form']}.", file=sys.stderr, flush=True)
-        rows += run_worker(label, arguments, max(deadline - time.monotonic(), 0))
+        for row in run_worker(label, arguments, max(deadline - time.monotonic(), 0)):
+            rows.append(row)
+            first = next(each for each in rows if each["model"] == row["model"])
+            print(line_of(row, first.get("rate")), flush=True)
         if args.json:
             args.json.write_text(json.dumps(rows, indent=1))
-    print(*dict.fromkeys(row["device"] for row in rows if "device" in row), sep="\n")
-    print("", *table(rows), sep="\n")
+    print("", *dict.fromkeys(row["device"] for row in rows if "device" in row), sep="\n")
     if any("problem" in row for row in rows):
         raise SystemExit(
             "Some rows are missing. To give them time, name fewer --models or --forms."

@@ -56,8 +56,7 @@ def bare_stepper(config: ConfigDict) -> Callable[[], None]:
     def take_steps() -> None:
         nonlocal state
         for step in range(1, config.log_every + 1):
-            for position, update in program.updates_of(step):
-                state, _ = program.update(update, state, batch, 0, step, position)
+            state, _ = program.step(state, [batch] * program.batches_per_step, step)
         jax.block_until_ready(state)
 
     return take_steps

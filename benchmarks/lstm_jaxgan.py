@@ -29,7 +29,7 @@ def main() -> None:
 
     def step() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(program.update(*program.schedule, state, batch, 0, 1, 0))
+        state, _ = jax.block_until_ready(program.step(state, [batch], 1))
 
     report(step, args.steps)
 

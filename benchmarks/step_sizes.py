@@ -11,8 +11,8 @@ _REAL: dict[str, dict[str, Any]] = {
 _SHALLOW = {"batch_size": 4, "data.image_size": 8, "model.width": 2, "model.z_dim": 8}
 _SMALL: dict[str, dict[str, Any]] = {
     "sagan": {"batch_size": 4, "data.image_size": 32, "model.width": 8},
-    "stylegan2": _SHALLOW | {"augment.kinds": "colour"},
-    "r3gan": _SHALLOW | {"augment.kinds": "colour", "model.options": {"blocks": 1}},
+    "stylegan2": _SHALLOW,
+    "r3gan": _SHALLOW | {"model.options": {"blocks": 1}},
     "lstm": {"batch_size": 4, "model.units": 16},
 }
 MODELS = tuple(_REAL)

@@ -14,6 +14,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 Tree = Any
 
+_LEAST_SHARDED_SIZE = 2**12
+
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
@@ -72,12 +74,24 @@ class Devices:
 
     split = shard_batch
 
-    def constrain_replicated(self, tree: Tree) -> Tree:
-        """Under `jit`, gives every device all of each array.
+    def shares_of(self, array: Any, least: int = _LEAST_SHARDED_SIZE) -> NamedSharding:
+        """An equal share for each device, unless the array is too small to be worth gathering."""
+        axes = [axis for axis, side in enumerate(array.shape) if side % self.count == 0]
+        if not axes or array.size < least:
+            return self.replicated
+        return NamedSharding(self.mesh, PartitionSpec(*[None] * axes[0], "data"))
 
-        On gradients, it keeps a sharded optimiser's sharding out of the passes that made them.
-        """
+    def constrain_replicated(self, tree: Tree) -> Tree:
+        """Under `jit`, gives every device all of each array."""
         return jax.lax.with_sharding_constraint(tree, self.replicated)
+
+    def constrain_gradients(self, gradients: Tree, sharded: bool) -> Tree:
+        """Under `jit`, lays gradients out like their parameters, which may be `sharded`.
+
+        That keeps a sharded optimiser's sharding out of the passes that made them.
+        """
+        like = jax.tree.map(self.shares_of, gradients) if sharded else self.replicated
+        return jax.lax.with_sharding_constraint(gradients, like)
 
     def gather_by_sum(self, values: jax.Array) -> jax.Array:
         """Under `jit`, gives every device all of a vector that has a value for each row.

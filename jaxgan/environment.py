@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import certifi
 
 _DEBIAN_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # The second is WSL's.
 TENSORFLOW_DEFAULTS = {
     # By default every read from a bucket fetches 64 MB, however little it asks for.
     "GCS_READ_CACHE_BLOCK_SIZE_MB": "0",
@@ -31,6 +32,9 @@ def initialize() -> None:
             os.environ.setdefault(name, value)
     if not os.path.exists(_DEBIAN_CERTIFICATES):  # The only place where TensorFlow looks.
         os.environ.setdefault("CURL_CA_BUNDLE", certifi.where())
+    if not any(map(os.path.exists, _GPU_DEVICES)):
+        # With NVIDIA's compiler installed for `plan`, JAX would complain that cuDNN is missing.
+        os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
     # The decoder has a limit of its own, with an error that names the file.
     warnings.filterwarnings("ignore", message=".*could be decompression bomb", module="PIL")
 

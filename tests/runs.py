@@ -10,6 +10,7 @@ from etils import epath
 import jaxgan
 from jaxgan.cli import commands
 from jaxgan.devices import Devices
+from jaxgan.training.dispatch import calls_of
 from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.checkpoints import Checkpoints
 from jaxgan.training.workdir.manifest import Manifest
@@ -88,6 +89,13 @@ def flags(overrides):
 
 def first_devices(count):
     return Devices.of(jax.devices()[:count])
+
+
+def run_update(program, position, state, batch, step=1):
+    """One update of a program that runs each by itself, as a CPU's does."""
+    (call,) = (c for c in calls_of(program.schedule, step, False) if c.positions == (position,))
+    counters = np.uint32([program.task.config.seed, 0, step]), np.uint32([position])
+    return program.compile()[call.dispatch](state, (batch,), *counters, program.rates)
 
 
 def run_command(*argv):

@@ -5,14 +5,24 @@ import os
 import subprocess
 import sys
 
+from benchmarks.steps_jaxgan import FOR_FILES
 from tests import runs
 from tests.selftest.without_extras import MISSING
 
 
 def test_it_makes_its_table_without_the_libraries_for_data_and_logs(tmp_path):
-    blocked = f"import sys; sys.modules.update(dict.fromkeys({MISSING}))"
+    blocked = f"import sys; sys.modules.update(dict.fromkeys({[*MISSING, *FOR_FILES]}))"
     (tmp_path / "sitecustomize.py").write_text(blocked)
-    flags = ["--small", "--models", "lstm", "--json", tmp_path / "rows.json"]
+    flags = [
+        "--small",
+        "--models",
+        "lstm",
+        "sagan",
+        "--forms",
+        "literal",
+        "--json",
+        tmp_path / "rows.json",
+    ]
     table = subprocess.check_output(
         [sys.executable, "-m", "benchmarks.accelerator", *flags],
         cwd=runs.ROOT,
@@ -21,4 +31,5 @@ def test_it_makes_its_table_without_the_libraries_for_data_and_logs(tmp_path):
     )
     row = json.loads((tmp_path / "rows.json").read_text())[0]
     assert min(row["rate"], row["share_of_peak"], row["bytes"]) > 0
+    assert "| sagan | literal |" in table
     assert f"| lstm | hoisted | {row['rate']:,.1f} |" in table

@@ -21,7 +21,7 @@ from jaxgan.planning.planner import make_plan
 from jaxgan.settings import loading
 from jaxgan.tasks.base import TrainingData
 from jaxgan.training import run
-from jaxgan.training.cluster.chips import Slice
+from jaxgan.training.cluster.chips import GPUS, Slice
 from jaxgan.training.workdir.resuming import Named
 
 
@@ -84,14 +84,26 @@ def train(
 
 
 def plan(
-    config: ConfigDict, tpu: str, *, hlo: epath.PathLike | None = None, quiet: bool = False
+    config: ConfigDict,
+    tpu: str | None = None,
+    *,
+    gpu: str | None = None,
+    hlo: epath.PathLike | None = None,
+    price_per_hour: float = 0,
+    quiet: bool = False,
 ) -> dict[str, Any]:
-    """Compiles a job for a slice such as "v5e-32", without one. `hlo` is a folder for the text."""
+    """Plans a job for a `tpu` such as "v5e-32" or a `gpu` such as "h100-8", without one.
+
+    `hlo` is a folder for the compiled programs' text.
+    """
+    if bool(tpu) == bool(gpu):
+        raise UserError('Name one slice to plan for, such as tpu="v5e-32" or gpu="h100-8".')
     # Planning tells libtpu that there is no slice, which a job started later must not inherit.
     with public_call(quiet), mock.patch.dict(os.environ):
         loading.check(config)
         folder = None if hlo is None else os.fspath(hlo)
-        return dataclasses.asdict(make_plan(config, Slice.named(tpu), folder))
+        target = Slice.named(gpu, GPUS) if gpu else Slice.named(tpu or "")
+        return dataclasses.asdict(make_plan(config, target, folder, price_per_hour))
 
 
 def _require_images(config: ConfigDict | None, prefix: str) -> None:

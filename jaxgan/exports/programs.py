@@ -119,7 +119,8 @@ def _check_litert(content: bytes, signature: Signature, weights: Weights) -> Non
         found = runtime.get_signature_runner()(**inputs)["output"]
     except (RuntimeError, ValueError) as error:
         raise _unfit_for_litert(str(error)) from error
-    wanted = jax.jit(signature.apply)(weights, *inputs.values())
+    with jax.default_matmul_precision("highest"):  # An accelerator would round the factors.
+        wanted = jax.jit(signature.apply)(weights, *inputs.values())
     difference = np.abs(found - wanted).max()
     if not difference <= _LITERT_TOLERANCE * max(1, np.abs(wanted).max()):
         raise _unfit_for_litert(f"Its output differs from JAX's by {difference:.2g}.")

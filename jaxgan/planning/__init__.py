@@ -1,1 +1,1 @@
-"""Compiling a job for a TPU slice without one."""
+"""Compiling a job for TPUs or GPUs without them."""

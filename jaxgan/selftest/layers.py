@@ -17,7 +17,7 @@ from jaxgan.selftest.checks import (
     run_check,
 )
 
-FORMS = ("literal", "dilated", "phases", "products")
+FORMS = ("literal", "dilated", "transposed", "phases", "products")
 
 # Float32 rounds at 6e-8, but a GPU may convolve by Fourier transforms, which lose some digits.
 _FLOAT32_BOUND = 1e-3

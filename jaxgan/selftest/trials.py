@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from jaxgan.devices import Devices, Tree
 from jaxgan.selftest.checks import compiler_options, matmul_precision
 from jaxgan.settings import gan, r3gan, stylegan2
-from jaxgan.tasks.base import Batch, Metrics, State, Update
+from jaxgan.tasks.base import Batch, Metrics, State
 from jaxgan.tasks.gan.task import GanTask
 from jaxgan.training.program import Program, must_compile_in_order
 from jaxgan.training.workdir import arrays
@@ -57,7 +57,6 @@ class Trial:
     dtype: str
     timed: bool = False  # If so, it is optimised as for training.
     recipe: str = "SAGAN"  # Or a name in RECIPES.
-    compiled: dict[Update, concurrent.futures.Future] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def program(self) -> Program:
@@ -68,6 +67,7 @@ class Trial:
         config.folding, config.precision = self.form, self.dtype
         # Adam's first step would amplify rounding errors.
         config.optimizer.generator_lr = config.optimizer.critic_lr = 1e-7
+        config.penalty.path_every = config.penalty.every = 1  # So there is one kind of step.
         return Program(GanTask(config, GanTask.assumed_facts(config), self.devices))
 
     def initial_state(self) -> State:
@@ -86,13 +86,7 @@ class Trial:
 
     def step(self, state: State) -> tuple[State, Metrics]:
         """Runs one training step. Raises the compiler's error, if there was one."""
-        metrics: Metrics = {}
-        for position, update in enumerate(self.program.schedule):
-            seeds = np.array([0, 0, 1, position], np.uint32)
-            compiled = self.compiled[update].result()
-            state, found = compiled(state, self._batch, seeds, self.program.rates)
-            metrics |= found
-        return state, metrics
+        return self.program.step(state, [self._batch] * self.program.batches_per_step, 1)
 
     @functools.cached_property
     def results(self) -> dict[str, Tree]:
@@ -112,10 +106,7 @@ def start_compiling(trials: Iterable[Trial]) -> None:
     pool = concurrent.futures.ThreadPoolExecutor(1 if in_order else os.cpu_count())
     for trial in trials:
         with matmul_precision(None if trial.timed else trial.dtype):
-            traced = trial.program.traced
-        options = compiler_options(optimise=trial.timed)
-        for update in [each for each in traced if each not in trial.compiled]:
-            trial.compiled[update] = pool.submit(traced[update].lower().compile, options)
+            trial.program.start_compiling(pool, compiler_options(optimise=trial.timed))
     pool.shutdown(wait=in_order)
 
 

@@ -33,6 +33,8 @@ Weights = dict[str, Tree]
 # Learning rates by name. They are floats on the host, and float32 scalars inside an update.
 Rates = Mapping[str, Any]
 
+_LEAST_SHARDED_MOMENT = 2**20  # Under `shard_optimizer`, each one costs a collective more.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Update:
@@ -207,6 +209,24 @@ class Task(abc.ABC):
     def state_shapes(self) -> State:
         return jax.eval_shape(lambda: self.init_state(jax.random.key(0)))
 
+    @functools.cached_property
+    def state_shardings(self) -> State:
+        """Which arrays of the state each device holds whole, and which only a share of."""
+        config, devices = self.config, self.devices
+
+        def of(player: Player) -> Player:
+            if config.shard_parameters:
+                return jax.tree.map(devices.shares_of, player)
+            whole = jax.tree.map(lambda _: devices.replicated, player)
+            if not config.shard_optimizer:
+                return whole
+            shares = jax.tree.map(
+                lambda x: devices.shares_of(x, _LEAST_SHARDED_MOMENT), player.optimizer_state
+            )
+            return whole.replace(optimizer_state=shares)
+
+        return {name: of(player) for name, player in self.state_shapes.items()}
+
     def pretrained(self) -> dict[str, Weights]:
         """By player, NumPy variables that replace their initial values in a new run.
 
@@ -248,6 +268,13 @@ class Task(abc.ABC):
     def evaluator(self) -> Evaluator | None:
         """Opens the evaluation data and any weights now, so that mistakes show before step 1."""
         return None
+
+    def evaluation_flops(self) -> float:
+        """Of one evaluation, from shapes alone, for `plan`."""
+        return 0.0
+
+    def check_devices(self, count: int) -> None:  # noqa: B027
+        """For `--check`: refuses a batch that would make so many devices wait for each other."""
 
     def preview(self, weights: Weights) -> Report:
         """Samples that show how training goes. Every host calls it."""

@@ -1,5 +1,6 @@
 """How any Flax module is built from a registry, initialised and called in training."""
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from jaxgan import user_code
-from jaxgan.devices import Tree
+from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
 from jaxgan.registry import Registry
 from jaxgan.settings.values import plain
@@ -91,6 +92,24 @@ def apply_training(
 ) -> Pass:
     """For a network, whose argument after its inputs is `train`."""
     return apply(module, variables, key, *inputs, True, **options)
+
+
+def keeping_rows_apart(devices: Devices) -> contextlib.AbstractContextManager:
+    """While it is entered, the maps and vectors that any layer takes and gives are split by rows.
+
+    So XLA gathers a sharded kernel where it is used. Left free, it would gather the batch instead.
+    """
+
+    def split(x: Any) -> Any:
+        is_batch = isinstance(x, jax.Array) and x.ndim in (2, 4) and len(x) % devices.count == 0
+        return devices.shard_batch(x) if is_batch else x
+
+    def call(method: Callable, args: Any, kwargs: Any, context: Any) -> Any:
+        if context.method_name != "__call__" or not args:
+            return method(*args, **kwargs)
+        return split(method(split(args[0]), *args[1:], **kwargs))
+
+    return nn.intercept_methods(call)
 
 
 def check(

@@ -99,7 +99,10 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
                 problem = str(error)
         if problems := list(filter(None, hosts.gather(problem))):
             raise Damaged(problems[0])
-        self.run(step, self._task.devices.replicate(arrays.unflatten(shapes, found)), alarm)
+        state = self._task.devices.place(
+            arrays.unflatten(shapes, found), self._task.state_shardings
+        )
+        self.run(step, state, alarm)
 
     def follow(self, timeout: float) -> None:
         """Scores the newest checkpoint whenever there is a new one, until the run's last."""

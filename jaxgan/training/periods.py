@@ -18,6 +18,9 @@ class Period:
     def __contains__(self, step: int) -> bool:
         return step % self.every == 0 or step == self.last or step in self.also
 
+    def __len__(self) -> int:
+        return self.last // self.every + sum(bool(s % self.every) for s in {self.last, *self.also})
+
 
 @dataclasses.dataclass(frozen=True)
 class Periods:

@@ -15,12 +15,13 @@ from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 from jaxgan.display.progress import wait_with_bar
 from jaxgan.errors import UserError
+from jaxgan.flops import count_flops
 from jaxgan.io import files
 from jaxgan.settings import limits, loading
 from jaxgan.tasks.base import Batch, Metrics, State, Task
+from jaxgan.tasks.modules import keeping_rows_apart
 from jaxgan.training.dispatch import Dispatch, calls_of
-from jaxgan.training.flops import count_flops
-from jaxgan.training.sharding import state_shardings
+from jaxgan.training.periods import Periods
 from jaxgan.training.workdir import arrays
 
 _LONGEST_CYCLE = 10_000  # The steps over which lazy updates are counted.
@@ -47,11 +48,12 @@ class Program:
                 )
         if not self.batches_per_step:
             raise UserError("A task's schedule needs an Update that reads a batch.")
-        self.shardings = state_shardings(task)
+        self.shardings = task.state_shardings
         self.rates = {name: np.float32(rate) for name, rate in task.rates().items()}
         self._joined = task.devices.platform != "cpu" if joined is None else joined
         self.cycle = math.lcm(*(update.every for update in self.schedule))
         self._trace = functools.cache(self._trace_anew)
+        self._jobs: list[concurrent.futures.Future] = []
         self._compiled: dict[Dispatch, jax.stages.Compiled] = {}
         self._finalize: Any = None  # Jitted here, and replaced by `compile` with its compiled form.
         if finalize := task.finalizer():
@@ -87,15 +89,25 @@ class Program:
     def traced(self) -> dict[Dispatch, jax.stages.Traced]:
         return {dispatch: self._trace(dispatch) for dispatch in self.shares}
 
-    def compile(
-        self, *, finalizer: bool = False, options: dict[str, Any] | None = None
-    ) -> dict[Dispatch, jax.stages.Compiled]:
+    @property
+    def evaluation_share(self) -> float:
+        """The FLOPs of all the run's evaluations, over those of its steps."""
+        task = self.task
+        evaluating = len(Periods.of(task).evaluate) * task.evaluation_flops()
+        return evaluating / max(task.config.steps * self.flops_per_step, 1)
+
+    def start_compiling(self, pool: concurrent.futures.Executor, options: Any = None) -> None:
+        """Each program compiles while the next is being traced. `options` are the compiler's."""
+        lowered = (self._trace(dispatch).lower() for dispatch in self.shares)
+        self._jobs = self._jobs or [pool.submit(each.compile, options) for each in lowered]
+
+    def compile(self, *, finalizer: bool = False) -> dict[Dispatch, jax.stages.Compiled]:
         """Compiles the updates, once. `finalizer` adds the task's, so that no save waits for it."""
         if self._compiled:
             return self._compiled
         pool = concurrent.futures.ThreadPoolExecutor(1 if must_compile_in_order() else None)
-        # Each program compiles while the next is being traced.
-        jobs = [pool.submit(self._trace(each).lower().compile, options) for each in self.shares]
+        self.start_compiling(pool)
+        jobs = list(self._jobs)
         if finalizer and self._finalize:
             shapes = self.task.state_shapes[self.task.inference_player]
             jobs.append(pool.submit(self._finalize.lower(shapes).compile))
@@ -112,6 +124,18 @@ class Program:
         """The most that any program needs on a device, beside its inputs and results."""
         analyses = (each.memory_analysis() for each in self.compile().values())
         return max(each.temp_size_in_bytes if each else 0 for each in analyses)
+
+    @property
+    def peak_bytes(self) -> int:
+        """On one device, where all the programs stay loaded and one runs at a time."""
+        analyses = [each for p in self.compile().values() if (each := p.memory_analysis())]
+        return sum(each.generated_code_size_in_bytes for each in analyses) + max(
+            each.argument_size_in_bytes
+            + each.output_size_in_bytes
+            - each.alias_size_in_bytes
+            + each.temp_size_in_bytes
+            for each in analyses
+        )
 
     def step(
         self, state: State, batches: Sequence[Batch], step: int, rollbacks: int = 0
@@ -153,7 +177,8 @@ class Program:
         task, devices = self.task, self.task.devices
 
         def apply(*inputs: Any) -> tuple[State, Metrics]:
-            with devices.ambient():
+            rows = keeping_rows_apart(devices) if task.config.shard_parameters else None
+            with devices.ambient(), rows or contextlib.nullcontext():
                 return dispatch.apply(*inputs)
 
         apply.__name__ = "_".join(dispatch.name.replace(",", "").split())  # As profiles show it.

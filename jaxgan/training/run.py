@@ -112,8 +112,13 @@ def train(
     return job.task.config
 
 
-def check(named: Named, workdir: epath.PathLike, options: Options, device_count: int) -> None:
-    """Finds the mistakes that `train` would on so many devices, and leaves the workdir as it is."""
+def check(
+    named: Named, workdir: epath.PathLike, options: Options, device_count: int, rented: bool = False
+) -> None:
+    """Finds the mistakes that `train` would on so many devices, and leaves the workdir as it is.
+
+    If the devices are to be `rented`, it also refuses a batch that would make them wait.
+    """
     environment.initialize()
     workdir = files.absolute(workdir)
     with storage_errors.explained(), download.kept_in(workdir):
@@ -122,6 +127,8 @@ def check(named: Named, workdir: epath.PathLike, options: Options, device_count:
         if options.trains:
             check_batch_size(job.task, device_count)
             Program(job.task)
+            if rented:
+                job.task.check_devices(device_count)
         evaluator = job.task.evaluator() if job.mode != "train" else None
         saved = max(saved_steps(workdir), default=None)
         weights = starting_weights(job.task) if saved is None else None

@@ -85,14 +85,16 @@ check_trainer() {
 check_fit() {
   local tpu=$1 flag flags=()
   [[ $skip_plan ]] && return 0
-  if [[ $(uname -sm) != 'Linux x86_64' ]]; then
-    say "Not checking that the job fits $tpu: the TPU compiler runs only on x86-64 Linux."
-    return 0
-  fi
   for flag in "${trainer_flags[@]}"; do
     if [[ $flag == --config[=.]* || $flag == --code=* ]]; then flags+=("$flag"); fi
   done
-  say "Compiling for $tpu. At full size this takes minutes; --skip_plan leaves it out."
+  flags+=(${price_per_hour:+"--price_per_hour=$price_per_hour"})
+  if [[ $(uname -sm) == 'Linux x86_64' ]]; then
+    say "Compiling for $tpu. At full size this takes minutes; --skip_plan leaves it out."
+    flags+=(--must_fit)
+  else
+    say "Not checking that the job fits $tpu: the TPU compiler runs only on x86-64 Linux."
+  fi
   local_jaxgan plan --tpu="$tpu" "${flags[@]}" ||
     refuse "The job is not shown to fit $tpu, for the reason above."
 }

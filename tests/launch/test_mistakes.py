@@ -79,7 +79,7 @@ def test_a_job_that_fails_the_trainers_checks_is_refused(scripted_laptop, cloud,
     assert f"jaxgan {check} found a mistake" in output
     assert (cloud.folder / "checks").read_text().splitlines()[-1] == {
         "train": f"train --check {CONFIG} {WORKDIR} --config.seed=3 --slice=v5e-16 --slices=1",
-        "plan": f"plan --tpu=v5e-16 {CONFIG} --config.seed=3",
+        "plan": f"plan --tpu=v5e-16 {CONFIG} --config.seed=3 --must_fit",
     }[check]
 
 

@@ -5,12 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxgan.flops import count_flops
 from jaxgan.models.conv import folding
-from jaxgan.training.flops import count_flops
 
 OPERATIONS = [folding.convolve, folding.upsample_and_convolve, folding.convolve_and_downsample]
 PLAIN, THIN = (2, 4, 6, 8, 6), (2, 4, 6, 8, 3)  # Batch, height, width, channels in and out.
-CASES = [(form, PLAIN, size) for form in ("dilated", "phases", "products") for size in (1, 3)]
+FORMS = ("dilated", "transposed", "phases", "products")
+CASES = [(form, PLAIN, size) for form in FORMS for size in (1, 3)]
+CASES += [("transposed", (1, 2, 4, 256, 256), 3)]
 CASES += [("dilated", (1, 2, 4, 512, 512), 3), ("phases", (1, 2, 4, 256, 256), 3)]
 CASES += [("phases", THIN, 3), ("products", THIN, 3)]
 CASES += [("products", (2, 4, 6, *channels), 3) for channels in ((24, 32), (128, 136), (256, 8))]
@@ -50,7 +52,7 @@ def share_of_multiplications(operation, form, channels, dtype=jnp.float32):
     return pytest.approx(flops(form) / flops("literal"), rel=0.05)
 
 
-@pytest.mark.parametrize("form", ["dilated", "phases", "products"])
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("operation", OPERATIONS[1:])
 def test_folding_saves_multiplications(operation, form):
     assert share_of_multiplications(operation, form, channels=8) == 16 / 36
@@ -83,7 +85,7 @@ def test_winograds_form_exports_for_any_batch():
     np.testing.assert_allclose(exported.call(x, kernel), wanted, atol=1e-3)
 
 
-@pytest.mark.parametrize("form", ["dilated", "products"])
+@pytest.mark.parametrize("form", ["dilated", "transposed", "products"])
 def test_strided_and_transposed_convolutions_against_loops(form):
     rng = np.random.default_rng(0)
     shapes = (2, 2, 3, 5), (2, 4, 6, 3), (4, 4, 5, 3)

@@ -1,5 +1,7 @@
 """StyleGAN2's and R3GAN's resampling and convolutions, against their literal definitions."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,10 +24,17 @@ def stuffed(x):
     return np.kron(x, np.array([[1, 0], [0, 0]])[None, :, :, None])
 
 
-def test_the_filters():
-    np.testing.assert_allclose(resampling.upsample(X), fir(stuffed(X), 2 * F, 2, 1), atol=1e-6)
-    np.testing.assert_allclose(resampling.downsample(X), fir(X, F, 1, 1)[:, ::2, ::2], atol=1e-6)
-    np.testing.assert_allclose(resampling.blur(X, 2), fir(X, F, 2, 2), atol=1e-6)
+@pytest.mark.parametrize("form", ["dilated", "transposed"])
+def test_the_filters(form):
+    close = functools.partial(np.testing.assert_allclose, atol=1e-6)
+    close(resampling.upsample(X, form), fir(stuffed(X), 2 * F, 2, 1))
+    close(resampling.downsample(X, form), fir(X, F, 1, 1)[:, ::2, ::2])
+    close(resampling.blur(X, 2, form), fir(X, F, 2, 2))
+
+
+def resampled(x, kernel, form):
+    x = resampling.blur(resampling.upsample(folding.convolve(x, kernel, form), form), 1, form)
+    return resampling.downsample(resampling.blur(x, 2, form), form)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +44,9 @@ def test_the_filters():
         (folding.stride_unpadded, "products", (8, 6)),
         (folding.spread_unpadded, "phases", (8, 6)),
         (folding.spread_unpadded, "products", (8, 6)),
+        (folding.stride_unpadded, "transposed", (8, 6)),
+        (folding.spread_unpadded, "transposed", (8, 6)),
+        (resampled, "transposed", (8, 6)),
         (folding.convolve_in_groups, "products", (2, 8)),
     ],
 )

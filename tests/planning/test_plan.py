@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import pytest
 
 import jaxgan
-from jaxgan.planning import planner
+from jaxgan.flops import count_flops
+from jaxgan.planning import compilers, planner
 from jaxgan.registry import TASKS
 from jaxgan.training.cluster.chips import Slice
-from jaxgan.training.flops import count_flops
 from jaxgan.training.program import Program
 from tests import runs
 
@@ -41,7 +41,8 @@ def state_bytes(name, overrides):
 @pytest.fixture
 def cpus_for_chips(monkeypatch):
     """The CPU's compiler stands in for the TPU's, on a slice of eight devices."""
-    monkeypatch.setattr(planner, "_absent_devices", lambda _: runs.first_devices(8))
+    monkeypatch.setattr(compilers, "is_installed", lambda _: True)
+    monkeypatch.setattr(compilers, "absent_devices", lambda _: runs.first_devices(8))
 
 
 def test_the_planned_programs_are_the_trained_ones(cpus_for_chips, tmp_path, monkeypatch):
@@ -63,14 +64,46 @@ def test_the_planned_programs_are_the_trained_ones(cpus_for_chips, tmp_path, mon
 
 
 def test_a_plan_says_what_each_host_must_supply(cpus_for_chips, capsys, tmp_path):
-    overrides = runs.TINY_GAN | GAN | {"data.channels": 1}
+    overrides = runs.TINY_GAN | GAN | {"data.channels": 1, "batch_size": 16}
     found = json.loads(plan(capsys, "sagan.py:quick", "v5e-16", overrides, "--json"))
     rate = found["examples_per_second_per_host"]
-    assert rate == pytest.approx(8 / found["estimated_min_seconds_per_step"] / 4)
+    assert rate == pytest.approx(16 / found["estimated_min_seconds_per_step"] / 4)
     assert found["input_bytes_per_second_per_host"] == pytest.approx(rate * (32 * 32 + 4))
     text = plan(capsys, "sagan.py:quick", "v5e-16", overrides, f"--hlo={tmp_path}")
     assert f"up to {rate:,.0f} examples" in text and "--speed --image_size 32" in text
     assert len(list(tmp_path.glob("*.txt"))) == 1
+
+
+def test_with_no_compiler_a_plan_still_gives_parameters_hours_and_cost(capsys, monkeypatch):
+    monkeypatch.setattr(compilers, "is_installed", lambda _: False)
+    found, unscored = (
+        json.loads(plan(capsys, "sagan.py", "v5e-32", each, "--json", "--price_per_hour=40"))
+        for each in ({}, {"eval.features": "none"})
+    )
+    assert found["parameters"] == {"critic": 39_463_618, "generator": 42_078_852}
+    assert found["fits"] is None and "pip install '.[tpu]'" in found["advice"]
+    hours = 999_999 * found["flops_per_step"] / (32 * 197e12) / 3600
+    assert unscored["estimated_min_hours"] == pytest.approx(hours)
+    # Each of 1,000 evaluations draws 50,000 samples, and Inception takes 11.4 GFLOP for each.
+    scoring = (found["estimated_min_hours"] - hours) * 3600 * 32 * 197e12 / (1000 * 50_000)
+    assert 11.4e9 + 5e9 < scoring < 11.4e9 + 20e9
+    assert found["estimated_min_cost"] == pytest.approx(40 * found["estimated_min_hours"])
+    assert "not known" in plan(capsys, "char_lstm.py", "v5e-4", LSTM, "--must_fit", status=1)
+
+
+@pytest.mark.parametrize(
+    ("batch", "words"),
+    [(48, "does not divide by 32"), (64, "groups of 4, but each of 32 devices has 2"), (128, "")],
+)
+def test_a_check_for_a_slice_catches_a_batch_that_does_not_suit_it(batch, words, tmp_path, capsys):
+    settings = {
+        "data.source": "builtin:fashion_mnist",
+        "batch_size": batch,
+        "eval.features": "none",
+    }
+    flags = ["--config=stylegan2.py:quick", f"--workdir={tmp_path}", *runs.flags(settings)]
+    assert runs.run_command("train", "--check", "--slice=v5e-32", *flags) == (2 if words else 0)
+    assert words in capsys.readouterr().err
 
 
 def test_a_size_past_the_limits_is_refused_before_the_compiler_is_sought(capsys):

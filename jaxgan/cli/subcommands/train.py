@@ -1,14 +1,12 @@
 """Train a model, or evaluate a run. With --workdir alone, a run goes on as it was."""
 
 import argparse
-import contextlib
 import logging
-import math
 import os
 import pathlib
 import shlex
 
-from jaxgan.cli.flags import config_flags, host_flags, tfgan_flags
+from jaxgan.cli.flags import amounts, config_flags, host_flags, tfgan_flags
 from jaxgan.errors import UserError
 from jaxgan.io import files
 from jaxgan.settings import loading
@@ -46,7 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--check", action="store_true", help="only look for mistakes in config, data and workdir"
     )
     parser.add_argument(
-        "--slice", metavar="NAME", help="for --check: the TPU slice that will train, such as v5e-32"
+        "--slice",
+        metavar="NAME",
+        help="for --check: the slice that will train, such as v5e-32 or h100-8",
     )
     parser.add_argument(
         "--slices", type=int, default=1, metavar="N", help="for --check: how many such slices"
@@ -54,18 +54,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--eval_timeout",
         "--continuous_eval_timeout_secs",
-        type=_at_least_zero,
+        type=amounts.at_least_zero,
         default=3600,
         metavar="SECONDS",
         help="how long continuous_eval waits for a new checkpoint",
     )
-    parser.add_argument(
-        "--price_per_hour",
-        type=_price,
-        default=0,
-        metavar="P",
-        help="for all the machines, so that each progress line can say what the rest will cost",
-    )
+    amounts.add_price(parser, "so that each progress line can say what the rest will cost")
     config_flags.accept_overrides(parser)
     host_flags.add_arguments(parser)
     tfgan_flags.add_arguments(parser)
@@ -99,7 +93,7 @@ def run(args: argparse.Namespace) -> None:
         args.mode, args.allow_changes, args.eval_timeout, args.price_per_hour, args.words
     )
     if args.check:
-        check(given, workdir, options, _device_count(args))
+        check(given, workdir, options, _device_count(args), rented=bool(args.slice))
         _log.info("Found no mistake in the config, the data or %s.", workdir)
         return
     config = train(given, workdir, options)
@@ -133,16 +127,3 @@ def _device_count(args: argparse.Namespace) -> int:
 def _default_workdir(name: str) -> str:
     file, variant = loading.split_name(name)
     return "runs/" + "_".join(filter(None, [pathlib.Path(file).stem, variant]))
-
-
-def _price(text: str) -> float:
-    if math.isinf(price := _at_least_zero(text)):
-        raise argparse.ArgumentTypeError("it must be finite")
-    return price
-
-
-def _at_least_zero(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if float(text) >= 0:
-            return float(text)
-    raise argparse.ArgumentTypeError("it must be a number, and at least 0")

@@ -3,14 +3,16 @@
 import dataclasses
 import logging
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
+from jaxgan.flops import flops_of
 from jaxgan.metrics.generative.measure import Encoder
-from jaxgan.models.vision import backbones, inception
+from jaxgan.models.vision import backbones, inception, vit
 from jaxgan.pretrained import inception_weights
 from jaxgan.pretrained.dinov2_weights import load_dinov2
 from jaxgan.pretrained.timm_weights import load_timm
@@ -48,6 +50,22 @@ def load_network(settings: ConfigDict, devices: Devices) -> Network:
             f"--config.eval.features ({others}, or swd, which needs no weights), "
             "or train without scoring by --mode=train."
         ) from error
+
+
+def flops_per_image(settings: ConfigDict) -> int:
+    """Of the network that `config.eval` names, without its weights. DINOv2 is taken to be small."""
+    name = settings.features
+    if name not in NETWORKS:
+        return 0
+    network: nn.Module = inception.Inception()
+    side, kind, options = inception.INPUT_SIZE, "uint8", {}
+    if name == "dinov2":
+        network, side, kind = vit.ViT(384, 12), settings.dinov2_size, "float32"
+    elif name != "inception":
+        network, side, kind = backbones.backbone(name), settings.resnet_size, "float32"
+        options = {"train": False}
+    image = jax.ShapeDtypeStruct((1, side, side, 3), kind)
+    return flops_of(lambda x: network.init_with_output(jax.random.key(0), x, **options)[0], image)
 
 
 def _inception(source: str, devices: Devices) -> Network:

@@ -19,9 +19,11 @@ def power_iterations(kernels: Sequence[jax.Array], us: Sequence[jax.Array]) -> l
     """
 
     def stretch(kernel: jax.Array, u: jax.Array) -> jax.Array:
-        matrix = kernel.reshape(len(u), -1)
-        v = jax.lax.stop_gradient(jnp.dot(u, matrix, precision="highest"))
-        return jnp.dot(matrix, v, precision="highest")
+        # The vectors change their shape, since a kernel may be sharded.
+        v = jnp.tensordot(
+            u.reshape(kernel.shape[:-1]), kernel, kernel.ndim - 1, precision="highest"
+        )
+        return jnp.dot(kernel, jax.lax.stop_gradient(v), precision="highest").ravel()
 
     def stacked(vectors: Sequence[jax.Array]) -> jax.Array:
         longest = max(map(len, vectors))

@@ -16,6 +16,7 @@ from jaxgan import user_code
 from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
+from jaxgan.flops import flops_of
 from jaxgan.models.vision.backbones import Classifier
 from jaxgan.pretrained.dinov2_weights import load_dinov2_backbone
 from jaxgan.pretrained.timm_weights import load_timm
@@ -35,6 +36,8 @@ from jaxgan.tasks.image_task import ImageTask
 from jaxgan.tasks.player import Player
 
 _log = logging.getLogger(__name__)
+
+_ASSUMED_HELD_OUT = 3712  # To plan with, as in Kaggle's flower competition.
 
 
 class ClassifierTask(ImageTask):
@@ -181,7 +184,7 @@ class ClassifierTask(ImageTask):
             "accuracy": scores.accuracy(logits, targets, self.facts["multi_label"]),
             "learning_rate": next_rate(self.rate, player.optimizer_state),
         }
-        gradients = self.devices.constrain_replicated(gradients)
+        gradients = self.devices.constrain_gradients(gradients, self.config.shard_parameters)
         player = player.apply_gradients(gradients, self.optimizer)
         return {self.inference_player: player.with_stats(stats)}, metrics
 
@@ -195,6 +198,11 @@ class ClassifierTask(ImageTask):
                 "mislead. Score on other images, or train with --mode=train."
             )
         return source, in_model_numbering(source, self.facts), len(given) - len(source)
+
+    def evaluation_flops(self) -> float:
+        weights = self.state_shapes[self.inference_player].variables
+        image = np.zeros((1, *self.image_shape), np.uint8)
+        return _ASSUMED_HELD_OUT * flops_of(self.predictor.logits, weights, image)
 
     def evaluator(self) -> base.Evaluator | None:
         if (scored := self.scored_images()) is None:

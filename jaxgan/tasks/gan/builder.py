@@ -85,7 +85,9 @@ class Builder:
             rate = ema.rate_by_half_life(now.half_life, config.average.ramp, images_seen, per_step)
             average = dataclasses.replace(average, rate=rate)
         rules = self._rules(number, rates or self.rates(), now)
-        descent = optimizer.Optimizer(rules, self.devices, config.accumulate)
+        descent = optimizer.Optimizer(
+            rules, self.devices, config.accumulate, config.shard_parameters
+        )
         return Step(
             self.fakes, critic, self.loss, descent, average, terms["critic"], terms["generator"]
         )

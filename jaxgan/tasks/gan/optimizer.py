@@ -43,6 +43,7 @@ class Optimizer:
     rules: Mapping[str, Rule]
     devices: Devices
     parts: int = 1  # Of each batch, whose gradients are accumulated.
+    sharded: bool = False  # Whether each device holds only a share of the parameters.
 
     def gradients(
         self, loss: Callable, players: Sequence[str], state: State, batch: Batch, key: jax.Array
@@ -62,7 +63,7 @@ class Optimizer:
     def apply(self, state: State, gradients: Tree, loss: LossValue) -> tuple[State, Metrics]:
         state = state | {name: state[name].with_stats(each) for name, each in loss.stats.items()}
         metrics = dict(loss.metrics)
-        for name, each in self.devices.constrain_replicated(gradients).items():
+        for name, each in self.devices.constrain_gradients(gradients, self.sharded).items():
             transformation, rate, clip = self.rules[name]
             each = jax.tree.map(_in_stored_layout, each)
             player = state[name].apply_gradients(each, transformation)

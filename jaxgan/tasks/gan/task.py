@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,10 @@ from ml_collections import ConfigDict
 from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
+from jaxgan.flops import flops_of
+from jaxgan.metrics.generative import networks
 from jaxgan.metrics.generative.scorer import Scorer
+from jaxgan.models.gan.stylegan2 import StyleCritic
 from jaxgan.sampling import grids
 from jaxgan.sampling.rendering import Renderer
 from jaxgan.tasks import modules, schedules
@@ -106,9 +110,9 @@ class GanTask(ImageTask):
         return settings.backbone and f"{heads.weights_source(settings)}, for the heads alone"
 
     def warm_start(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
-        networks = {"generator": self.generator, "average": self.generator, "critic": self.critic}
+        own = {"generator": self.generator, "average": self.generator, "critic": self.critic}
         names = facts["class_names"], self.facts["class_names"]
-        inherited = inheriting.inherit(networks, players, *names, self._shapes_for)
+        inherited = inheriting.inherit(own, players, *names, self._shapes_for)
         return inherited | self.pretrained() | self._inherited_axes(players)
 
     def _shapes_for(self, classes: int) -> dict[str, Weights]:
@@ -196,6 +200,28 @@ class GanTask(ImageTask):
         return Evaluator(
             evaluate, scorer.goal, reference=reference, use_workdir=scorer.keep_statistics_in
         )
+
+    def evaluation_flops(self) -> float:
+        settings, weights = self.config.eval, self.state_shapes["average"].variables
+        if settings.features == "none":
+            return 0.0
+        z, labels = np.zeros((1, self.config.model.z_dim), np.float32), np.zeros(1, np.int32)
+        drawing = flops_of(self.renderer.apply, weights, z, labels)
+        return settings.samples * (drawing + networks.flops_per_image(settings))
+
+    def check_devices(self, count: int) -> None:
+        config = self.config
+        group = self.critic.group if isinstance(self.critic, StyleCritic) else 0
+        rows = config.batch_size // config.accumulate // count
+        if group and count > 1 and rows % group:
+            unit = group * config.accumulate * count
+            smaller = math.gcd(rows, group)
+            other = f", or --config.model.options.group={smaller}" if smaller > 1 else ""
+            raise UserError(
+                f"The critic compares images in groups of {group}, but each of {count} devices has "
+                f"{rows}, so they would wait for each other in every pass. Use "
+                f"--config.batch_size={-(-config.batch_size // unit) * unit}{other}."
+            )
 
     def _labels_like(self, real: ImageSource, count: int) -> np.ndarray:
         """Labels in the proportions that `real` has, or else the training images."""

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.data.text.tokens import OPENING
 from jaxgan.devices import Devices, Tree
+from jaxgan.flops import flops_of
 from jaxgan.models.lstm import CharLSTM
 from jaxgan.tasks import base, schedules
 from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
@@ -100,9 +101,16 @@ class LanguageTask(base.Task):
         player, rate = state[self.inference_player], self._rate(rates or self.rates())
         loss, gradients = jax.value_and_grad(self.loss)(player.params, batch, key)
         metrics = {"loss": loss, "learning_rate": jnp.asarray(rate(player.update_count))}
-        gradients = self.devices.constrain_replicated(gradients)
+        gradients = self.devices.constrain_gradients(gradients, self.config.shard_parameters)
         player = player.apply_gradients(gradients, build_optimizer(self.config.optimizer, rate))
         return {self.inference_player: player}, metrics
+
+    def evaluation_flops(self) -> float:
+        settings, weights = self.config.eval, self.state_shapes[self.inference_player].variables
+        window = jax.ShapeDtypeStruct((1, settings.context + settings.span), "int32")
+        return (
+            settings.max_characters / settings.span * flops_of(self.network.apply, weights, window)
+        )
 
     def evaluator(self) -> base.Evaluator | None:
         ids = corpus.evaluation_ids(self.config, self.facts)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+from collections.abc import Mapping
 
 from jaxgan.errors import UserError
 
@@ -11,7 +12,7 @@ from jaxgan.errors import UserError
 class Chip:
     kinds: tuple[str, ...]  # What JAX calls its devices.
     teraflops: float  # Peak, in bfloat16.
-    gibibytes: int
+    gibibytes: float  # What JAX may use.
     devices: int = 1  # How many JAX sees on one chip.
     counted_as: int = 1  # Slice names count chips, or two cores for each.
     axes: int = 2
@@ -23,7 +24,7 @@ class Chip:
 
     @property
     def bytes_per_device(self) -> int:
-        return self.gibibytes * 2**30 // self.devices
+        return int(self.gibibytes * 2**30) // self.devices
 
 
 TPUS = {
@@ -35,8 +36,15 @@ TPUS = {
     "v6e": Chip(("TPU v6 lite", "TPU v6e"), 920, 32),
     "tpu7x": Chip(("TPU7x",), 2307, 192, devices=2, counted_as=2, axes=3, most_chips=8192),
 }
+# JAX takes three quarters of a GPU's memory, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
+GPUS = {
+    "a100": Chip(("NVIDIA A100-SXM4-80GB",), 312, 0.75 * 79),
+    "h100": Chip(("NVIDIA H100 80GB HBM3",), 989, 0.75 * 79),
+    "h200": Chip(("NVIDIA H200",), 989, 0.75 * 139),
+    "b200": Chip(("NVIDIA B200",), 2250, 0.75 * 178),
+}
 # Dense bfloat16 teraflops, by a pattern of the device's name. The first match counts.
-_GPUS = {
+_GPU_PEAKS = {
     "A100": 312,
     "A10": 125,
     "L4": 121,
@@ -50,7 +58,7 @@ _GPUS = {
 
 def peak_flops(device_kind: str) -> float | None:
     """The published peak of one device, in bfloat16."""
-    for pattern, teraflops in _GPUS.items():
+    for pattern, teraflops in _GPU_PEAKS.items():
         # A MIG instance has only a part of its card.
         if re.match(rf"NVIDIA {pattern}\b(?!.*MIG)", device_kind):
             return teraflops * 1e12
@@ -59,13 +67,15 @@ def peak_flops(device_kind: str) -> float | None:
 
 @dataclasses.dataclass(frozen=True)
 class Slice:
+    """Some TPU chips, or some GPUs in hosts of eight."""
+
     generation: str
     chips: int
 
     @classmethod
-    def named(cls, name: str) -> "Slice":
+    def named(cls, name: str, chips: Mapping[str, Chip] = TPUS) -> "Slice":
         """The slice with a name such as v5e-32, which gcloud spells v5litepod-32."""
-        generation, number = _parts(name)
+        generation, number = _parts(name, chips)
         name, sizes = f"{generation}-{number}", {each.name: each for each in cls.all_of(generation)}
         if name not in sizes:
             raise UserError(f"Cannot plan for {name}. Choose one of {', '.join(sizes)}.")
@@ -73,6 +83,8 @@ class Slice:
 
     @classmethod
     def all_of(cls, generation: str) -> list["Slice"]:
+        if generation in GPUS:
+            return [cls(generation, 2**power) for power in range(11)]
         chip = TPUS[generation]
         counts = [2**power for power in range(2, chip.most_chips.bit_length())]
         if chip.counted_as == 1:
@@ -83,7 +95,15 @@ class Slice:
 
     @property
     def chip(self) -> Chip:
-        return TPUS[self.generation]
+        return (TPUS | GPUS)[self.generation]
+
+    @property
+    def platform(self) -> str:
+        return "gpu" if self.generation in GPUS else "tpu"
+
+    @property
+    def devices(self) -> int:
+        return self.chips * self.chip.devices
 
     @property
     def name(self) -> str:
@@ -91,7 +111,8 @@ class Slice:
 
     @property
     def hosts(self) -> int:
-        return 1 if self.name in ("v5e-8", "v6e-8") else math.ceil(self.chips / 4)
+        has_eight = self.platform == "gpu" or self.name in ("v5e-8", "v6e-8")
+        return math.ceil(self.chips / (8 if has_eight else 4))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -103,16 +124,17 @@ class Slice:
 
 def device_count(name: str) -> int:
     """The devices that JAX sees on a slice of any size, such as v5p-24."""
-    generation, number = _parts(name)
-    chip = TPUS[generation]
+    generation, number = _parts(name, TPUS | GPUS)
+    chip = (TPUS | GPUS)[generation]
     return max(number // chip.counted_as, 1) * chip.devices
 
 
-def _parts(name: str) -> tuple[str, int]:
+def _parts(name: str, chips: Mapping[str, Chip]) -> tuple[str, int]:
     match = re.fullmatch(r"(\w+)-(\d{1,5})", name.lower().replace("v5litepod", "v5e"))
-    if not match or match[1] not in TPUS:
+    if not match or match[1] not in chips:
+        example = "v5e-32" if "v5e" in chips else "h100-8"
         raise UserError(
-            f"There is no TPU slice {name!r}. Name one such as v5e-32; the generations are "
-            f"{', '.join(TPUS)}."
+            f"There is no slice {name!r}. Name one such as {example}; the generations are "
+            f"{', '.join(chips)}."
         )
     return match[1], int(match[2])

@@ -1,11 +1,14 @@
 """Joining the hosts of a job, and sharing decisions among them."""
 
+import contextlib
 import importlib.util
+import ipaddress
 import itertools
 import json
 import logging
 import os
 import signal
+import socket
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -50,6 +53,8 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
     if not (coordinator or tpu_machine.has_tpu() or jax.distributed.is_initialized()):
         coordinator, count, host = gke.described_job()
     if coordinator and count > 1:
+        if host == 0:
+            _refuse_loopback_name(coordinator.rpartition(":")[0])
         jax.distributed.initialize(
             coordinator,
             count,
@@ -64,6 +69,18 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
         _join_slice()
     if on_tpu:
         _open_tpu()
+
+
+def _refuse_loopback_name(name: str) -> None:
+    """Debian maps a machine's own name to 127.0.1.1, where no other host would be heard."""
+    with contextlib.suppress(OSError):  # JAX reports a name that does not resolve.
+        address = socket.gethostbyname(name)
+        if name not in (address, "localhost") and ipaddress.ip_address(address).is_loopback:
+            raise UserError(
+                f"The coordinator's name, {name}, means {address} on host 0, which other machines "
+                "cannot reach. Give --coordinator that host's network address, or 127.0.0.1 if all "
+                "the processes are on it."
+            )
 
 
 def _has_libtpu() -> bool:

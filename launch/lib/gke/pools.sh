@@ -62,10 +62,11 @@ adopt_pools() {
 
 # Every pool may scale down to no nodes, which ends the bill even if this script has died.
 create_pools() {
-  local slice nodes=$hosts labels=jaxgan=$name,jaxgan_launch=$launch_id,jaxgan_tpu=$tpu
+  local slice operation operations=() nodes=$hosts labels=jaxgan=$name,jaxgan_launch=$launch_id,jaxgan_tpu=$tpu
   local flags=(--node-locations="$zone" --machine-type="$machine" --workload-metadata=GKE_METADATA)
   flags+=(--node-labels="$labels,jaxgan_capacity=$(capacity)")
-  flags+=(--enable-autoscaling --total-min-nodes=0 --total-max-nodes="$hosts" --location-policy=ANY)
+  # GKE checks a slice's size against the maximum for each zone, and ignores a total one.
+  flags+=(--enable-autoscaling --min-nodes=0 --max-nodes="$hosts" --location-policy=ANY)
   case $(capacity) in
     spot) flags+=(--spot) ;;
     reserved) flags+=(--reservation-affinity=specific --reservation="$reservation") ;;
@@ -80,14 +81,22 @@ create_pools() {
   elif ((hosts > 1)); then
     flags+=(--placement-type=COMPACT --tpu-topology="$topology")
   fi
+  # All are requested before any is awaited, or GKE could remove the first one's idle nodes.
   for ((slice = 0; slice < slices; slice++)); do
     say "Requesting $name-$slice, a $tpu ($(capacity)) in $zone."
-    node_pools create "$name-$slice" "${create_flags[@]}" "${flags[@]}" --num-nodes="$nodes" >&2 || {
-      say "No slice was granted; gcloud's reason is above. If the zone is full, --queued waits."
-      exit 1
-    }
+    operation=$(node_pools create "$name-$slice" "${create_flags[@]}" "${flags[@]}" \
+      --num-nodes="$nodes" --async --format='value(name)') || no_slice
+    operations+=("${operation:-OPERATION}")
+  done
+  for operation in "${operations[@]}"; do
+    cloud container operations wait "$operation" --location="$location" >&2 || no_slice
   done
   if ((nodes)); then start_billing; fi
+}
+
+no_slice() {
+  say "No slice was granted; gcloud's reason is above. If the zone is full, --queued waits."
+  exit 1
 }
 
 create_policy() {

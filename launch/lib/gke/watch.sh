@@ -1,7 +1,9 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # The watcher. The JobSet restarts the trainers, so this only reports, and bounds each wait.
 
-shown_restarts=0 shown_line='' bad_polls=0
+readonly WARNINGS_AFTER_SECONDS=300
+
+shown_restarts=0 shown_line='' bad_polls=0 warned_since=''
 
 # Waits for the job to end. Leaves `job` as finished, failed, stopped or absent.
 watch_job() {
@@ -59,6 +61,11 @@ watch_broken_pods() {
 watch_pending_pods() {
   if [[ $phase == running ]]; then stop_billing; fi
   if enter_phase pending; then say "The Pods are waiting for nodes, or for the image."; fi
+  if (($(now) - phase_since > WARNINGS_AFTER_SECONDS)) && [[ $warned_since != "$phase_since" ]]; then
+    warned_since=$phase_since
+    say "They are still waiting. If the cluster's warnings below name a quota, raise that."
+    show_warnings
+  fi
   (($(now) - phase_since > queue_hours * 3600)) || return 0
   show_warnings
   say "The Pods have had no nodes for $queue_hours hours. Run the same command again to resume."

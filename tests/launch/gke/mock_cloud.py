@@ -1,8 +1,12 @@
 """Adds GKE, Cloud Build and Artifact Registry to the mock cloud."""
 
 import base64
+import math
 
 from tests.launch.mock_cloud import NOT_FOUND, Cloud, error
+
+# A new project may build only here.
+BUILD_PLACES = ("global", "us-central1", "us-west2", "europe-west1", "asia-east1")
 
 
 class GkeCloud(Cloud):
@@ -13,6 +17,7 @@ class GkeCloud(Cloud):
         self.kubernetes = None
         self.buckets["some-project_cloudbuild"] = "US"
         self.pools, self.repositories, self.policies = {}, set(), set()
+        self.topologies, self.strangers_buckets = {}, set()
 
     def cluster(self):
         authority = base64.b64encode(self.kubernetes.certificate.read_bytes()).decode()
@@ -39,6 +44,8 @@ class GkeCloud(Cloud):
             case "GET", ["clusters", "tpus", "nodePools", pool] if pool in self.pools:
                 return 200, self.pools[pool]
             case "POST", ["clusters", "tpus", "nodePools"]:
+                if refusal := self.refusal_of(body["nodePool"]):
+                    return refusal
                 self.pools[body["nodePool"]["name"]] = body["nodePool"] | {"status": "RUNNING"}
                 self.changes.append((method, "nodePools", body["nodePool"]))
                 return 200, finished
@@ -48,12 +55,23 @@ class GkeCloud(Cloud):
             case "GET", ["operations", "1"]:
                 return 200, finished
             case ("POST", ["builds"]) | ("GET", ["builds", _]):
+                if parent[-1] not in BUILD_PLACES:
+                    return error(400, "FAILED_PRECONDITION")
                 if method == "POST":
                     self.changes.append((method, "builds", body))
                 return 200, self.build(method)
             case _, ["repositories", *_] | ["operations", "2"]:
                 return self.repository(method, "/".join(parent), rest)
         return NOT_FOUND
+
+    def refusal_of(self, pool):
+        """A slice of several hosts must have exactly its nodes as the maximum for each zone."""
+        placement = pool.get("placementPolicy", {})
+        topology = placement.get("tpuTopology") or self.topologies.get(placement.get("policyName"))
+        hosts = topology and math.prod(map(int, topology.split("x"))) // 4
+        if hosts and pool["autoscaling"].get("maxNodeCount", 0) != hosts:
+            return error(400, "INVALID_ARGUMENT")
+        return None
 
     def build(self, method):
         build = {"id": "1", "projectId": "some-project", "status": "SUCCESS"}
@@ -77,6 +95,7 @@ class GkeCloud(Cloud):
     def compute(self, method, path, body):
         if method == "POST" and path.endswith("/resourcePolicies"):
             self.policies.add(body["name"])
+            self.topologies[body["name"]] = body["workloadPolicy"]["acceleratorTopology"]
             self.changes.append((method, "resourcePolicies", body))
         elif method == "DELETE":
             self.policies.remove(path.split("/")[-1])
@@ -94,6 +113,11 @@ class GkeCloud(Cloud):
 
     def storage(self, method, parts, body):
         match method, parts:
+            case "GET", []:
+                own = self.buckets.keys() - self.strangers_buckets
+                return 200, {"items": [{"name": name} for name in own]}
+            case "POST", [] if body["name"] in self.buckets:
+                return error(409, "ALREADY_EXISTS")
             case "GET", [bucket, "storageLayout"]:
                 return 200, {"bucket": bucket}
             case "GET", ["some-project_cloudbuild", "o"]:

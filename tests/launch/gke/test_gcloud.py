@@ -22,8 +22,8 @@ def test_two_spot_slices_train_and_nothing_is_left(gke_with_gcloud, cloud, kuber
         assert pool["config"]["machineType"] == "ct5lp-hightpu-4t"
         assert pool["config"]["labels"]["jaxgan"] == pod["nodeSelector"]["jaxgan"]
         assert pool["placementPolicy"]["tpuTopology"] == "4x8"
-        assert pool["initialNodeCount"] == pool["autoscaling"]["totalMaxNodeCount"] == 8
-        assert pool["autoscaling"]["totalMinNodeCount"] == 0
+        assert pool["initialNodeCount"] == pool["autoscaling"]["maxNodeCount"] == 8
+        assert pool["autoscaling"]["minNodeCount"] == 0
     assert cloud.objects
     gke.end_jobset("Completed")
     assert "WARNING" not in gke.end(0)
@@ -48,3 +48,9 @@ def test_a_job_started_later_selects_the_pools_reservation(gke_with_gcloud, clou
     gke_with_gcloud.run("start", "--skip_checks")
     job = kubernetes.every("jobsets")[0]["spec"]["replicatedJobs"][0]["template"]["spec"]
     assert job["template"]["spec"]["nodeSelector"]["cloud.google.com/reservation-name"] == "ours"
+
+
+def test_no_code_is_uploaded_to_a_strangers_staging_bucket(gke_with_gcloud, cloud):
+    cloud.strangers_buckets.add("some-project_cloudbuild")
+    assert "may be a stranger's" in gke_with_gcloud.run("setup", status=2)
+    assert not (cloud.objects or cloud.repositories)

@@ -76,6 +76,8 @@ def test_ctrl_c_waits_for_the_trainers_to_save_and_deletion_is_retried(gke, clou
 
 def test_the_steps_make_a_job_that_a_second_one_cannot_disturb(gke, cloud):
     gke.run("create", "--tpu=v5e-16", "--slices=2", "--spot")
+    awaited = (cloud.folder / "awaited").read_text().splitlines()
+    assert awaited == ["making-jaxgan-0 after 2", "making-jaxgan-1 after 2"]
     assert "has no image yet" in gke.run("start", status=2)
     gke.run("setup")
     assert (cloud.folder / "built/Dockerfile").exists()
@@ -113,7 +115,7 @@ def test_pools_of_another_launch_are_left_alone(gke, cloud):
 def test_the_wait_for_nodes_is_bounded(gke):
     hasten(gke)
     output = gke.run(*RUN, "--queued", "--poll_seconds=3000", "--queue_hours=1", status=75)
-    assert "no nodes for 1 hours" in output
+    assert output.index("name a quota") < output.index("no nodes for 1 hours")
     assert gke.leftovers() == []
 
 

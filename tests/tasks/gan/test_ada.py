@@ -12,7 +12,7 @@ from jaxgan.settings import stylegan2
 from jaxgan.tasks.gan.augment import ada, diffaugment
 from jaxgan.tasks.gan.augment.alpha import premultiplied
 from jaxgan.tasks.gan.augment.augmentation import Ada
-from jaxgan.tasks.gan.augment.warping import TAPS, warp
+from jaxgan.tasks.gan.augment.warping import TAPS, by_gather, by_products, warp
 
 KINDS = ("blit", "geometry", "colour", "cutout")
 IMAGES = np.random.default_rng(0).uniform(-1, 1, (4, 16, 12, 3)).astype(np.float32)
@@ -125,3 +125,32 @@ def test_the_controller_moves_every_fourth_step_and_has_a_floor_but_no_cap():
     signs = [0] * 4 + [1, 1, 1, 0] * 2 + [0, 0, 1, 1]
     wanted = [0] * 7 + [0.8] * 4 + [1.6] * 4 + [0.8]
     np.testing.assert_allclose(list(strengths(signs)), wanted, atol=1e-6)
+
+
+def test_the_warp_by_products_has_the_second_derivatives_of_its_values():
+    matrices = np.float32([[[0.3, -1.1, 1.5], [0.9, 0.4, -2.2], [0, 0, 1]]])
+    x, along = IMAGES[:1], IMAGES[:1, ::-1]
+
+    def slope(x):
+        return jnp.sum(jax.grad(lambda x: jnp.sum(by_products(x, matrices) ** 2))(x) * along)
+
+    # The warp is linear, so this is twice the squared norm of the warp of `along`.
+    curvature = jnp.sum(jax.jit(jax.grad(slope))(x) * along)
+    assert curvature == pytest.approx(2 * jnp.sum(by_products(along, matrices) ** 2), rel=1e-4)
+
+
+@pytest.mark.parametrize(("kinds", "least"), [(("blit",), 100), (("blit", "geometry"), 38)])
+def test_the_warp_by_products_agrees_with_the_papers_in_decibels(kinds, least, monkeypatch):
+    rng = np.random.default_rng(0)
+    # As in photos, the amplitude falls as the frequency rises.
+    frequency = np.hypot(np.fft.fftfreq(24)[:, None], np.fft.rfftfreq(40)) + 0.02
+    noise = np.fft.rfft2(rng.standard_normal((32, 3, 24, 40)))
+    images = np.moveaxis(np.fft.irfft2(noise / frequency), 1, 3).astype(np.float32)
+    images *= 0.5 / images.std()
+
+    def augmented_by(method):
+        monkeypatch.setattr(ada, "warp", method)
+        return jax.jit(lambda x: ada.augment(x, jax.random.key(0), kinds, 0.8))(images)
+
+    errors = np.square(augmented_by(by_products) - augmented_by(by_gather)).mean(axis=(1, 2, 3))
+    assert 10 * np.log10(4 / errors.max()) > least

@@ -71,10 +71,9 @@ def test_eight_devices_in_bfloat16_take_nearly_the_same_penalised_step():
     def step(count, **changes):
         config = config_for("unread", batch_size=32, **{"data.image_size": 16}, **changes)
         program = Program(GanTask(config, facts, runs.first_devices(count)))
-        (update,) = program.schedule
-        inputs = program.initial_state({}), program.task.devices.put(batch)
-        _, metrics = program.update(update, *inputs, 0, 1, 0)
-        assert "all-gather" not in program.compile()[update].as_text()
+        _, metrics = program.step(program.initial_state({}), [program.task.devices.put(batch)], 1)
+        (compiled,) = program.compile().values()
+        assert "all-gather" not in compiled.as_text()
         return {k: v.item() for k, v in metrics.items() if k.startswith(("loss", "pen", "grad"))}
 
     narrow = step(8, precision="bfloat16", folding="dilated", remat=True)

@@ -64,12 +64,9 @@ def one_step(task):
     rng, rows = np.random.default_rng(0), task.config.batch_size
     images = rng.integers(0, 256, (rows, *task.image_shape), np.uint8)
     batch = task.devices.put({"image": images, "label": np.arange(rows, dtype=np.int32) % 2})
-    program, metrics = Program(task), {}
-    state = program.initial_state(starting_weights(task))
-    for position, update in program.updates_of(1):
-        state, found = program.update(update, state, batch, 0, 1, position)
-        metrics |= {name: value.item() for name, value in found.items()}
-    return state, metrics
+    program = Program(task)
+    state, metrics = program.step(program.initial_state(starting_weights(task)), [batch], 1)
+    return state, {name: value.item() for name, value in metrics.items()}
 
 
 def test_the_heads_learn_and_the_network_stays_as_it_was_loaded(workdir, weights):

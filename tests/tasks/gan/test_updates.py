@@ -44,9 +44,9 @@ def initial():
 def one_step(program, step=1):
     """The state after each update, and all the metrics."""
     state, states, metrics = program.place(initial()), [], {}
-    for position, update in enumerate(program.schedule):
+    for position in range(len(program.schedule)):
         batch = program.task.devices.put(BATCH)
-        state, found = program.update(update.at(step), state, batch, 0, step, position)
+        state, found = runs.run_update(program, position, state, batch, step)
         states.append(jax.tree.map(np.array, arrays.flatten(state)))
         metrics |= {name: value.item() for name, value in found.items()}
     return states, metrics
@@ -118,8 +118,7 @@ def test_eight_devices_take_the_same_step_with_an_eighth_of_the_work_each(alone)
 def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
     batch, state = alone.task.devices.put(BATCH), alone.place(initial())
     for step in range(20):
-        for position, update in enumerate(alone.schedule):
-            state, _ = alone.update(update, state, batch, 0, step, position)
+        state, _ = alone.step(state, [batch], step)
     trained = arrays.flatten(jax.device_get(state))
 
     rounded = {
@@ -129,7 +128,7 @@ def test_bfloat16_computes_nearly_the_same_and_keeps_float32_state(alone):
 
     def after(program, position, state=trained):
         inputs = program.place(state), program.task.devices.put(BATCH)
-        state, metrics = program.update(program.schedule[position], *inputs, 0, 20, position)
+        state, metrics = runs.run_update(program, position, *inputs, 20)
         return arrays.flatten(jax.device_get(state)), jax.device_get(metrics)
 
     narrow = program(2, precision="bfloat16", remat=True)
@@ -217,12 +216,12 @@ def test_a_penalty_at_every_step_needs_no_update_without_it():
 
 
 def test_a_sharded_optimiser_gathers_only_the_updated_weights(monkeypatch):
-    monkeypatch.setattr("jaxgan.training.program._LEAST_SHARDED_SIZE", 2000)
+    monkeypatch.setattr("jaxgan.tasks.base._LEAST_SHARDED_MOMENT", 2000)
     sharded = program(8, shard_optimizer=True, **LEAN)
     count = sum(
         not each.is_fully_replicated for each in jax.tree.leaves(sharded.shardings["critic"])
     )
-    text = sharded.traced[sharded.schedule[0]].lower().compile().as_text()
+    text = next(iter(sharded.traced.values())).lower().compile().as_text()
     found = hlo.collectives(text)
     assert found.keys() == {"all-reduce", "all-gather"}
     assert len(found["all-gather"]) == count / 2  # Adam keeps two arrays for each weight.
@@ -240,7 +239,7 @@ def test_beside_batch_norms_an_update_has_one_all_reduce_and_no_other_collective
         }
 
 
-@pytest.mark.parametrize("form", ["dilated", "phases"])
+@pytest.mark.parametrize("form", ["dilated", "transposed", "phases"])
 def test_the_default_model_convolves_in_bfloat16_alone(form):
     config = jaxgan.load_config("sagan.py", {"precision": "bfloat16", "folding": form})
     full = Program(GanTask(config, GanTask.assumed_facts(config), runs.first_devices(1)))

@@ -73,7 +73,7 @@ def by_products(images: jax.Array, matrices: jax.Array) -> jax.Array:
 def _two_passes(
     planes: jax.Array, linear: jax.Array, offset: jax.Array, grid: np.ndarray
 ) -> jax.Array:
-    """Samples the doubled planes on a square grid. Output (x, y) lies on the row t = y + slide x."""
+    """Samples the doubled planes on a square grid. Output (x, y) is in the row y + slide * x."""
     (a, b), (d, e) = linear
     height, width = planes.shape[1:]
     slide, reach, steps = d / e, len(grid) // 2 + _MARGIN, np.arange(len(grid))

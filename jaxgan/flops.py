@@ -1,11 +1,18 @@
 """Counts the arithmetic of a traced program. XLA's own count takes a loop's body only once."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
+import jax
 from jax.extend import core
 
 
-def count_flops(jaxpr: core.Jaxpr, platform: str) -> int:
+def flops_of(function: Callable[..., Any], *shapes: Any, platform: str = "") -> int:
+    return count_flops(jax.make_jaxpr(function)(*shapes).jaxpr, platform)
+
+
+def count_flops(jaxpr: core.Jaxpr, platform: str = "") -> int:
     """The FLOPs of products and convolutions, over all devices. A multiply-add counts as two."""
     used, total = set(map(id, jaxpr.outvars)), 0
     for equation in reversed(jaxpr.eqns):  # The compiler drops what nothing uses.
