@@ -1,19 +1,22 @@
 """The input pipeline on records of ImageNet's weight, from a loopback bucket and from disk.
 
-    python -m benchmarks.input [--photos FOLDER] [--only speed|requests|memory]
+    python -m benchmarks.input [--photos FOLDER] [--only speed|lock|requests|memory]
 
 The bucket is the tests' server. It runs on the cores that decode, and encrypts all that it sends.
-Each client is a process of its own, because TensorFlow reads its settings as it loads.
+Each client is a process of its own, because TensorFlow reads its settings as it loads. So
+its CPU seconds leave the server's out. Measuring the interpreter lock needs py-spy.
 """
 
 import argparse
 import itertools
 import os
 import pathlib
+import signal
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,8 +32,15 @@ BATCH = 64
 FILES = 12
 RESUMED_IMAGES = 10_000
 LATENCY = 0.05
+SAMPLES = 250  # A second.
 # SAGAN's batch, on one host and on one of the eight of a v5e-32.
 LAYOUTS = {"one host": {"hosts": 1}, "a host of a v5e-32": {"hosts": 8, "host": 3}}
+
+
+class Rate(NamedTuple):
+    images: int
+    per_second: float
+    per_cpu_second: float
 
 
 def tfgan_batches(folder: str) -> Iterator[Any]:
@@ -55,11 +65,11 @@ def tfgan_batches(folder: str) -> Iterator[Any]:
     return iter(images.batch(BATCH, drop_remainder=True).prefetch(2))
 
 
-def tfgan_rate(folder: str) -> float:
+def tfgan_rate(folder: str) -> Rate:
     return images_per_second(tfgan_batches(folder), 5000 // BATCH)
 
 
-def jaxgan_rate(folder: str, resize: str, windows: int) -> float:
+def jaxgan_rate(folder: str, resize: str, windows: int) -> Rate:
     """Over a whole number of windows, so that as much is read as is decoded."""
     source = sources.open_source(folder)
     stream = batches.training_batches(source, Preprocess(SIZE, 3, resize), batch_size=BATCH, seed=0)
@@ -68,12 +78,23 @@ def jaxgan_rate(folder: str, resize: str, windows: int) -> float:
     )
 
 
-def images_per_second(stream: Iterator[Any], count: int) -> float:
-    next(stream)  # The first batch waits for TF-GAN's shuffle buffer, or for jaxgan's first window.
-    began = time.perf_counter()
+def images_per_second(stream: Iterator[Any], count: int) -> Rate:
+    """The clocks start once the buffers are full, and stop once they are full again."""
+    next(stream)
+    wait_until_idle()
+    began, cpu_began = time.perf_counter(), time.process_time()
     for _ in range(count):
         next(stream)
-    return count * BATCH / (time.perf_counter() - began)
+    images, seconds = count * BATCH, time.perf_counter() - began
+    wait_until_idle()
+    return Rate(images, images / seconds, images / (time.process_time() - cpu_began))
+
+
+def wait_until_idle() -> None:
+    before = -1.0
+    while time.process_time() - before > 0.01:
+        before = time.process_time()
+        time.sleep(0.3)
 
 
 def use_default_block_size() -> None:
@@ -96,29 +117,49 @@ def compare_speed(gcs: FakeGcs, scratch: pathlib.Path, rounds: int) -> None:
             ("resize=antialias", "disk"): (ours, jaxgan_rate, disk, "antialias", 2),
             ("packed", "disk"): (ours, jaxgan_rate, str(scratch / "packed"), "antialias", 4),
         }
-        rates: dict[tuple[str, str], list[float]] = {case: [] for case in cases}
+        rates: dict[tuple[str, str], list[Rate]] = {case: [] for case in cases}
         for _, (case, (client, *call)) in itertools.product(range(rounds), cases.items()):
             gcs.latency = LATENCY * (case[1] == "slow bucket")
             rates[case].append(client.submit(*call).result())
     gcs.latency = 0
 
-    def ratio(case: tuple[str, str], other: tuple[str, str]) -> str:
-        ratios = np.divide(rates[case], rates[other])  # By round, since a machine's speed drifts.
+    def ratio(case: tuple[str, str], other: tuple[str, str], column: int = 1) -> str:
+        # By round, since a machine's speed drifts.
+        ratios = np.divide(rates[case], rates[other])[:, column]
         return f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
 
-    print(
-        "| Pipeline | From | Images a second | Times TF-GAN's: median (range) |\n|---|---|---|---|"
-    )
+    print("| Pipeline | From | Images a second | Times TF-GAN's | A CPU second | Times TF-GAN's |")
+    print("|---|---|---|---|---|---|")
     for (name, place), own in rates.items():
         if place != "slow bucket":
-            against = ratio((name, place), ("TF-GAN's input function", place))
-            print(f"| {name} | {place} | {np.median(own):,.0f} | {against} |")
+            both = (name, place), ("TF-GAN's input function", place)
+            cells = (f"{np.median(own, axis=0)[n]:,.0f} | {ratio(*both, n)}" for n in (1, 2))
+            print(f"| {name} | {place} | {' | '.join(cells)} |")
     slow = ("resize=tfgan", "slow bucket")
     print(
         f"With {LATENCY * 1e3:.0f} ms added to each request, resize=tfgan has "
         f"{ratio(slow, (slow[0], 'disk'))} of its rate from disk, and "
         f"{ratio(slow, (slow[0], 'bucket'))} of its rate from the bucket without."
     )
+
+
+def measure_lock(gcs: FakeGcs) -> None:
+    """py-spy counts the samples in which some thread holds the interpreter lock."""
+    cases = [("records", "tfgan", 2), ("records", "antialias", 2), ("packed", "antialias", 8)]
+    with gcs.client() as client, tempfile.NamedTemporaryFile("r") as stacks:
+        spy = ["py-spy", "record", "--gil", "--nonblocking", "--format=raw", f"--rate={SAMPLES}"]
+        spy += [f"--output={stacks.name}", f"--pid={client.submit(os.getpid).result()}"]
+        for folder, resize, windows in cases:
+            call = jaxgan_rate, f"gs://bucket/{folder}", resize
+            client.submit(*call, 1).result()  # Its imports are no part of reading.
+            with subprocess.Popen(spy, stdout=subprocess.DEVNULL) as sampling:
+                images = client.submit(*call, windows).result().images
+                sampling.send_signal(signal.SIGINT)
+            lines = pathlib.Path(stacks.name).read_text().splitlines()
+            seconds = sum(int(line.rpartition(" ")[2]) for line in lines) / SAMPLES
+            print(
+                f"{folder}, resize={resize}: {1e6 * seconds / images:.0f} µs of the lock an image"
+            )
 
 
 def index(folder: str) -> None:
@@ -190,16 +231,18 @@ def prepare(gcs: FakeGcs, scratch: pathlib.Path, photos: str, packs: bool) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--photos", default="", help="a source of photos; by default synthetic")
-    parser.add_argument("--only", choices=("speed", "requests", "memory"))
+    parser.add_argument("--only", choices=("speed", "lock", "requests", "memory"))
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     environment.initialize()
     with tempfile.TemporaryDirectory() as folder, FakeGcs(folder) as gcs:
         scratch = pathlib.Path(folder)
         os.environ["JAXGAN_CACHE"] = str(scratch / "cache")
-        prepare(gcs, scratch, args.photos, packs=args.only in (None, "speed"))
+        prepare(gcs, scratch, args.photos, packs=args.only in (None, "speed", "lock"))
         if args.only in (None, "speed"):
             compare_speed(gcs, scratch, args.rounds)
+        if args.only in (None, "lock"):
+            measure_lock(gcs)
         if args.only in (None, "requests"):
             count_requests(gcs)
         if args.only in (None, "memory"):

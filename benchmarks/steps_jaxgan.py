@@ -11,9 +11,8 @@ import jax
 from benchmarks.step_sizes import MODELS, settings_of
 
 # jaxgan reads files with these. A step needs none of them, and a stock JAX image may lack any.
-FOR_FILES = ["certifi", "charset_normalizer", "etils", "etils.epath", "google_crc32c", "PIL"]
-FOR_FILES += ["orbax", "orbax.checkpoint", "pillow_heif", "pooch", "psutil", "requests"]
-FOR_FILES += ["safetensors", "safetensors.numpy", "tqdm"]
+FOR_FILES = ["certifi", "charset_normalizer", "google_crc32c", "PIL", "pillow_heif", "pooch"]
+FOR_FILES += ["requests", "safetensors", "safetensors.numpy", "tqdm"]
 
 
 def stand_in_for_missing_libraries() -> None:

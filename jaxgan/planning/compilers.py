@@ -14,6 +14,7 @@ from jaxgan.training.cluster.chips import Slice
 EXTRAS = {"tpu": "tpu", "gpu": "gpu-compiler"}  # Of the package, which bring each compiler.
 # These spare the time that tuning machine code takes. The kernels and their memory stay the same.
 GPU_OPTIONS = {"xla_backend_optimization_level": 0, "xla_gpu_disable_gpuasm_optimizations": True}
+GPU_OPTIONS |= {"xla_gpu_autotune_level": 0}
 
 
 class _Card(NamedTuple):

@@ -22,10 +22,10 @@ ROWS = 32  # On each device.
 GAN = {"data.image_size": 8, "data.num_classes": 3, "model.width": 4, "model.z_dim": 8}
 GAN |= {"penalty.every": 1, "penalty.path_every": 1}  # Then one program has all the updates.
 RECIPES = {
-    "sagan.py": GAN | {"model.attention_size": 8},
-    "biggan.py": GAN | {"model.shared_embedding": 4, "model.attention": False},
+    "sagan.py": GAN | {"data.image_size": 16, "model.attention_size": 8},
+    "biggan.py": GAN
+    | {"model.shared_embedding": 4, "model.attention": False, "model.attention_size": 0},
     "wgan.py": GAN | {"model.attention": False},
-    "few_images.py": GAN,
     "few_images.py:64": GAN | {"data.image_size": 16},
     "stylegan2.py": GAN | {"model.options": {"w_dim": 8, "critic_mapping_layers": 0}},
     "r3gan.py": GAN | {"model.options": {"blocks": 1, "group_width": 16}},
@@ -45,9 +45,14 @@ def program_for(name, devices):
     return Program(task(config, task.assumed_facts(config), devices))
 
 
-def compiled_for(name, gpus):
+def lowered_for(name, gpus):
     (traced,) = program_for(name, compilers.absent_devices(Slice("h100", gpus))).traced.values()
-    return traced.lower().compile(compilers.GPU_OPTIONS).as_text()
+    return traced.lower()
+
+
+def work_of(lowered):
+    """The bytes of one device's operations, once the program has been divided among them."""
+    return sum(hlo.kernels(lowered.compile({"xla_early_exit_with_layouts": True}).as_text()))
 
 
 def test_every_recipe_is_here():
@@ -58,9 +63,9 @@ def test_every_recipe_is_here():
 @needs_compiler
 @pytest.mark.parametrize("name", RECIPES)
 def test_no_batch_is_gathered_and_a_devices_work_does_not_grow_with_the_slice(name):
-    two, eight = (compiled_for(name, gpus) for gpus in (2, 8))
-    assert hlo.collectives(eight).keys() == {"all-reduce"}
-    assert sum(hlo.kernels(eight)) < 1.02 * sum(hlo.kernels(two))
+    two, eight = (lowered_for(name, gpus) for gpus in (2, 8))
+    assert hlo.collectives(eight.compile(compilers.GPU_OPTIONS).as_text()).keys() == {"all-reduce"}
+    assert work_of(eight) < 1.02 * work_of(two)
 
 
 @pytest.mark.parametrize("name", RECIPES)

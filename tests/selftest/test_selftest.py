@@ -10,6 +10,7 @@ from jaxgan.devices import Devices
 from jaxgan.selftest import checkpoint, checks, layers, run, trials
 from jaxgan.training.cluster import chips
 from jaxgan.training.workdir.checkpoints import Checkpoints
+from tests import runs
 from tests.training.processes import FreshTrainer, Trainer, two_hosts
 
 pytestmark = pytest.mark.lengthy
@@ -112,3 +113,14 @@ def test_a_compilers_error_is_a_failed_check():
 )
 def test_a_published_peak_is_for_that_very_device(kind, teraflops):
     assert chips.peak_flops(kind) == (teraflops and teraflops * 1e12)
+
+
+def test_with_a_config_it_times_that_job_and_gives_its_hours_and_cost(capsys):
+    settings = runs.flags(runs.TINY_LSTM | {"steps": 3600, "data.source": "gs://absent/text"})
+    flags = ["--config=char_lstm.py", *settings, "--price_per_hour=3"]
+    assert runs.run_command("selftest", *flags, "--json") == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["hours"] > found["seconds_per_step"] > 0  # Its evaluations add to the hours.
+    assert found["cost"] == pytest.approx(3 * found["hours"])
+    assert runs.run_command("selftest", *flags[1:]) == 2
+    assert "Name it with --config" in capsys.readouterr().err

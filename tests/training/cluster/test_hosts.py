@@ -7,6 +7,7 @@ import pytest
 import safetensors.numpy
 
 import jaxgan
+from jaxgan.training.cluster.hosts import join
 from jaxgan.training.program import Program
 from jaxgan.training.workdir import arrays
 from jaxgan.training.workdir.manifest import Manifest
@@ -84,9 +85,13 @@ def test_hosts_that_disagree_stop_at_once(text, tmp_path):
 def test_a_gan_trains_evaluates_and_samples_on_two_hosts(tmp_path):
     lean = {"model.spectral_norm": "none", "model.critic_spectral_norm": "none", "steps": 2}
     lean |= {"model.attention": False, "reuse_fakes": True, "eval.features": "swd"}
-    lean |= {"eval.batch_size": 100, "optimizer.epsilon": 1e-3}
+    lean |= {"eval.batch_size": 100, "optimizer.epsilon": 1e-3, "model.width": 8}
     jaxgan.train(runs.tiny_gan(lean), tmp_path / "one", devices=runs.first_devices(4))
-    flags = ["--config=sagan.py:quick", *runs.flags(runs.TINY_GAN | lean)]
+    # The two hosts also share the parameters, of which the one host has whole copies.
+    flags = [
+        "--config=sagan.py:quick",
+        *runs.flags(runs.TINY_GAN | lean | {"shard_parameters": True}),
+    ]
     with two_hosts([*flags, f"--workdir={tmp_path / 'two'}"]) as hosts:
         assert [bool(host.ends_with(0).count("eval/swd")) for host in hosts] == [True, False]
     assert_same_changes(tmp_path / "two", tmp_path / "one", 0.01)
@@ -121,3 +126,9 @@ def test_a_classifier_trains_and_evaluates_on_two_hosts(tmp_path):
     for key in ("loss", "eval/loss"):
         one, two = (runs.logged(tmp_path / name, key) for name in ("one", "two"))
         assert one and two == pytest.approx(one, rel=1e-3)
+
+
+def test_a_coordinator_whose_name_means_loopback_is_refused(monkeypatch):
+    monkeypatch.setattr("socket.gethostbyname", lambda name: "127.0.1.1")
+    with pytest.raises(jaxgan.UserError, match="node7, means 127.0.1.1 on host 0"):
+        join("node7:8476", 2, 0)
