@@ -30,28 +30,37 @@ def central_crop(content: bytes, size: Size) -> np.ndarray | None:
 
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
-        if colours not in ("YCbCr", "Gray") or not 0 < height * width <= MAX_PIXELS:
+        if colours not in ("YCbCr", "Gray") or not (scaling := _scaling(height, width, size)):
             return None
-        part = central_box((height, width), like=size)
-        scale = math.ceil(8 * size[0] / part.height) / 8
-        if scale >= 1 or part.height * scale > size[0] * _MOST_INTERPOLATED:
-            return None
-        rows, columns = math.ceil(height * scale), math.ceil(width * scale)
+        rows, columns, matrix = scaling
         pixels = simplejpeg.decode_jpeg(content, min_height=rows, min_width=columns)
     except (ValueError, KeyError):
         return None
     if pixels.shape[:2] != (rows, columns):
         return None
-    down, across = part.height * scale / size[0], part.width * scale / size[1]
-    top, left = part.top * scale + (down - 1) / 2, part.left * scale + (across - 1) / 2
     cv2 = opencv()
     return cv2.warpAffine(
         pixels,
-        np.array([[across, 0, left], [0, down, top]]),
+        matrix,
         size[::-1],
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
     )
+
+
+@functools.lru_cache(maxsize=4096)  # Or each image would hold the interpreter lock for this.
+def _scaling(height: int, width: int, size: Size) -> tuple[int, int, np.ndarray] | None:
+    """The rows and columns to decode, and the matrix from the result's pixels to those."""
+    if not 0 < height * width <= MAX_PIXELS:
+        return None
+    part = central_box((height, width), like=size)
+    scale = math.ceil(8 * size[0] / part.height) / 8
+    if scale >= 1 or part.height * scale > size[0] * _MOST_INTERPOLATED:
+        return None
+    down, across = part.height * scale / size[0], part.width * scale / size[1]
+    top, left = part.top * scale + (down - 1) / 2, part.left * scale + (across - 1) / 2
+    matrix = np.array([[across, 0, left], [0, down, top]])
+    return math.ceil(height * scale), math.ceil(width * scale), matrix
 
 
 @functools.cache

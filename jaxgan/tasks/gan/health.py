@@ -68,11 +68,12 @@ def _largest_spectral_norms(players: dict[str, Player]) -> dict[str, jax.Array]:
     for name, player in players.items():
         kernels = traverse_util.flatten_dict(player.params)
         vectors = traverse_util.flatten_dict(player.stats.get(spectral.COLLECTION, {}))
-        norms = [
-            spectral.power_iteration(kernels[(*path[:-1], "kernel")], u)[0]
+        pairs = [
+            (kernels[(*path[:-1], "kernel")], u)
             for path, u in vectors.items()
             if path[-1] == "u" and (*path[:-1], "kernel") in kernels
         ]
-        if norms:
-            largest[name] = jnp.max(jnp.stack(norms))
+        if pairs:
+            estimates = spectral.power_iterations(*zip(*pairs, strict=True))
+            largest[name] = jnp.max(jnp.stack([sigma for sigma, _ in estimates]))
     return largest
