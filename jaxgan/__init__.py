@@ -10,6 +10,7 @@ from jaxgan.registry import (
     register_loss,
     register_task,
     register_term,
+    register_translator,
 )
 from jaxgan.version import __version__
 
@@ -21,6 +22,7 @@ with epy.lazy_api_imports(globals()):
     from jaxgan.api.sources import inspect, pack
     from jaxgan.api.training import plan, train
     from jaxgan.devices import Devices
+    from jaxgan.models.translation.norm import InstanceNorm
     from jaxgan.sampling.latents import Latents
     from jaxgan.sampling.samples import Samples
     from jaxgan.settings.images import defaults as image_defaults
@@ -41,6 +43,7 @@ with epy.lazy_api_imports(globals()):
     from jaxgan.tasks.modules import Spec
     from jaxgan.tasks.player import Player
     from jaxgan.tasks.schedules import rate_schedule
+    from jaxgan.tasks.translation.model import TranslationModel
     from jaxgan.training.cluster.allocator import tune_for_cpu
     from jaxgan.user_code import import_code
 
@@ -54,6 +57,7 @@ __all__ = [
     "GanModel",
     "ImageModel",
     "ImageTask",
+    "InstanceNorm",
     "LanguageModel",
     "Latents",
     "Model",
@@ -66,6 +70,7 @@ __all__ = [
     "Stopped",
     "Task",
     "TrainingData",
+    "TranslationModel",
     "Unavailable",
     "Update",
     "UserError",
@@ -88,6 +93,7 @@ __all__ = [
     "register_loss",
     "register_task",
     "register_term",
+    "register_translator",
     "train",
     "tune_for_cpu",
 ]

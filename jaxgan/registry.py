@@ -120,6 +120,7 @@ TASKS: Registry[type["Task"]] = Registry(
     gan="jaxgan.tasks.gan.task:GanTask",
     language="jaxgan.tasks.language.task:LanguageTask",
     classifier="jaxgan.tasks.classifier.task:ClassifierTask",
+    translation="jaxgan.tasks.translation.task:TranslationTask",
 )
 # These are kept apart from the classes, so that a config is checked without importing JAX.
 TASK_SETTINGS: Registry[TaskSettings] = Registry(
@@ -133,6 +134,10 @@ GANS: Registry[Callable[..., Any]] = Registry(
     stylegan2="jaxgan.tasks.gan.staged_networks:stylegan2",
     r3gan="jaxgan.tasks.gan.staged_networks:r3gan",
 )
+TRANSLATORS: Registry[Callable[..., Any]] = Registry(
+    "translator",
+    **{name: f"jaxgan.tasks.translation.networks:{name}" for name in ("unet", "resnet", "light")},
+)
 # To add a loss, write it in tasks/gan/losses.py and name it here, or call `register_loss`.
 LOSSES: Registry[Loss] = Registry(
     "loss",
@@ -140,10 +145,21 @@ LOSSES: Registry[Loss] = Registry(
     non_saturating="jaxgan.tasks.gan.losses:NON_SATURATING",
     wasserstein="jaxgan.tasks.gan.losses:WASSERSTEIN",
     relativistic="jaxgan.tasks.gan.losses:RELATIVISTIC",
+    least_squares="jaxgan.tasks.gan.losses:LEAST_SQUARES",
+    cross_entropy="jaxgan.tasks.gan.losses:CROSS_ENTROPY",
 )
 TERMS: Registry[RegisteredTerm] = Registry("term")
 # A term's variables and its logged loss go under its name, so it cannot have one of these.
-_TAKEN_NAMES = ("generator", "critic", "average", "augment", "encoder", "heads", "path")
+_TAKEN_NAMES: tuple[str, ...] = (
+    "generator",
+    "critic",
+    "average",
+    "augment",
+    "encoder",
+    "heads",
+    "path",
+)
+_TAKEN_NAMES += ("pool", "backward_critic", "backward_augment", "backward_pool")
 # The built-in backbones, each with the Hugging Face name of its pretrained weights.
 BACKBONE_WEIGHTS = {
     "resnet18": "timm/resnet18.a1_in1k",
@@ -171,6 +187,11 @@ def register_gan(name: str) -> Callable[[Builder], Builder]:
     `config.model.blocks` chooses it by name, and `config.model.options` holds its options.
     """
     return _decorator(GANS, name, _Origin.of_caller())
+
+
+def register_translator(name: str) -> Callable[[Builder], Builder]:
+    """Like `register_gan`, for pictures from pictures. `config.model.networks` chooses it."""
+    return _decorator(TRANSLATORS, name, _Origin.of_caller())
 
 
 def register_backbone(name: str) -> Callable[[Builder], Builder]:
@@ -228,7 +249,7 @@ def register_task(
 
 def registering_files() -> set[str]:
     """The users' files that have registered a part."""
-    registries: list[Registry[Any]] = [TASKS, GANS, LOSSES, TERMS, BACKBONES]
+    registries: list[Registry[Any]] = [TASKS, GANS, TRANSLATORS, LOSSES, TERMS, BACKBONES]
     return {origin.file for each in registries for _, origin in each.added.values()} - {""}
 
 

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from jaxgan.cli import commands
-from jaxgan.settings import classifier, gan, language, loading
+from jaxgan.settings import classifier, gan, language, loading, translation
 from tests.runs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,6 +34,13 @@ def test_every_key_is_listed_with_its_default(task, places):
     for heading, place in places.items():
         listed |= documented_defaults(heading, place)
     assert listed == {key: str(value) for key, value in loading.flatten(task.defaults()).items()}
+
+
+def test_each_key_that_a_translation_adds_or_changes_is_listed_with_its_default():
+    own, of_gan = (loading.flatten(task.defaults()) for task in (translation, gan))
+    listed = documented_defaults("Translation", 0)
+    assert listed == {key: str(own[key]) for key in listed}
+    assert {key for key in own if key not in of_gan or own[key] != of_gan[key]} <= listed.keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -21,12 +21,13 @@ from tests.metrics import test_dinov2
 from tests.pretrained.timm_files import timm_tensors
 from tests.tasks.classifier.samples import COLOURS, swatch, write_competition, write_swatches
 from tests.tasks.gan import golden
+from tests.tasks.translation import samples
 
 pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 
 PAGES = ["training", "data", "gan", "text", "classifier", "snapshots", "sampling"]
 PAGES += ["metrics", "folders", "shapes", "exporting", "stylegan", "designer", "migration", "api"]
-PAGES += ["extending"]
+PAGES += ["extending", "translation"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
 LOOP = re.compile(r"^for (\w+) in ([\d ]+); do\n(.*)\ndone", re.MULTILINE)
 STAND_INS = {
@@ -35,6 +36,8 @@ STAND_INS = {
     "gs://BUCKET": "bucket",
     "ffhq.pkl": str(golden.FOLDER / "stylegan2_plain.pkl"),
     "examples/own": f"{runs.ROOT}/examples/own",
+    "latest_net_G.pth": str(golden.FOLDER / "translation/cyclegan_G.pth"),
+    "imported photos": "imported photo.jpg",
     "STYLEGAN": "runs/ffhq",
     "image_height=64 --config.data.image_width=48": "image_height=16 --config.data.image_width=12",
     "--classes pants": "--classes green",
@@ -67,6 +70,8 @@ SMALL = {
     "stylegan2": {"steps": 2, "batch_size": 4, "data.image_size": 8, "model.width": 1}
     | {"eval.features": "none", "augment.kinds": (), "penalty.r1": 0.0, "penalty.path": 0.0}
     | {"folding": "literal", "reuse_fakes": True, "generator_first": False},
+    "translation": samples.TINY
+    | {"heads.backbone": "", "content.features": 0.0, "reconstruction.features": 0.0},
     "flow": {"steps": 2, "batch_size": 8, "model.width": 2},
     "language": SIZES["language"],
     "classifier": SIZES["classifier"]
@@ -103,6 +108,10 @@ def desk(tmp_path_factory):
     (folder / "photo.jpg").write_bytes(encode(swatch(COLOURS["red"])))
     for name in ("book", "plays", "sonnets"):
         (folder / f"{name}.txt").write_text("ROMEO: the quick brown fox\n" * 60)
+    for first, name in enumerate(("photo_jpg", "monet_jpg")):
+        samples.write(folder / name, map(samples.blobs, range(first, 16, 2)), "jpg")
+    for first, name in enumerate(("train", "val")):
+        samples.write_pairs(folder / "facades" / name, range(first, 8, 2))
     (folder / "opening.txt").write_text("ROMEO: the\n")
     write_competition(folder / "tfrecords-jpeg-224x224")
     safetensors.numpy.save_file(timm_tensors("resnet18"), folder / "resnet.safetensors")
@@ -161,4 +170,4 @@ def test_every_other_example_runs(desk, monkeypatch, capsys):
     made = {path.name for path in pathlib.Path().iterdir()}
     assert made >= {"grid.png", "walk.gif", "submission.csv", "for_tensorflow", "preview.png"}
     assert made >= {"portraits.png", "trousers.png", "garments.mp4", "match", "site"}
-    assert "out_of_fold.csv" in made
+    assert made >= {"out_of_fold.csv", "images.zip", "painted", "houses", "translated"}

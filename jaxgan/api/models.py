@@ -36,8 +36,8 @@ def load(
     `step` is a number, "last" or "best". By default it is the best step of a task that is scored on
     held-out data, and of a GAN the newest that raised no alarm.
 
-    It is a GanModel, a LanguageModel, a ClassifierModel, or the model of a user's task. No data is
-    read. Only a path on gs:// loads TensorFlow, whose client reads it.
+    It is a GanModel, a LanguageModel, a ClassifierModel, a TranslationModel, or the model of a
+    user's task. No data is read. Only a path on gs:// loads TensorFlow, whose client reads it.
     """
     with public_call(quiet):
         return read_stored(path, devices or Devices.of(), step).model()

@@ -10,14 +10,14 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from jaxgan.api.call import public_call
-from jaxgan.data import inspection, pack_metadata, sources, splits
+from jaxgan.data import inspection, pack_metadata, sides, sources, splits
 from jaxgan.data.conventions import table_file
 from jaxgan.data.images import arrays, notices
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.display import pictures
 from jaxgan.errors import UserError
 from jaxgan.io import inputs, outputs, storage
-from jaxgan.settings import images, loading
+from jaxgan.settings import images, loading, translation
 
 _log = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ def inspect(
     `table` is a .csv file for the files, labels and splits as they were read. If the layout is in
     doubt, that is written all the same, and the result has only "source" and "doubts".
     """
-    if (out := os.fspath(out)) and not out.lower().endswith(".png"):
-        raise UserError(f"--out is {out}, but the preview must be a .png file.")
+    if out := os.fspath(out):
+        _require_png(out)
     if limit < 0:
         raise UserError(f"--limit is {limit}, but must be at least 0.")
     usual_size = inspection.SPEED_IMAGE_SIZE if speed else _PREVIEW_SIZE
@@ -62,6 +62,47 @@ def inspect(
         if out and len(good):
             outputs.write_file(out, pictures.encode_png(inspection.preview(good, data)))
         return report
+
+
+def inspect_sides(
+    source: str,
+    target: str,
+    *,
+    paired: bool,
+    swap: bool,
+    out: str,
+    image_size: int | None,
+    overwrite: bool,
+    **keys: Any,
+) -> dict[str, Any]:
+    """Which pictures a translation would take for its inputs, and which for its targets."""
+    config = translation.defaults()
+    named = {"source": source, "target": target, "paired": paired, "swap": swap}
+    for key, value in (keys | named | {"image_size": image_size or 2 * _PREVIEW_SIZE}).items():
+        loading.override(config, f"data.{key}", value)
+    images.check(config)
+    if out:
+        _require_png(out)
+        outputs.check_file(out, inputs.of_config(config), overwrite)
+    both = sides.open_training(config.data)
+    if out:
+        shown = sides.some_pictures(both, config.data, [each.channels for each in both], 8)
+        sheet = sides.sheet(dict(zip(("input", "target"), shown, strict=True)))
+        outputs.write_file(out, pictures.encode_png(sheet))
+    return {"paired": paired} | {
+        role: {
+            "source": each.name,
+            "half": each.half,
+            "examples": len(each),
+            "channels": each.channels,
+        }
+        for role, each in both._asdict().items()
+    }
+
+
+def _require_png(out: str) -> None:
+    if not out.lower().endswith(".png"):
+        raise UserError(f"--out is {out}, but the preview must be a .png file.")
 
 
 def _write_table(name: str, data: ConfigDict, out: str, overwrite: bool) -> list[str]:

@@ -28,9 +28,11 @@ _COMMANDS = (
     "project",
     "evaluate",
     "predict",
+    "translate",
     "export",
     "import-tfgan",
     "import-stylegan",
+    "import-torch",
     "plan",
     "selftest",
 )

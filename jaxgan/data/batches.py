@@ -47,7 +47,7 @@ def training_batches(
     labels = _labels(source)
     if in_memory:
         source = _decoded(source, preprocess)
-    elif isinstance(source.reader, arrays.ArrayReader):
+    elif isinstance(source.reader, arrays.ArrayReader) and not source.half:
         source = dataclasses.replace(source, reader=source.reader.preprocessed(preprocess))
     window_size = rows * shuffle.batches_per_window(len(source), batch_size)
     for indices, images in read(source, preprocess, windows, rows, window_size):
@@ -76,7 +76,7 @@ def read(
     window_size: int = 0,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The indices and the images of each batch. `windows(n)` gives the order from batch `n` on."""
-    stream, preprocess = None, dataclasses.replace(preprocess, pixel_range=source.pixel_range)
+    stream, preprocess = None, source.own(preprocess)
     for number, indices in enumerate(order.regroup(windows(0), rows)):
         stream = stream or source.reader.batches(
             BatchRequest(source.positions, windows(number), preprocess, rows, window_size)
@@ -114,7 +114,7 @@ def _decoded(source: ImageSource, preprocess: Preprocess) -> ImageSource:
             decoded[indices] = images
             bar.update(len(indices))
     reader = arrays.ArrayReader(source.name, decoded)
-    return dataclasses.replace(source, reader=reader, positions=everything)
+    return dataclasses.replace(source, reader=reader, positions=everything, half="")
 
 
 def _may_be_a_bad_example(error: Exception) -> bool:

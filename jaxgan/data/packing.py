@@ -166,8 +166,8 @@ def _record(split: ImageSource, train: ImageSource, index: int, image: bytes) ->
         else:
             numbers = [int(split.labels[index])]
         features["label"].int64_list.CopyFrom(tf.train.Int64List(value=numbers))
-    if split is not train:  # A submission needs the test images' ids.
-        features["id"].bytes_list.value.append(split.reader.id(split.positions[index]).encode())
+    # A submission needs the test images' ids, and a pair's two sides are matched by theirs.
+    features["id"].bytes_list.value.append(split.reader.id(split.positions[index]).encode())
     return example.SerializeToString(deterministic=True)
 
 

@@ -35,6 +35,11 @@ def open_training_source(data: ConfigDict) -> ImageSource:
     return _open(data.source, data, splits.Request(data.split, "training"))
 
 
+def open_named_evaluation(data: ConfigDict) -> ImageSource:
+    """`data.source`, which has been named to score on, so its held-out split is preferred."""
+    return _open(data.source, _with_defaults(data), splits.Request(data.split, "evaluation"))
+
+
 def open_evaluation_source(data: ConfigDict) -> ImageSource | None:
     """`data.eval_source`, or else the training source's validation or test split, if it has one.
 

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.io import files, storage
 
-_KEYS = ("source", "eval_source", "class_names_file", "labels_file")
+_KEYS = ("source", "eval_source", "target", "eval_target", "class_names_file", "labels_file")
 
 
 def of_data(data: ConfigDict) -> list[str]:

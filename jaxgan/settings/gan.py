@@ -125,6 +125,18 @@ def check(config: ConfigDict) -> None:
         rule = "a workdir or an export, since this config takes its sizes from there (z_dim is 0)"
         checks.require(config, bool, rule, "warm_start")
         return
+    check_training(config)
+    registry.GANS.require(config.model.blocks, "model.blocks")
+    checks.at_least(config, 1, "model.z_dim")
+    if config.model.blocks in registry.GANS.built_in:
+        _check_built_in_model(config)
+    checks.at_least(config, 0, "average.standing_batches", "heads.energy")
+    checks.at_least(config, 0, *(f"health.{key}" for key in config.health))
+    checks.positive(config, "reconstruction.noise")
+
+
+def check_training(config: ConfigDict) -> None:
+    """The keys that do not depend on what the generator is given."""
     if (updates := config.steps * config.critic_steps) >= 2**31:
         raise UserError(
             f"config.steps times config.critic_steps is {updates:,} updates, but the limit is "
@@ -133,18 +145,12 @@ def check(config: ConfigDict) -> None:
     images.check(config)
     scoring.check(config)
     shared.check_schedule(config)
-    registry.GANS.require(config.model.blocks, "model.blocks")
-    checks.at_least(config, 1, "model.z_dim")
-    if config.model.blocks in registry.GANS.built_in:
-        _check_built_in_model(config)
     _check_objective(config)
     _check_heads_and_reconstruction(config)
     checks.one_of(config, ("adam", "rmsprop"), "optimizer.name")
     checks.positive(config, "optimizer.generator_lr", "optimizer.critic_lr", "optimizer.epsilon")
     checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2", "average.decay")
     checks.at_least(config, 1, "critic_steps", "accumulate")
-    checks.at_least(config, 0, "average.standing_batches")
-    checks.at_least(config, 0, *(f"health.{key}" for key in config.health))
     checks.within(config, 0, 4097, "preview_size")
     checks.one_of(
         config, ("auto", "literal", "dilated", "transposed", "phases", "products"), "folding"
@@ -184,9 +190,9 @@ def _check_built_in_model(config: ConfigDict) -> None:
 def _check_heads_and_reconstruction(config: ConfigDict) -> None:
     # DINOv2 is not on offer: it judges the samples, and training against it would flatter them.
     checks.one_of(config, ("", *scoring.RESNETS), "heads.backbone")
-    checks.positive(config, "heads.weight", "heads.lr", "reconstruction.noise")
+    checks.positive(config, "heads.weight", "heads.lr")
     checks.at_least(config, 2, "heads.width")
-    checks.at_least(config, 0, "heads.energy", "reconstruction.pixels", "reconstruction.features")
+    checks.at_least(config, 0, "reconstruction.pixels", "reconstruction.features")
     if config.reconstruction.features and not config.heads.backbone:
         raise UserError(
             "config.reconstruction.features compares the features that the heads see, but there "
@@ -209,7 +215,7 @@ def _check_objective(config: ConfigDict) -> None:
     kinds = AUGMENT_KINDS[config.augment.pipeline]
     rule = f"some of {', '.join(sorted(kinds))} when augment.pipeline is {config.augment.pipeline}"
     checks.require(config, set(kinds).issuperset, rule, "augment.kinds")
-    bounded = config.model.critic_spectral_norm != "none"
+    bounded = config.model.get("critic_spectral_norm", "none") != "none"
     if config.loss == "wasserstein" and not (
         bounded or config.penalty.gradient or config.penalty.clip
     ):

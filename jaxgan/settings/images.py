@@ -100,17 +100,16 @@ def image_shape(data: ConfigDict) -> tuple[int, ...]:
     return tuple(int(side) for side in data.image_shape.split("x") if side)
 
 
-def pixel_range(data: ConfigDict) -> tuple[float, float] | None:
+def pixel_range(data: ConfigDict, key: str = "pixel_range") -> tuple[float, float] | None:
     """The values of black and white in pixels that are not bytes, if given."""
-    if not data.pixel_range:
+    if not data[key]:
         return None
     try:
-        black, white = map(float, data.pixel_range.split(":"))
+        black, white = map(float, data[key].split(":"))
     except ValueError:
         black = white = math.nan
     if not -math.inf < black < white < math.inf:
         raise UserError(
-            f"config.data.pixel_range is {data.pixel_range!r}, "
-            "but must be BLACK:WHITE, such as 0:1 or -1:1."
+            f"config.data.{key} is {data[key]!r}, but must be BLACK:WHITE, such as 0:1 or -1:1."
         )
     return black, white

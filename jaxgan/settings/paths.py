@@ -14,7 +14,7 @@ from jaxgan.errors import UserError
 
 Settings = dict[str, Any]  # A config in its JSON form.
 
-SOURCES = ("data.source", "data.eval_source")
+SOURCES = ("data.source", "data.eval_source", "data.target", "data.eval_target")
 WEIGHTS = ("warm_start", "model.weights", "heads.weights", "eval.weights")
 _AIDS = ("data.class_names_file", "data.labels_file", "data.data_dir", "data.index_dir")
 WITHHELD = "withheld:"  # What an export has in place of a source or a file of weights.

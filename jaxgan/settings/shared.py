@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 
 from jaxgan.settings import checks
 
-SCHEDULES = ("constant", "linear", "cosine")  # The shapes of the learning rate in every task.
+SCHEDULES = ("constant", "linear", "late_linear", "cosine")  # Of the learning rate, in every task.
 
 
 def group(**keys: Any) -> ConfigDict:

@@ -33,6 +33,7 @@ class Spec:
     dtype: Any  # To compute in. Parameters stay float32.
     config: ConfigDict = dataclasses.field(compare=False, repr=False)
     device_kind: str
+    input_channels: int = 0  # Of the pictures that a translator is given.
 
 
 class Pass(NamedTuple):

@@ -15,6 +15,7 @@ def rate_schedule(settings: ConfigDict, steps: int, peak: jax.Array | float) -> 
     after_warmup = {
         "constant": optax.constant_schedule(peak),
         "linear": optax.linear_schedule(peak, 0.0, remaining),
+        "late_linear": optax.linear_schedule(peak, 0.0, remaining - remaining // 2, remaining // 2),
         "cosine": optax.cosine_decay_schedule(peak, remaining),
     }[settings.schedule]
     if not warmup:
@@ -26,4 +27,4 @@ def rate_schedule(settings: ConfigDict, steps: int, peak: jax.Array | float) -> 
 
 
 def depends_on_steps(settings: ConfigDict) -> bool:
-    return settings.schedule in ("linear", "cosine")
+    return settings.schedule in ("linear", "late_linear", "cosine")

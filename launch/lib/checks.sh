@@ -18,7 +18,7 @@ check_paths() {
   local flag value
   for flag in "${trainer_flags[@]}"; do
     case $flag in
-      --config.*source=* | --config.*dir=* | --config.*weights=* | --config.*=*/*)
+      --config.*source=* | --config.*target=* | --config.*dir=* | --config.*weights=* | --config.*=*/*)
         require_shipped "${flag#*=}" "${flag%%=*}"
         ;;
     esac

@@ -20,6 +20,7 @@ from jaxgan.exports.exporting import export
 from jaxgan.training.workdir.manifest import FORMAT_VERSION
 from tests import runs
 from tests.pretrained.timm_files import timm_tensors
+from tests.tasks.translation.samples import TINY
 
 FOLDER = pathlib.Path(__file__).parent
 STEPS = 2
@@ -70,6 +71,17 @@ def classifier():
     return jaxgan.load_config("classifier.py:quick", settings)
 
 
+def translation():
+    settings = TINY | {
+        "data.image_size": 32,
+        "augment.jitter": 0,
+        "augment.crop": 8,
+        "cycle.pool": 2,
+    }
+    settings |= {"data.source": "builtin:fashion_mnist", "data.target": "builtin:fashion_mnist"}
+    return jaxgan.load_config("cyclegan.py", settings | {"steps": STEPS, "batch_size": 8})
+
+
 def pack(archive):
     """The current folder, less all that names the machine or its user."""
 
@@ -92,7 +104,7 @@ def pack(archive):
 
 
 def main():
-    for task in (gan, stylegan2, r3gan, language, classifier):
+    for task in (gan, stylegan2, r3gan, language, classifier, translation):
         archive = FOLDER / f"{task.__name__}-{FORMAT_VERSION}.tar.xz"
         if archive.exists():
             continue

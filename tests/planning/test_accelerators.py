@@ -29,6 +29,8 @@ RECIPES = {
     "few_images.py:64": GAN | {"data.image_size": 16},
     "stylegan2.py": GAN | {"model.options": {"w_dim": 8, "critic_mapping_layers": 0}},
     "r3gan.py": GAN | {"model.options": {"blocks": 1, "group_width": 16}},
+    "pix2pix.py": {"data.image_size": 32, "model.width": 2, "model.options": {"levels": 5}},
+    "cyclegan.py": {"data.image_size": 24, "model.width": 2, "model.options": {"blocks": 1}},
     "char_lstm.py": {"model.units": 16, "data.window": 8},
     "classifier.py": {
         "data.image_size": 32,

@@ -35,11 +35,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--speed", action="store_true", help="measure the images a second that this host can supply"
     )
+    two = parser.add_argument_group("a translation's two sides")
+    two.add_argument("--pairs", action="store_true", help="read them as pix2pix would")
+    two.add_argument(
+        "--target", default="", help="a second source; without --pairs, an unpaired one"
+    )
+    two.add_argument("--swap", action="store_true", help="take each side for the other")
     source_flags.add_arguments(parser, fitting=True)
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxgan.api.sources import inspect
+
+    if args.pairs or args.target or args.swap:
+        _inspect_sides(args)
+        return
 
     flags = {
         flag: getattr(args, flag)
@@ -58,6 +68,25 @@ def run(args: argparse.Namespace) -> None:
             f"{report['problems'][0]}\n"
             "Mend them, or leave them out with --config.data.skip_bad_images=True."
         )
+
+
+def _inspect_sides(args: argparse.Namespace) -> None:
+    from jaxgan.api.sources import inspect_sides
+
+    if args.table or args.limit or args.speed:
+        raise UserError("--table, --limit and --speed are for one source. Inspect each side alone.")
+    flags = {flag: getattr(args, flag) for flag in ("swap", "out", "image_size", "overwrite")}
+    report = inspect_sides(
+        args.source, args.target, paired=args.pairs, **flags, **source_flags.data_keys(args)
+    )
+    lines = [
+        f"{role.title():10}{side['examples']:,} pictures of {side['channels']} channels, from "
+        + f"the {side['half']} halves of " * bool(side["half"])
+        + printable.name(side["source"])
+        for role in ("inputs", "targets")
+        for side in [report[role]]
+    ]
+    print(json.dumps(report, indent=2) if args.json else "\n".join(lines))
 
 
 def _speed(speed: dict[str, Any]) -> str:

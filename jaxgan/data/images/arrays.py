@@ -63,7 +63,7 @@ class ArrayReader:
 
 
 def _preprocessed(images: np.ndarray, preprocess: Preprocess) -> np.ndarray:
-    if images.shape[1:] == preprocess.shape:
+    if images.shape[1:] == preprocess.shape and not preprocess.half:
         return images
     return np.fromiter(map(preprocess, images), (np.uint8, preprocess.shape), len(images))
 

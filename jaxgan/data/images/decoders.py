@@ -27,6 +27,8 @@ class Decoder(enum.IntEnum):
 
 def choose(pictures: np.ndarray, preprocess: Preprocess) -> np.ndarray:
     """The decoder for each `survey.PICTURE`."""
+    if preprocess.half:
+        return np.full(len(pictures), Decoder.PILLOW, np.int32)
     height, width, channels = preprocess.shape
     has_size = (pictures["height"] == height) & (pictures["width"] == width)
     fits = pictures["plain"] & (pictures["grey"] | (channels == 3)) & (channels < 4)

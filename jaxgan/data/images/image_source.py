@@ -66,6 +66,9 @@ class ImageSource:
     warnings: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # What speaks against this reading of the source.
     pixel_range: deep_pixels.Range | None = None  # Black and white, in files of over 8 bits.
+    half: str = (
+        ""  # "left" or "right", if each stored picture is a pair, of which this is one side.
+    )
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -86,7 +89,15 @@ class ImageSource:
     @functools.cached_property
     def pictures(self) -> np.ndarray:
         """A `survey.PICTURE` for each example. The first use reads the whole source."""
-        return self.reader.pictures[self.positions]
+        pictures = self.reader.pictures[self.positions]
+        if self.half:
+            pictures["width"] //= 2
+            pictures["hash"] ^= np.uint64(1 + (self.half == "right"))
+        return pictures
+
+    def own(self, preprocess: Preprocess) -> Preprocess:
+        """`preprocess`, told how this source's pictures are stored."""
+        return dataclasses.replace(preprocess, pixel_range=self.pixel_range, half=self.half)
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -26,6 +26,7 @@ class Preprocess:
     resize: str = "antialias"
     fit: str = "crop"
     pixel_range: tuple[float, float] | None = None  # The source's; `batches.read` sets it.
+    half: str = ""  # Likewise: "left" or "right", of pictures that each hold a pair.
 
     @classmethod
     def of(cls, data: ConfigDict, channels: int) -> "Preprocess":
@@ -52,6 +53,9 @@ class Preprocess:
 
     def __call__(self, stored: StoredImage) -> np.ndarray:
         stored = decoding.in_range(stored, self.pixel_range)
+        if self.half:
+            pair = np.asarray(decoding.load(decoding.open_image(stored), keep_alpha=True))
+            stored = np.split(np.atleast_3d(pair), 2, axis=1)[self.half == "right"]
         jpeg = stored if isinstance(stored, bytes) and stored.startswith(b"\xff\xd8") else b""
         is_quick = jpeg and self.suits_quick_jpeg and decoding.is_upright_srgb(jpeg)
         pixels = quick_jpeg.central_crop(jpeg, self.shape[:2]) if is_quick else None

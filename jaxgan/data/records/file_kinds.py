@@ -44,6 +44,11 @@ def kind_of(path: str) -> Literal["image", "records", "other"]:
     return "image" if IMAGE_MAGIC.match(head) else "other"
 
 
+def without_suffix(name: str) -> str:
+    """A picture's name without the suffix of its format. Any other dot is a part of the name."""
+    return name.rpartition(".")[0] if _IMAGE_SUFFIX.search(name.lower()) else name
+
+
 def container_of(head: bytes) -> Container | None:
     if _starts_a_record(head):
         return "TFRecord"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,7 +13,7 @@ from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
 from jaxgan.flops import flops_of
 from jaxgan.metrics.generative.measure import Encoder
-from jaxgan.models.vision import backbones, inception, vit
+from jaxgan.models.vision import backbones, inception
 from jaxgan.pretrained import inception_weights
 from jaxgan.pretrained.dinov2_weights import load_dinov2
 from jaxgan.pretrained.timm_weights import load_timm
@@ -53,17 +54,18 @@ def load_network(settings: ConfigDict, devices: Devices) -> Network:
 
 
 def flops_per_image(settings: ConfigDict) -> int:
-    """Of the network that `config.eval` names, without its weights. DINOv2 is taken to be small."""
+    """Of the network that `config.eval` names, without its weights."""
     name = settings.features
     if name not in NETWORKS:
         return 0
     network: nn.Module = inception.Inception()
-    side, kind, options = inception.INPUT_SIZE, "uint8", {}
-    if name == "dinov2":
-        network, side, kind = vit.ViT(384, 12), settings.dinov2_size, "float32"
-    elif name != "inception":
-        network, side, kind = backbones.backbone(name), settings.resnet_size, "float32"
-        options = {"train": False}
+    side, kind, options = inception.INPUT_SIZE, "uint8", dict[str, Any]()
+    if name != "inception":
+        side, kind, options = settings.resnet_size, "float32", {"train": False}
+        if name == "dinov2":  # Its weights' name tells its size.
+            size = next((each for each in ("small", "base") if each in settings.weights), "large")
+            name, side = f"dinov2_{size}", settings.dinov2_size
+        network = backbones.backbone(name)
     image = jax.ShapeDtypeStruct((1, side, side, 3), kind)
     return flops_of(lambda x: network.init_with_output(jax.random.key(0), x, **options)[0], image)
 

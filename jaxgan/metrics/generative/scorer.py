@@ -38,6 +38,9 @@ class Scores:
     scalars: dict[str, float]
     details: dict[str, Any]  # JSON: what must match for two scores to be comparable.
     alarm: str = ""  # If the samples copy the training pictures.
+    features: np.ndarray | None = (
+        None  # Of the same rows for any images of one count, if there are any.
+    )
 
 
 class Scorer:
@@ -100,7 +103,8 @@ class Scorer:
                     thumbnails.append(np.asarray(self._thumbnails(batch)["thumbnails"])[:rows])
                 yield batch
 
-        scalars, alarm = against_real(self._summarise(noting(), count, "Scoring")), ""
+        summary = self._summarise(noting(), count, "Scoring")
+        scalars, alarm = against_real(summary), ""
         if against_training:
             nearness, alarm = against_training.score(np.concatenate(thumbnails))
             scalars |= nearness
@@ -112,7 +116,8 @@ class Scorer:
             "real_fingerprint": self._real.fingerprint,
             "preprocess": self._preprocess.identity | {"resize": self._real_resize},
         }
-        return Scores(scalars, {f"eval/{name}": value for name, value in details.items()}, alarm)
+        details = {f"eval/{name}": value for name, value in details.items()}
+        return Scores(scalars, details, alarm, summary.get("kept"))
 
     @functools.cached_property
     def _against_real(self) -> Callable[[Arrays], dict[str, float]]:

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
@@ -12,7 +13,7 @@ from jaxgan.errors import UserError
 from jaxgan.models.gan.styles import Styles
 from jaxgan.registry import TERMS
 from jaxgan.tasks import modules, schedules
-from jaxgan.tasks.base import Rates, State
+from jaxgan.tasks.base import Rates, State, Weights
 from jaxgan.tasks.gan import burn_in, ema, encoder, losses, networks, optimizer
 from jaxgan.tasks.gan.augment.augmentation import PIPELINES, Augmentation
 from jaxgan.tasks.gan.critic import HISTORY, Critic, first_history
@@ -38,27 +39,19 @@ class Builder:
     def __init__(self, spec: modules.Spec, devices: Devices) -> None:
         self.config = config = spec.config
         self.spec, self.devices = spec, devices
-        self.generator, self.critic = networks.build_networks(config.model.blocks, spec)
+        self.generator, self.critic = self._networks()
         if config.penalty.path and not isinstance(self.generator, Styles):
             raise UserError(
-                "The path penalty needs a generator with styles, which "
-                f"{config.model.blocks!r} is not. Add --config.penalty.path=0."
+                "The path penalty needs a generator with styles, and this one has none. Add "
+                "--config.penalty.path=0."
             )
         self.loss = losses.checked(config.loss, config.batch_size)
         self.heads = FeatureCritic(config.heads.backbone, networks.build_heads(spec), devices)
-        self.reconstructs = bool(config.reconstruction.pixels or config.reconstruction.features)
-        # If any of these is in use, a fake needs the label of the real image in its row.
-        comparing = [self.loss.paired, self.reconstructs, config.penalty.gradient]
-        comparing += [config.heads.backbone and config.heads.energy, *config.terms.values()]
-        self.fakes = FromNoise(
-            self.generator,
-            devices,
-            config.model.z_dim,
-            spec.classes,
-            config.augment.flip,
-            config.pair_labels or any(comparing),
-            config.reconstruction.noise,
-        )
+        self.fakes = self._fakes()
+
+    @property
+    def reconstructs(self) -> bool:
+        return bool(self.config.reconstruction.pixels or self.config.reconstruction.features)
 
     def rates(self) -> Rates:
         settings, heads = self.config.optimizer, self.config.heads
@@ -97,29 +90,59 @@ class Builder:
         return PIPELINES[settings.pipeline](settings, self.config.batch_size, number, strength)
 
     def init_state(self, key: jax.Array) -> State:
-        config, (generator_key, critic_key) = self.config, jax.random.split(key)
-        rows = max(config.batch_size // config.accumulate, 1)
-        z, labels = jnp.zeros((rows, config.model.z_dim)), jnp.zeros(rows, jnp.int32)
-        images, generator = modules.initialize(self.generator, generator_key, z, labels, False)
-        fake = Examples(images.astype(jnp.float32), labels)
-        _, critic = modules.initialize(self.critic, critic_key, *fake, False)
-        adam = optimizer.transformation(config.optimizer, 0.0)  # Its state holds no rate.
-        state = {
+        generator_key, critic_key = jax.random.split(key)
+        generator, pair, others = self._first_fakes(generator_key)
+        pair = pair._replace(key=critic_key)
+        _, critic = modules.initialize(self.critic, critic_key, *pair.fake, False)
+        adam = optimizer.transformation(self.config.optimizer, 0.0)  # Its state holds no rate.
+        state = others | {
             "generator": Player.create(generator, adam),
             "critic": Player.create(critic | {HISTORY: first_history()}, adam),
             "average": Player.create(generator),
             "augment": self.augmentation().init(),
         }
-        if self.reconstructs:
-            sizes = self.spec.shape[2], self.spec.classes, config.model.z_dim
-            encoder_key = jax.random.fold_in(generator_key, 1)
-            state["encoder"] = Player.create(encoder.initial_variables(encoder_key, *sizes))
         judge = Critic(self.critic, self.augmentation(), self.devices)
         for term in [*self._terms("critic"), *self._terms("generator"), *self._path()]:
-            context = Context(state, Pair(fake, fake, critic_key), judge, name=term.name)
+            context = Context(state, pair, judge, name=term.name)
             if term.init and (variables := term.init(context)):
                 state[term.name] = Player.create(variables, adam)
         return state
+
+    def _networks(self) -> tuple[nn.Module, nn.Module]:
+        """A subclass whose fakes are not made from noise replaces this and the next three."""
+        return networks.build_networks(self.config.model.blocks, self.spec)
+
+    def _fakes(self) -> Any:
+        config = self.config
+        # If any of these is in use, a fake needs the label of the real image in its row.
+        comparing = [self.loss.paired, self.reconstructs, config.penalty.gradient]
+        comparing += [config.heads.backbone and config.heads.energy, *config.terms.values()]
+        return FromNoise(
+            self.generator,
+            self.devices,
+            config.model.z_dim,
+            self.spec.classes,
+            config.augment.flip,
+            config.pair_labels or any(comparing),
+            config.reconstruction.noise,
+        )
+
+    def _first_fakes(self, key: jax.Array) -> tuple[Weights, Pair, State]:
+        """The generator's first variables, a pair to initialise with, and any other players."""
+        config, others = self.config, {}
+        rows = max(config.batch_size // config.accumulate, 1)
+        z, labels = jnp.zeros((rows, config.model.z_dim)), jnp.zeros(rows, jnp.int32)
+        images, generator = modules.initialize(self.generator, key, z, labels, False)
+        if self.reconstructs:
+            sizes = self.spec.shape[2], self.spec.classes, config.model.z_dim
+            variables = encoder.initial_variables(jax.random.fold_in(key, 1), *sizes)
+            others["encoder"] = Player.create(variables)
+        fake = Examples(images.astype(jnp.float32), labels)
+        return generator, Pair(fake, fake, key), others
+
+    def _terms_on_features(self) -> list[Term]:
+        """The generator's, beside those that every GAN with heads has."""
+        return [energy.term(self.config.heads.energy, self.heads)]
 
     def _terms(self, player: str) -> list[Term]:
         """The terms that are in each of the player's updates. One of weight zero is left out."""
@@ -133,7 +156,7 @@ class Builder:
             terms += [reconstruction.pixels(config.reconstruction.pixels)]
             if heads.backbone:
                 terms += [heads.generator_term(config.heads.weight)]
-                terms += [energy.term(config.heads.energy, heads)]
+                terms += self._terms_on_features()
                 terms += [reconstruction.features(config.reconstruction.features, heads)]
         terms += [
             registered.term(name, weight)

@@ -70,8 +70,6 @@ class FromNoise:
         return real, z, labels, key
 
     def fit_encoder(self, state: State, batch: Batch, key: jax.Array) -> State:
-        if "encoder" not in state:
-            return state
         return state | {"encoder": encoder.fit(state["encoder"], *self.draw(batch, key)[0])}
 
 

@@ -29,6 +29,14 @@ RELATIVISTIC = Loss(
     paired=True,
     relative=True,
 )
+# In these two, the critic's loss is halved, as in pix2pix and CycleGAN.
+LEAST_SQUARES = Loss(
+    critic=lambda real, fake: (jnp.square(real - 1) + jnp.square(fake)) / 2,
+    generator=lambda real, fake: jnp.square(fake - 1),
+)
+CROSS_ENTROPY = dataclasses.replace(
+    NON_SATURATING, critic=lambda real, fake: NON_SATURATING.critic(real, fake) / 2
+)
 
 
 def checked(name: str, rows: int) -> Loss:

@@ -18,8 +18,11 @@ from jaxgan.tasks.gan.terms.term import Context
 Result = tuple[State, Metrics]
 
 
-def critic_schedule(builder: Builder) -> list[Update]:
-    """`critic_steps` updates of the critic, one of the generator, and any lazy penalties."""
+def critic_schedule(builder: Builder, joint: Callable | None = None) -> list[Update]:
+    """`critic_steps` updates of the critic, one of the generator, and any lazy penalties.
+
+    `joint` takes the place of `joint_update`.
+    """
     config, update = builder.config, functools.partial(_update, builder)
     penalty, first, fresh = config.penalty, config.generator_first, config.fresh_batch
 
@@ -36,7 +39,7 @@ def critic_schedule(builder: Builder) -> list[Update]:
     if first:  # Then the critic gets the batch that the generator has read.
         entries[0] = ("critic", Step.critic_update, fresh)
     if config.reuse_fakes:
-        entries[-1], generator = ("critic and generator", joint_update, True), []
+        entries[-1], generator = ("critic and generator", joint or joint_update, True), []
     has_r1, once = bool(penalty.r1 or penalty.r2), functools.cache(of_critic)
     critic = [
         once(*entry, has_r1 and not penalty.separate and not position)
@@ -109,7 +112,7 @@ def _update(
         if builder.config.penalty.path and method is not average_update:
             # The average waits for the path penalty's update.
             parts = dataclasses.replace(parts, average=lambda state: (state, {}))
-        if method in (Step.critic_update, joint_update):
+        if "encoder" in state and method in (Step.critic_update, joint_update):
             state = builder.fakes.fit_encoder(state, batch, key)
         return method(parts, state, batch, key)
 

@@ -32,13 +32,13 @@ def stylegan2(
     group: int = 4,
     frozen_layers: int = 0,
 ) -> tuple[StyleGenerator, StyleCritic]:
-    _require(int, 1, _MOST_WIDTH, w_dim=w_dim)
-    _require(int, 1, _MOST_LAYERS, mapping_layers=mapping_layers)
-    _require(int, 0, _MOST_LAYERS, critic_mapping_layers=critic_mapping_layers)
-    _require(int, 0, _MOST_WIDTH, group=group, frozen_layers=frozen_layers)
-    _require(float, 1e-6, 1, mapping_gain=mapping_gain, critic_mapping_gain=critic_mapping_gain)
-    _require(float, 0, 1, style_mixing=style_mixing)
-    _require(float, 0, 1e30, clamp=clamp)
+    require(int, 1, _MOST_WIDTH, w_dim=w_dim)
+    require(int, 1, _MOST_LAYERS, mapping_layers=mapping_layers)
+    require(int, 0, _MOST_LAYERS, critic_mapping_layers=critic_mapping_layers)
+    require(int, 0, _MOST_WIDTH, group=group, frozen_layers=frozen_layers)
+    require(float, 1e-6, 1, mapping_gain=mapping_gain, critic_mapping_gain=critic_mapping_gain)
+    require(float, 0, 1, style_mixing=style_mixing)
+    require(float, 0, 1e30, clamp=clamp)
     if critic not in ARCHITECTURES:
         raise UserError(f"config.model.options.critic is {critic!r}, but must be resnet or orig.")
     rows = spec.config.batch_size // spec.config.accumulate
@@ -69,8 +69,8 @@ def r3gan(
     critic_channel_base: int = 0,
     critic_channel_max: int = 0,
 ) -> tuple[R3Generator, R3Critic]:
-    _require(int, 1, _MOST_WIDTH, group_width=group_width)
-    _require(int, 1, _MOST_LAYERS, blocks=blocks)
+    require(int, 1, _MOST_WIDTH, group_width=group_width)
+    require(int, 1, _MOST_LAYERS, blocks=blocks)
     own, critics = _stages(
         spec, 256, channel_base, channel_max, critic_channel_base, critic_channel_max
     )
@@ -90,8 +90,8 @@ def _stages(
     spec: Spec, base_per_width: int, base: int, most: int, critic_base: int, critic_most: int
 ) -> tuple[Stages, Stages]:
     """The generator's and the critic's. A size that is not given follows `config.model.width`."""
-    _require(int, 0, _MOST_WIDTH, channel_base=base, critic_channel_base=critic_base)
-    _require(int, 0, _MOST_WIDTH, channel_max=most, critic_channel_max=critic_most)
+    require(int, 0, _MOST_WIDTH, channel_base=base, critic_channel_base=critic_base)
+    require(int, 0, _MOST_WIDTH, channel_max=most, critic_channel_max=critic_most)
     config, pyramid = spec.config, Pyramid.of(*spec.shape[:2])
     width, critic_width = config.model.width, config.model.critic_width or config.model.width
     base, most = base or base_per_width * width, most or 8 * width
@@ -106,7 +106,7 @@ def _stages(
     return Stages(pyramid, base, most, *shared), Stages(pyramid, critic_base, critic_most, *shared)
 
 
-def _require(kind: type, low: float, high: float, **options: Any) -> None:
+def require(kind: type, low: float, high: float, **options: Any) -> None:
     for name, value in options.items():
         if type(value) not in (int, kind) or not low <= value <= high:
             what = "a whole number" if kind is int else "a number"

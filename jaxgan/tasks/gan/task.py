@@ -4,8 +4,7 @@ import contextlib
 import functools
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -20,24 +19,21 @@ from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.models.gan.stylegan2 import StyleCritic
 from jaxgan.sampling import grids
 from jaxgan.sampling.rendering import Renderer
-from jaxgan.tasks import modules, schedules
+from jaxgan.tasks import modules
 from jaxgan.tasks.base import (
     OWN_DATA,
     Evaluator,
     Facts,
-    Rates,
     Report,
     State,
     Task,
-    Update,
     Weights,
 )
 from jaxgan.tasks.gan import health, spacing
+from jaxgan.tasks.gan.adversarial import AdversarialTask
 from jaxgan.tasks.gan.builder import Builder
 from jaxgan.tasks.gan.ema import with_standing_statistics
 from jaxgan.tasks.gan.model import GanModel
-from jaxgan.tasks.gan.schedule import critic_schedule
-from jaxgan.tasks.gan.terms import heads
 from jaxgan.tasks.gan.warm_start import growing, inheriting
 from jaxgan.tasks.image_task import ImageTask
 from jaxgan.tasks.player import Player
@@ -48,8 +44,7 @@ _log = logging.getLogger(__name__)
 _PREVIEW_COLUMNS = 10
 
 
-class GanTask(ImageTask):
-    inference_player = "average"
+class GanTask(ImageTask, AdversarialTask):
     free_keys = ("health.*", "preview_size", "folding", "remat", "heads.weights")
     first_weights_keys = ("warm_start", "model.orthogonal_init")
     input_keys = ("critic_steps", *ImageTask.input_keys)
@@ -58,7 +53,7 @@ class GanTask(ImageTask):
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
         spec = modules.Spec(self.image_shape, self.classes, self.dtype, config, devices.kind)
-        self.builder = Builder(spec, devices)
+        self.use_builder(Builder(spec, devices))
         self.generator, self.critic = self.builder.generator, self.builder.critic
         self.renderer = Renderer(
             self.generator,
@@ -69,9 +64,7 @@ class GanTask(ImageTask):
             modules.streams,
             lambda: self._shapes_for(self.classes + 1)["average"]["params"],
         )
-        self.batch_parts = config.accumulate
         self.max_rollbacks = config.health.rollbacks
-        self.schedule_depends_on_steps = schedules.depends_on_steps(config.optimizer)
         if config.model.blocks == "stylegan2":
             self.fine_tuning_recipe = "configs/stylegan2.py:finetune"
 
@@ -92,22 +85,6 @@ class GanTask(ImageTask):
                 f"{error}\nTo train on your own images, add --config.data.source=FOLDER. To try "
                 "jaxgan with no data at all, use --config=configs/sagan.py:quick."
             ) from error
-
-    def init_state(self, key: jax.Array) -> State:
-        return self.builder.init_state(key)
-
-    def schedule(self) -> list[Update]:
-        return critic_schedule(self.builder)
-
-    def rates(self) -> Rates:
-        return self.builder.rates()
-
-    def pretrained(self) -> dict[str, Weights]:
-        return {"heads": heads.pretrained(self.config.heads)} if self.config.heads.backbone else {}
-
-    def describe_pretrained(self) -> str:
-        settings = self.config.heads
-        return settings.backbone and f"{heads.weights_source(settings)}, for the heads alone"
 
     def warm_start(self, players: dict[str, Weights], facts: Facts) -> dict[str, Weights]:
         own = {"generator": self.generator, "average": self.generator, "critic": self.critic}
@@ -141,16 +118,6 @@ class GanTask(ImageTask):
         if "critic" in players:
             grown["critic"] = growing.grown_critic(players["critic"], wanted["critic"], self.critic)
         return grown
-
-    def resumed(self, state: State, saved_config: Mapping[str, Any]) -> State:
-        if self.config.heads.backbone:
-            held = self.devices.fetch(state["heads"].stats[modules.FROZEN])
-            heads.require_same_network(held, self.config.heads, saved_config["heads"]["weights"])
-        if saved_config["augment"]["strength"] == self.config.augment.strength:
-            return state
-        # A strength that has been set anew replaces the one that the controller has reached.
-        strength = self.devices.replicate(np.float32(self.config.augment.strength))
-        return state | {"augment": state["augment"].with_stats({"strength": strength})}
 
     def finalizer(self) -> Callable[[Player], Player] | None:
         config, batches = self.config, self.config.average.standing_batches
@@ -237,9 +204,6 @@ class GanTask(ImageTask):
         return np.repeat(np.arange(self.classes, dtype=np.int32), quotas)[
             turns.argsort(kind="stable")
         ]
-
-    def augmentations(self) -> list[str]:
-        return ["mirroring"] * self.config.augment.flip + list(self.config.augment.kinds)
 
     def preview(self, weights: Weights) -> Report:
         model = self.model(weights)

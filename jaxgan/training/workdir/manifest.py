@@ -108,6 +108,12 @@ def read_model_manifest(path: epath.PathLike) -> Manifest:
             f"{path} is not a jaxgan workdir or export. If it is a StyleGAN2 snapshot, run "
             f"`jaxgan import-stylegan {shlex.quote(str(path))} --out DIR`, and name DIR here."
         )
+    if not is_folder and folder.suffix == ".pth":
+        raise UserError(
+            f"{path} is not a jaxgan workdir or export. If it is a generator of pix2pix or "
+            f"CycleGAN, run `jaxgan import-torch {shlex.quote(str(path))} --out DIR`, and name DIR "
+            "here."
+        )
     manifest = Manifest.read(folder) if is_folder else None
     if not manifest:
         raise UserError(

@@ -24,6 +24,7 @@ from jaxgan.settings import loading
 _REGISTRIES: dict[str, registry.Registry[Any]] = {
     "task": registry.TASKS,
     "model.blocks": registry.GANS,
+    "model.networks": registry.TRANSLATORS,
     "loss": registry.LOSSES,
     "model.backbone": registry.BACKBONES,
 }

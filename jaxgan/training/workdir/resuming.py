@@ -24,9 +24,9 @@ _log = logging.getLogger(__name__)
 # A resume may change these keys, since they do not affect the trained weights. A task adds its own.
 _FREE = ["steps", "max_hours", "log_every", "checkpoint_every", "eval_every", "sample_every"]
 _FREE += ["eval_early", "best_weights_only", "profile_*", "eval.*", "shard_*"]
-_FREE += ["data.eval_source", "data.eval_split", "data.index_dir", "data.in_memory"]
+_FREE += ["data.eval_*", "data.index_dir", "data.in_memory"]
 # These are free for as long as they lead to the same data.
-_FINDING_DATA = ["data.source", "data.data_dir", "data.split", "data.labels_file"]
+_FINDING_DATA = ["data.source", "data.target", "data.data_dir", "data.split", "data.labels_file"]
 _FINDING_DATA += ["data.class_names_file", "data.check_layout", "data.encoding"]
 _SAME_FILES_MAY_CHANGE = ("fingerprint", "contents", "examples", "held_out", "training_characters")
 _MOST_LINES = 12

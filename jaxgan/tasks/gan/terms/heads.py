@@ -94,6 +94,12 @@ class FeatureCritic:
         moments = step.state["heads"].stats["moments"]
         return [_standardised(each, moments) for each in self._raw_maps(step)]
 
+    def maps_of(self, step: Context, images: jax.Array) -> Maps:
+        """The standardised features of other images, each augmented like the fake in its row."""
+        stats = step.state["heads"].stats
+        raw = self._maps(stats[modules.FROZEN], images, step.key_of("heads"))
+        return _standardised(raw, stats["moments"])
+
     def _initial_variables(self, step: Context) -> Weights:
         """The network's weights are zeros here, until `pretrained` replaces them."""
         shapes = feature_maps.used_variables(backbones.variable_shapes(self.backbone))

@@ -1,0 +1,38 @@
+"""Turn a generator of pix2pix or CycleGAN into an export. Nothing in the file is run."""
+
+import argparse
+import logging
+import shlex
+
+from jaxgan.cli.flags import host_flags
+
+_log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="such as latest_net_G.pth")
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    parser.add_argument(
+        "--backward", default="", metavar="FILE", help="a CycleGAN's other generator, for --reverse"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    host_flags.stay_on_cpu()
+    from jaxgan.imports.translators import import_generator
+
+    model = import_generator(args.file, args.out, args.backward).config.model
+    recipe = "pix2pix" if model.options.norm == "scaled" else "cyclegan"
+    settings = {
+        "warm_start": args.out,
+        "model.networks": model.networks,
+        "model.width": model.width,
+    }
+    settings |= {f"model.options.{key}": value for key, value in model.options.items()}
+    flags = shlex.join(f"--config.{key}={value}" for key, value in settings.items())
+    _log.info(
+        f"Imported a {model.networks} of width {model.width}. Its weights keep their own licence. "
+        "Translate with it, or fine-tune it on your pictures:\n"
+        f"  jaxgan translate {shlex.quote(args.out)} PICTURES --out translated\n"
+        f"  jaxgan train --config=configs/{recipe}.py {flags} --config.data.source=PICTURES"
+    )

@@ -1,0 +1,1 @@
+"""Turning one picture into another: pix2pix, CycleGAN, and their lighter kin."""
