@@ -162,5 +162,5 @@ def _had_fingerprint(source: ImageSource, stored: Facts) -> bool:
         return True  # Of a larger folder they knew only the sizes.
     contents = hashlib.sha256()
     for content in source.reader.read(np.arange(count)):
-        contents.update(content)
+        contents.update(bytes(content))
     return contents.hexdigest()[:32] == stored["contents"]
