@@ -121,6 +121,7 @@ TASKS: Registry[type["Task"]] = Registry(
     language="jaxgan.tasks.language.task:LanguageTask",
     classifier="jaxgan.tasks.classifier.task:ClassifierTask",
     translation="jaxgan.tasks.translation.task:TranslationTask",
+    upscaling="jaxgan.tasks.upscaling.task:UpscalingTask",
 )
 # These are kept apart from the classes, so that a config is checked without importing JAX.
 TASK_SETTINGS: Registry[TaskSettings] = Registry(
@@ -137,6 +138,7 @@ GANS: Registry[Callable[..., Any]] = Registry(
 TRANSLATORS: Registry[Callable[..., Any]] = Registry(
     "translator",
     **{name: f"jaxgan.tasks.translation.networks:{name}" for name in ("unet", "resnet", "light")},
+    **{name: f"jaxgan.tasks.upscaling.networks:{name}" for name in ("rrdb", "compact")},
 )
 # To add a loss, write it in tasks/gan/losses.py and name it here, or call `register_loss`.
 LOSSES: Registry[Loss] = Registry(
@@ -159,7 +161,7 @@ _TAKEN_NAMES: tuple[str, ...] = (
     "heads",
     "path",
 )
-_TAKEN_NAMES += ("pool", "backward_critic", "backward_augment", "backward_pool")
+_TAKEN_NAMES += ("perceptual", "pool", "backward_critic", "backward_augment", "backward_pool")
 # The built-in backbones, each with the Hugging Face name of its pretrained weights.
 BACKBONE_WEIGHTS = {
     "resnet18": "timm/resnet18.a1_in1k",

@@ -43,7 +43,8 @@ class Named(NamedTuple):
     target: str
 
 
-def open_training(data: ConfigDict) -> Sides:
+def open_training(data: ConfigDict, scale: int = 1) -> Sides:
+    """In a pair, the target's sides are `scale` times the input's."""
     named = _folders(data).get("train") or Named(data.source, data.target)
     if not (named.target or data.paired):
         raise UserError(
@@ -51,10 +52,10 @@ def open_training(data: ConfigDict) -> Sides:
             "translate with --config.data.source, and the look to learn with --config.data.target."
         )
     first, second = (sources.open_training_source(each) for each in _settings(data, named))
-    return _arranged(first, second, named, data)
+    return _arranged(first, second, named, data, scale)
 
 
-def open_evaluation(data: ConfigDict, training: Sides) -> Sides | None:
+def open_evaluation(data: ConfigDict, training: Sides | None, scale: int = 1) -> Sides | None:
     """What is named or laid out to score on. Unpaired, its targets may be the training ones."""
     folders = _folders(data)
     given = Named(data.eval_source, data.eval_target)
@@ -73,9 +74,9 @@ def open_evaluation(data: ConfigDict, training: Sides) -> Sides | None:
         for each in _settings(data, named)
     )
     if data.paired:
-        return _arranged(first, second, named, data) if first and second else None
+        return _arranged(first, second, named, data, scale) if first and second else None
     inputs, targets = (second, first) if data.swap else (first, second)
-    return Sides(inputs, targets or training.targets) if inputs else None
+    return Sides(inputs, targets or training.targets) if inputs and training else None
 
 
 def some_pictures(
@@ -132,7 +133,9 @@ def _settings(data: ConfigDict, named: Named) -> tuple[ConfigDict, ConfigDict]:
     return ConfigDict(first | {"source": named.source}), ConfigDict(second | {"source": target})
 
 
-def _arranged(first: ImageSource, second: ImageSource, named: Named, data: ConfigDict) -> Sides:
+def _arranged(
+    first: ImageSource, second: ImageSource, named: Named, data: ConfigDict, scale: int
+) -> Sides:
     if not named.target:
         _require_two_halves(first, data)
         first, second = (
@@ -141,7 +144,10 @@ def _arranged(first: ImageSource, second: ImageSource, named: Named, data: Confi
         )
     elif data.paired:
         second = dataclasses.replace(_matched(first, second), shuffle=first.shuffle)
-    return Sides(second, first) if data.swap else Sides(first, second)
+    both = Sides(second, first) if data.swap else Sides(first, second)
+    if data.paired:
+        _require_matching_sizes(both, scale)
+    return both
 
 
 def has_two_squares(source: ImageSource) -> np.ndarray:
@@ -186,17 +192,20 @@ def _matched(first: ImageSource, second: ImageSource) -> ImageSource:
                 f"{other.name}: {labels.listed(sorted(lonely), 3)}. Add or remove them. For sets "
                 "that are not paired, use configs/cyclegan.py."
             )
-    second = second.subset([theirs[name] for name in ours])
-    sizes = [each.pictures[["width", "height"]] for each in (first, second)]
-    for index in np.flatnonzero(sizes[0] != sizes[1])[:1]:
-        one, other_one = (
-            "{} is {} x {}".format(
-                each.reader.describe(each.positions[index]), *size[index].tolist()
-            )
-            for each, size in zip((first, second), sizes, strict=True)
+    return second.subset([theirs[name] for name in ours])
+
+
+def _require_matching_sizes(both: Sides, scale: int) -> None:
+    small, large = (np.stack([x.pictures["width"], x.pictures["height"]], 1) for x in both)
+    for index in np.flatnonzero((small != large // scale).any(axis=1))[:1]:
+        one, other = (
+            "{} is {} x {}".format(each.reader.describe(each.positions[index]), *sizes[index])
+            for each, sizes in zip(both, (small, large), strict=True)
         )
-        raise UserError(f"{one}, but its partner {other_one}. A pair must have one size.")
-    return second
+        rule = f"At config.model.scale={scale}, a target's sides are {scale} times its input's"
+        raise UserError(
+            f"{one}, but its partner {other}. {rule if scale > 1 else 'A pair must have one size'}."
+        )
 
 
 def _by_name(source: ImageSource) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Exports: weights and config, with a standalone program beside them if asked."""
 
 import jax
+import safetensors.numpy
 from etils import epath
 
 from jaxgan.devices import Devices
@@ -8,8 +9,11 @@ from jaxgan.errors import UserError
 from jaxgan.exports import programs
 from jaxgan.exports.web import page
 from jaxgan.io import files, inputs, outputs
+from jaxgan.pretrained import translator_weights
 from jaxgan.tasks.base import Model, Task, Weights
 from jaxgan.tasks.gan.model import GanModel
+from jaxgan.tasks.translation.fakes import FORWARD
+from jaxgan.tasks.translation.task import TranslationTask
 from jaxgan.training.workdir import weights_file
 from jaxgan.training.workdir.choosing import Step
 from jaxgan.training.workdir.manifest import Manifest, read_model_manifest
@@ -20,17 +24,20 @@ _PROGRAM_WRITERS = {
     "saved_model": programs.write_saved_model,
     "litert": programs.write_litert,
 }
-_FILES = r"config\.json|index\.html|model\.\w+|(saved_model|fingerprint)\.c?pb.*|variables/.*"
+_FILES = (
+    r"config\.json|index\.html|(model|backward)\.\w+|(saved_model|fingerprint)\.c?pb.*|variables/.*"
+)
 
 
 def export(
     model: epath.PathLike, out: epath.PathLike, kind: str = "safetensors", step: Step = None
 ) -> int:
-    """Returns the step exported. `jaxgan.load` opens an export of any kind."""
+    """Returns the step exported. `jaxgan.load` opens an export of any kind but torch."""
     folder = files.absolute(out)
-    if kind not in ("safetensors", *_PROGRAM_WRITERS):
+    if kind not in ("safetensors", "torch", *_PROGRAM_WRITERS):
         raise UserError(
-            f"The format is {kind!r}, but must be safetensors, stablehlo, saved_model or litert."
+            f"The format is {kind!r}, but must be safetensors, stablehlo, saved_model, litert "
+            "or torch."
         )
     if kind == "saved_model" and set("[\\") & set(str(folder)):
         raise UserError(
@@ -39,6 +46,12 @@ def export(
         )
     outputs.check_folder(out, _FILES, inputs.of_config(read_model_manifest(model).config))
     stored = read_stored(model, Devices.of(jax.local_devices()[:1]), step)
+    if kind == "torch":
+        contents = _for_torch(stored.task, stored.weights)
+        with outputs.filling(out, _FILES):
+            for name, content in contents.items():
+                files.write_bytes(folder / name, content)
+        return stored.step
     manifest = Manifest.of_export(stored.task, kind, stored.step)
     with outputs.filling(out, _FILES):
         if kind in _PROGRAM_WRITERS:
@@ -50,6 +63,21 @@ def export(
         weights_file.write(folder, manifest.config, manifest.facts, stored.weights)
         manifest.write(folder)  # Last, so that an export cut short never looks whole.
     return stored.step
+
+
+def _for_torch(task: Task, weights: Weights) -> dict[str, bytes]:
+    networks = task.builder.generators if isinstance(task, TranslationTask) else {}
+    if not isinstance(networks.get(FORWARD), translator_weights.NETWORKS):
+        raise UserError(
+            "The format torch is for the networks that PyTorch's tools know: a translator's unet, "
+            "resnet, rrdb or compact. For this model, use stablehlo, saved_model or litert."
+        )
+    return {
+        f"{'model' if way == FORWARD else way}.safetensors": safetensors.numpy.save(
+            translator_weights.to_tensors(network, weights["params"][way]), {"format": "pt"}
+        )
+        for way, network in networks.items()
+    }
 
 
 def _portable(task: Task, weights: Weights) -> Model:

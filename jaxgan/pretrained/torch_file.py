@@ -65,10 +65,15 @@ STAND_INS: dict[str, Any] = {name: np.dtype(dtype) for name, dtype in _DTYPES.it
 }
 
 
-def read_state_dict(content: bytes, name: str) -> dict[str, np.ndarray]:
-    """Read-only views of the tensors in `content`. `name` is the file's, for messages."""
+def read_state_dict(content: bytes, name: str, *inner: str) -> dict[str, np.ndarray]:
+    """Read-only views of the tensors in `content`. `name` is the file's, for messages.
+
+    If the file has one of the keys `inner`, the state dict is what the first of them holds.
+    """
     try:
         state = _read_zip(content) if content.startswith(b"PK") else read_stream(content)
+        if isinstance(state, dict):
+            state = next((state[key] for key in inner if key in state), state)
         if not isinstance(state, dict) or not all(isinstance(x, Tensor) for x in state.values()):
             raise RefusedError("it holds something other than named tensors")
         return {str(key): tensor.view(tensor.storage) for key, tensor in state.items()}

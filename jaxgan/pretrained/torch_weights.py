@@ -23,7 +23,7 @@ def read(path: str) -> bytes:
 
 def as_kernel(weight: np.ndarray) -> np.ndarray:
     """From PyTorch's [out, in, height, width] or [out, in] to Flax's layout."""
-    return weight.transpose(2, 3, 1, 0) if weight.ndim == 4 else weight.T
+    return np.moveaxis(weight, (-4, -3), (-1, -2)) if weight.ndim >= 4 else weight.T
 
 
 def take_variables(

@@ -158,12 +158,11 @@ def check_training(config: ConfigDict) -> None:
     checks.at_least(config, 0, "average.half_life", "average.ramp", "burn_in.images")
     checks.positive(config, "burn_in.rate_factor", "burn_in.penalty_factor")
     checks.within(config, 0, 1, "burn_in.beta2")
-    for key in ("generator_first", "fresh_batch"):
-        if config.reuse_fakes and config[key]:
-            raise UserError(
-                "config.reuse_fakes updates the critic and then the generator on one batch, so it "
-                f"cannot go with config.{key}. Set one of them to false."
-            )
+    if config.reuse_fakes and config.fresh_batch:
+        raise UserError(
+            "config.reuse_fakes updates the critic and the generator on one batch, so it cannot "
+            "go with config.fresh_batch. Set one of them to false."
+        )
     if config.reuse_fakes and config.accumulate > 1:
         raise UserError(
             "config.reuse_fakes keeps the whole batch's activations, which config.accumulate "

@@ -27,7 +27,7 @@ MAPPINGS = (OPTIONS, "terms")
 # The packaged configs, with their tasks. Any other file in configs/ is a user's own.
 RECIPES = dict.fromkeys(("biggan", "few_images", "r3gan", "sagan", "stylegan2", "wgan"), "gan")
 RECIPES |= {"char_lstm": "language", "classifier": "classifier"}
-RECIPES |= dict.fromkeys(("pix2pix", "cyclegan"), "translation")
+RECIPES |= dict.fromkeys(("pix2pix", "cyclegan"), "translation") | {"upscale": "upscaling"}
 
 _PACKAGE = pathlib.Path(__file__).parents[1]
 _EXPECTED = {

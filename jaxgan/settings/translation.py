@@ -41,6 +41,10 @@ def use_laptop_recipe(config: ConfigDict) -> None:
     config.optimizer.update(generator_lr=8e-4, critic_lr=6e-4, beta1=0.0, beta2=0.99)
     config.optimizer.schedule = "linear"
     config.average.decay = 0.995
+    use_laptop_scores(config)
+
+
+def use_laptop_scores(config: ConfigDict) -> None:
     config.eval.update(features="dinov2", samples=100, real_samples=300, batch_size=10)
     config.eval.weights = Derived(
         lambda features: registry.BACKBONE_WEIGHTS["dinov2_small"] if features == "dinov2" else "",
@@ -70,9 +74,9 @@ def check(config: ConfigDict) -> None:
     unpaired = ("cycle.weight", "cycle.identity", "content.features", "content.colours")
     checks.at_least(config, 0, *unpaired)
     if config.data.paired:
-        _require_off(config, "the pictures are paired", *unpaired, "augment.kinds")
+        require_off(config, "the pictures are paired", *unpaired, "augment.kinds")
     else:
-        _require_off(
+        require_off(
             config, "no input has a target", "reconstruction.pixels", "reconstruction.features"
         )
         if not (config.cycle.weight or any(config.content.values()) or any(config.terms.values())):
@@ -81,11 +85,11 @@ def check(config: ConfigDict) -> None:
                 "Set config.cycle.weight or config.content.features."
             )
     if not config.heads.backbone:
-        _require_off(config, "there is no config.heads.backbone", "content.features")
+        require_off(config, "there is no config.heads.backbone", "content.features")
     if not config.cycle.weight:
-        _require_off(config, "there is no config.cycle.weight", "cycle.identity")
+        require_off(config, "there is no config.cycle.weight", "cycle.identity")
         return
-    _require_off(config, "a cycle has one update for all its networks", "penalty.separate")
+    require_off(config, "a cycle has one update for all its networks", "penalty.separate")
     if not config.reuse_fakes or config.critic_steps > 1:
         raise UserError(
             "A cycle has one update for all its networks, so config.reuse_fakes must be true and "
@@ -93,6 +97,6 @@ def check(config: ConfigDict) -> None:
         )
 
 
-def _require_off(config: ConfigDict, because: str, *keys: str) -> None:
+def require_off(config: ConfigDict, because: str, *keys: str) -> None:
     for key in filter(config.__getitem__, keys):
         raise UserError(f"config.{key} is {config[key]!r}, but {because}. Turn it off.")

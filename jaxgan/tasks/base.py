@@ -47,6 +47,8 @@ class Update:
     takes_step: bool = False  # Whether `apply` also takes `step=`, which counts from 1.
     every: int = 1  # It runs at steps 1, 1 + every and so on.
     otherwise: "Update | None" = None  # What runs in its place at the other steps.
+    after: int = 0  # With `until`, the stage of the run outside which nothing runs in its place.
+    until: float = math.inf
 
     def at(self, step: int) -> "Update | None":
         return self.otherwise if (step - 1) % self.every else self

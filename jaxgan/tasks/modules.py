@@ -34,6 +34,7 @@ class Spec:
     config: ConfigDict = dataclasses.field(compare=False, repr=False)
     device_kind: str
     input_channels: int = 0  # Of the pictures that a translator is given.
+    scale: int = 1  # How many times smaller their sides are.
 
 
 class Pass(NamedTuple):

@@ -66,13 +66,16 @@ class Call(NamedTuple):
     batches: slice  # Of those that the step has read.
 
 
-def calls_of(schedule: Sequence[Update], step: int, joined: bool) -> list[Call]:
-    """The updates that are due at `step`: all in one call if `joined`, or else one in each."""
+def calls_of(schedule: Sequence[Update], step: int, joined: bool, stage: int = 0) -> list[Call]:
+    """The updates that are due at `step`: all in one call if `joined`, or else one in each.
+
+    `stage` is another step, in whose stage of the run this one is taken to lie.
+    """
     reads = itertools.accumulate(update.reads_batch for update in schedule)
     due = [
         (position, update.at(step), max(read - 1, 0))
         for position, (update, read) in enumerate(zip(schedule, reads, strict=True))
-        if update.at(step)
+        if update.at(step) and update.after < (stage or step) <= update.until
     ]
     calls = []
     for group in [due] if joined else [[each] for each in due]:

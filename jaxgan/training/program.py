@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -41,7 +42,8 @@ class Program:
         self.task = task
         self.schedule = task.schedule()
         for update in self.schedule:  # Every step reads as many batches, so a resume finds its own.
-            if update.reads_batch != getattr(update.at(2), "reads_batch", False):
+            other_reads = getattr(update.otherwise, "reads_batch", False)
+            if update.every > 1 and update.reads_batch != other_reads:
                 raise UserError(
                     "An Update that skips steps (`every`) must have `reads_batch=False`, or an "
                     "`otherwise` with the same `reads_batch`."
@@ -67,13 +69,15 @@ class Program:
     @functools.cached_property
     def shares(self) -> dict[Dispatch, float]:
         """How often each program runs in a step, on average. The most usual come first."""
-        count = min(self.cycle, _LONGEST_CYCLE)
+        count, last = min(self.cycle, _LONGEST_CYCLE), self.task.config.steps
         # Two steps have the same updates if they have the same divisor in common with the cycle.
-        kinds = collections.Counter(1 + math.gcd(done, self.cycle) for done in range(count))
+        kinds = collections.Counter(math.gcd(done, self.cycle) for done in range(count))
+        ends = sorted({0, last, *(min(update.after, last) for update in self.schedule)})
         shares: dict[Dispatch, float] = collections.defaultdict(float)
-        for step, steps in kinds.most_common():
-            for call in calls_of(self.schedule, step, self._joined):
-                shares[call.dispatch] += steps / count
+        for before, end in itertools.pairwise(ends):  # The stages of the run.
+            for divisor, steps in kinds.most_common():
+                for call in calls_of(self.schedule, 1 + divisor, self._joined, stage=end):
+                    shares[call.dispatch] += steps / count * (end - before) / last
         return dict(shares)
 
     def mean_per_step(self, cost: Callable[[Dispatch], float]) -> float:

@@ -71,6 +71,13 @@ def classifier():
     return jaxgan.load_config("classifier.py:quick", settings)
 
 
+def upscaling():
+    settings = {"data.source": "builtin:fashion_mnist", "data.image_size": 16, "steps": STEPS}
+    settings |= {"model.width": 2, "model.options": {"blocks": 2, "growth": 1, "critic": "light"}}
+    settings |= {"pretrain.steps": 0, "perceptual.weight": 0.0, "degradation.kind": "bicubic"}
+    return jaxgan.load_config("upscale.py", settings | {"batch_size": 8, "folding": "literal"})
+
+
 def translation():
     settings = TINY | {
         "data.image_size": 32,
@@ -104,7 +111,7 @@ def pack(archive):
 
 
 def main():
-    for task in (gan, stylegan2, r3gan, language, classifier, translation):
+    for task in (gan, stylegan2, r3gan, language, classifier, translation, upscaling):
         archive = FOLDER / f"{task.__name__}-{FORMAT_VERSION}.tar.xz"
         if archive.exists():
             continue

@@ -21,8 +21,12 @@ from tests.formats.make import FOLDER, STEPS, outputs
 
 pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 
-RELEASED = [f"{task}-{version}" for task in TASKS for version in range(1, FORMAT_VERSION + 1)]
-RELEASED += [f"{net}-{n}" for net in ("stylegan2", "r3gan") for n in range(3, FORMAT_VERSION + 1)]
+SINCE = {"stylegan2": 3, "r3gan": 3, "translation": 4, "upscaling": 4}
+RELEASED = [
+    f"{kind}-{version}"
+    for kind, first in (dict.fromkeys(TASKS, 1) | SINCE).items()
+    for version in range(first, FORMAT_VERSION + 1)
+]
 
 
 @pytest.fixture(params=RELEASED)
@@ -50,7 +54,8 @@ def test_a_workdir_resumes_with_every_array_that_it_saved(released):
     config = jaxgan.train(
         None, workdir, "train", overrides=longer, devices=runs.first_devices(1)
     ).config
-    counts = {int(x) for name, x in runs.saved_state(workdir).items() if name.endswith(".count")}
+    state = runs.saved_state(workdir)
+    counts = {int(x) for name, x in state.items() if name.endswith(".count") and "pool" not in name}
     assert counts == {STEPS + 1 + config.get("penalty", {}).get("separate", 0)}  # A lazy update.
     assert list(runs.logged(workdir, "steps_per_second"))[-2:] == [STEPS, STEPS + 1]
 

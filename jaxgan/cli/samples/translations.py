@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from jaxgan.data import parallel
-from jaxgan.data.images import notices
+from jaxgan.data.images import decoding, notices
 from jaxgan.data.images.decoding import StoredImage
+from jaxgan.data.images.deep_pixels import Range
 from jaxgan.data.images.image_source import ImageSource
 from jaxgan.data.images.resizing import Preprocess
 from jaxgan.data.records.file_kinds import without_suffix
@@ -23,6 +24,7 @@ from jaxgan.training.cluster import hosts
 
 _SUFFIXES = {".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
 _JPEG_QUALITY = 95
+_DEEP = 0, 65535
 _PIXELS_IN_FLIGHT = 2**24  # Of the pictures that are being decoded, and of those being encoded.
 
 
@@ -37,6 +39,25 @@ def at_their_sizes(source: ImageSource, channels: int) -> Iterator[np.ndarray]:
     return _in_threads(
         decode, zip(source.reader.read(source.positions), sizes, strict=True), source
     )
+
+
+def as_they_are(source: ImageSource, kind: str) -> Iterator[np.ndarray]:
+    """Each with its own channels and its 16 bits, as far as a file of this kind can hold them."""
+    if kind == "jpg":
+        notices.announce_transparency(source, Preprocess(1, 3), can_keep=False)
+
+    def decode(example: tuple[StoredImage, np.void]) -> np.ndarray:
+        stored, picture = example
+        values = decoding.deep_values(stored) if kind == "png" and not source.half else None
+        if values is not None and values.dtype == np.uint16:
+            return _rescaled(values, source.pixel_range or _DEEP, _DEEP)
+        has_alpha = picture["transparent"] and kind == "png"
+        channels = 4 if has_alpha else 1 if picture["grey"] else 3
+        pixels = source.own(Preprocess(picture[["height", "width"]].item(), channels))(stored)
+        return pixels[..., 2:] if has_alpha and picture["grey"] else pixels
+
+    stored = source.reader.read(source.positions)
+    return _in_threads(decode, zip(stored, source.pictures, strict=True), source)
 
 
 def format_for(out: str, named: str | None, has_alpha: bool) -> str:
@@ -56,6 +77,7 @@ def write(
     kind: str,
     read: Sequence[str],
     overwrite: bool,
+    scale: int = 1,
 ) -> None:
     """Checks `out` before it takes a result. `read` is what must not be written over or into."""
     names = _names(source, kind)
@@ -63,7 +85,7 @@ def write(
     if not hosts.is_first():
         collections.deque(results, maxlen=0)  # Translating needs every host's devices.
         return
-    contents = _in_threads(lambda picture: _encoded(picture, kind), results, source)
+    contents = _in_threads(lambda picture: _encoded(picture, kind, source), results, source, scale)
     with _writer(out) as put, progress_bar("Translating", len(names), "pictures") as bar:
         for name, content in zip(names, contents, strict=True):
             put(name, content)
@@ -118,16 +140,33 @@ def _writer(out: str) -> Iterator[Callable[[str, bytes], None]]:
     outputs.remember(out)
 
 
-def _encoded(picture: np.ndarray, kind: str) -> bytes:
+def _rescaled(picture: np.ndarray, before: Range, after: Range) -> np.ndarray:
+    """From one black and white to another. Alpha keeps its full range."""
+    if before == after:
+        return picture
+    colours, alpha = np.split(picture, [3 if picture.shape[-1] > 2 else 1], axis=-1)
+    colours = np.interp(colours, before, after).round().clip(*_DEEP).astype(np.uint16)
+    return np.concatenate([colours, alpha], axis=-1)
+
+
+def _encoded(picture: np.ndarray, kind: str, source: ImageSource) -> bytes:
+    if picture.dtype == np.uint16:
+        import cv2  # Pillow writes 16 bits only in grey.
+
+        order = [[0], [0, 0, 0, 1], [2, 1, 0], [2, 1, 0, 3]][picture.shape[-1] - 1]
+        picture = _rescaled(picture, _DEEP, source.pixel_range or _DEEP)
+        return cv2.imencode(".png", picture[..., order])[1].tobytes()
     if kind == "png":
         return pictures.encode_png(picture)
     pictures.to_pillow(picture).save(buffer := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
     return buffer.getvalue()
 
 
-def _in_threads(function: Callable, items: Iterator, source: ImageSource) -> Iterator:
+def _in_threads(
+    function: Callable, items: Iterator, source: ImageSource, scale: int = 1
+) -> Iterator:
     largest = (source.pictures["height"].astype(int) * source.pictures["width"]).max()
-    ahead = min(_PIXELS_IN_FLIGHT // int(largest), parallel.cpu_threads())
+    ahead = min(_PIXELS_IN_FLIGHT // int(largest * scale**2), parallel.cpu_threads())
     return parallel.map_ahead(function, items, threads=max(ahead, 1), ahead=ahead)
 
 

@@ -12,11 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
     parser.add_argument(
         "--format",
-        choices=("safetensors", "stablehlo", "saved_model", "litert"),
+        choices=("safetensors", "stablehlo", "saved_model", "litert", "torch"),
         type=lambda name: _OTHER_NAMES.get(name.lower(), name.lower()),
         default="safetensors",
-        help="all but safetensors add a program that runs without jaxgan; litert is for phones "
-        "and browsers, and gives a GAN a web page",
+        help="stablehlo, saved_model and litert add a program that runs without jaxgan; litert is "
+        "for phones and browsers, and gives a GAN a web page; torch gives a translator's weights "
+        "under PyTorch's names",
     )
     model_flags.add_step(parser)
 

@@ -1,4 +1,4 @@
-"""Turn a generator of pix2pix or CycleGAN into an export. Nothing in the file is run."""
+"""Turn a generator of pix2pix, CycleGAN or an ESRGAN into an export. Nothing in it is run."""
 
 import argparse
 import logging
@@ -22,17 +22,16 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.imports.translators import import_generator
 
     model = import_generator(args.file, args.out, args.backward).config.model
-    recipe = "pix2pix" if model.options.norm == "scaled" else "cyclegan"
-    settings = {
-        "warm_start": args.out,
-        "model.networks": model.networks,
-        "model.width": model.width,
+    settings = {"warm_start": args.out}
+    settings |= {
+        f"model.{key}": model[key] for key in ("networks", "width", "scale") if key in model
     }
+    recipe = {"scaled": "pix2pix", "instance": "cyclegan"}.get(model.options.get("norm"), "upscale")
     settings |= {f"model.options.{key}": value for key, value in model.options.items()}
     flags = shlex.join(f"--config.{key}={value}" for key, value in settings.items())
     _log.info(
-        f"Imported a {model.networks} of width {model.width}. Its weights keep their own licence. "
-        "Translate with it, or fine-tune it on your pictures:\n"
+        f"Imported the {model.networks} generator, of width {model.width}. Its weights keep their "
+        "own licence. Translate with it, or fine-tune it on your pictures:\n"
         f"  jaxgan translate {shlex.quote(args.out)} PICTURES --out translated\n"
         f"  jaxgan train --config=configs/{recipe}.py {flags} --config.data.source=PICTURES"
     )

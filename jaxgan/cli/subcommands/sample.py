@@ -101,7 +101,7 @@ def run(args: argparse.Namespace) -> None:
         texts.write_texts(model, args.out, overwrite=args.overwrite, **flags)
     elif model.task.config.task == "classifier":
         raise UserError(f"{args.model} is a classifier, which draws nothing. Try `jaxgan predict`.")
-    elif model.task.config.task == "translation":
+    elif model.task.config.task in ("translation", "upscaling"):
         raise UserError(f"{args.model} needs pictures to start from. Try `jaxgan translate`.")
     else:
         sample_files.write_own_samples(model, args.out, flags, args.overwrite)

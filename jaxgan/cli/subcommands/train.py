@@ -20,6 +20,8 @@ _NEXT = {
     "language": "Texts are in {folder}/samples. Next, try\n  jaxgan sample {quoted}",
     "translation": "Pictures are in {folder}/samples. Next, try\n"
     "  jaxgan translate {quoted} YOUR_PICTURES --out translated",
+    "upscaling": "Pictures are in {folder}/samples. Next, try\n"
+    "  jaxgan translate {quoted} YOUR_PICTURES --out larger",
     "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
 }
 _OWN_PHOTOS = "  jaxgan train --config=configs/few_images.py:64 --config.data.source=YOUR_PHOTOS"

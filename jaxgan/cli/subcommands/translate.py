@@ -1,4 +1,4 @@
-"""Translate pictures with a pix2pix or a CycleGAN, each at its own size and under its own name."""
+"""Translate or upscale pictures of any sizes, each under its own name."""
 
 import argparse
 import dataclasses
@@ -18,9 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--format", choices=("png", "jpg"), help="by default png")
     parser.add_argument("--reverse", action="store_true", help="take a CycleGAN's other direction")
-    parser.add_argument(
-        "--tile", type=int, default=512, metavar="N", help="the side of a large picture's parts"
-    )
+    parser.add_argument("--tile", type=int, metavar="N", help="the side of a large picture's parts")
     parser.add_argument(
         "--half", choices=("left", "right"), help="translate this half of side-by-side pairs"
     )
@@ -57,12 +55,14 @@ def run(args: argparse.Namespace) -> None:
     elif (half := model.task.facts.get("input_half")) and sides.has_two_squares(source).all():
         _log.warning("These look like pairs. To translate only their inputs, add --half=%s.", half)
     read = [*inputs.of_data(data), *inputs.of_config(model.task.config)]
-    results = model.stream(
-        translations.at_their_sizes(source, model.input_channels(args.reverse)),
-        reverse=args.reverse,
-        tile=args.tile,
+    kind = translations.format_for(
+        args.out, args.format, model.input_channels(not args.reverse) == 4
     )
-    has_alpha = model.input_channels(not args.reverse) == 4
-    kind = translations.format_for(args.out, args.format, has_alpha)
-    translations.write(args.out, source, results, kind, read, args.overwrite)
+    if model.keeps_channels:
+        pictures = translations.as_they_are(source, kind)
+    else:
+        pictures = translations.at_their_sizes(source, model.input_channels(args.reverse))
+    results = model.stream(pictures, reverse=args.reverse, tile=args.tile)
+    scale = model.task.config.model.get("scale", 1)
+    translations.write(args.out, source, results, kind, read, args.overwrite, scale)
     _log.info("Translated the %s to %s.", source.describe(), args.out)

@@ -186,12 +186,15 @@ class Builder:
         for name, peak in peaks.items():
             ratio = _lazy_ratio(config.penalty, config.critic_steps, name)
             # The optimiser gets a plain number, so that its state is the same under any schedule.
-            rate = jnp.asarray(schedules.rate_schedule(settings, config.steps, peak)(number - 1))
-            rate *= ratio * now.rate_factor
+            rate = self._rate(name, peak, number) * (ratio * now.rate_factor)
             transformation = optimizer.transformation(settings, rate, now.beta2, ratio)
             clip = config.penalty.clip if name == "critic" else 0.0
             rules[name] = optimizer.Rule(transformation, rate, clip)
         return rules
+
+    def _rate(self, player: str, peak: Any, number: Any) -> jax.Array:
+        rates = schedules.rate_schedule(self.config.optimizer, self.config.steps, peak)
+        return jnp.asarray(rates(number - 1))
 
 
 def _lazy_ratio(penalty: ConfigDict, critic_steps: int, player: str) -> float:

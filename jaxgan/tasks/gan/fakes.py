@@ -29,6 +29,7 @@ class Pair(NamedTuple):
     inputs: tuple[Tree, ...] = ()  # The generator's.
     stats: dict[str, Tree] = {}  # noqa: RUF012  (The generator's, after this pass.)
     sown_loss: jax.Array | None = None
+    target: jax.Array | None = None  # What each fake should equal, if not its real image.
 
 
 MakeFakes = Callable[[State, Batch, jax.Array], Pair]

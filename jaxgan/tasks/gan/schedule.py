@@ -23,7 +23,7 @@ def critic_schedule(builder: Builder, joint: Callable | None = None) -> list[Upd
 
     `joint` takes the place of `joint_update`.
     """
-    config, update = builder.config, functools.partial(_update, builder)
+    config, update = builder.config, functools.partial(update_of, builder)
     penalty, first, fresh = config.penalty, config.generator_first, config.fresh_batch
 
     def of_critic(name: str, method: Callable, reads_batch: bool, penalised: bool) -> Update:
@@ -39,7 +39,10 @@ def critic_schedule(builder: Builder, joint: Callable | None = None) -> list[Upd
     if first:  # Then the critic gets the batch that the generator has read.
         entries[0] = ("critic", Step.critic_update, fresh)
     if config.reuse_fakes:
-        entries[-1], generator = ("critic and generator", joint or joint_update, True), []
+        both = joint or (
+            functools.partial(joint_update, generator_first=True) if first else joint_update
+        )
+        entries[0 if first else -1], generator = ("critic and generator", both, True), []
     has_r1, once = bool(penalty.r1 or penalty.r2), functools.cache(of_critic)
     critic = [
         once(*entry, has_r1 and not penalty.separate and not position)
@@ -55,13 +58,16 @@ def critic_schedule(builder: Builder, joint: Callable | None = None) -> list[Upd
     return generator + critic + last if first else critic + generator + last
 
 
-def joint_update(step: Step, state: State, batch: Batch, key: jax.Array) -> Result:
-    """The critic's update and then the generator's, on the same fakes."""
+def joint_update(
+    step: Step, state: State, batch: Batch, key: jax.Array, generator_first: bool = False
+) -> Result:
+    """The critic's update and the generator's, on the same fakes."""
     fakes = made_once(step.make_fakes, step.generator, state, batch, key)
-    step = dataclasses.replace(step, make_fakes=fakes)
-    state, of_critic = step.critic_update(state, batch, key)
-    state, of_generator = step.generator_update(state, batch, key)
-    return state, of_critic | of_generator
+    step, metrics = dataclasses.replace(step, make_fakes=fakes), {}
+    for update in [step.critic_update, step.generator_update][:: -1 if generator_first else 1]:
+        state, found = update(state, batch, key)
+        metrics |= found
+    return state, metrics
 
 
 def penalty_update(step: Step, state: State, batch: Batch, key: jax.Array) -> Result:
@@ -102,7 +108,7 @@ def _by_terms_alone(
     return after, metrics
 
 
-def _update(
+def update_of(
     builder: Builder, name: str, method: Callable, reads_batch: bool, lazy: str = "", **timing: Any
 ) -> Update:
     def apply(
@@ -112,7 +118,7 @@ def _update(
         if builder.config.penalty.path and method is not average_update:
             # The average waits for the path penalty's update.
             parts = dataclasses.replace(parts, average=lambda state: (state, {}))
-        if "encoder" in state and method in (Step.critic_update, joint_update):
+        if "encoder" in state and name.removeprefix("penalised ").startswith("critic"):
             state = builder.fakes.fit_encoder(state, batch, key)
         return method(parts, state, batch, key)
 

@@ -79,9 +79,9 @@ class TranslationBuilder(Builder):
     def _first_fakes(self, key: jax.Array) -> tuple[Weights, Pair, State]:
         config, spec, keys = self.config, self.spec, jax.random.split(key, 3)
         rows = max(config.batch_size // config.accumulate, 1)
-        inputs = jnp.zeros((rows, *spec.shape[:2], spec.input_channels))
+        inputs = jnp.zeros((rows, *networks.input_shape(spec)))
         images, variables = modules.initialize(self.generator, keys[0], inputs, False)
-        fake = Examples(images.astype(jnp.float32), inputs if config.data.paired else None)
+        fake = Examples(images.astype(jnp.float32), inputs if self.fakes.conditional else None)
         generators, others = {FORWARD: variables}, {}
         if config.cycle.weight:
             generator, critic = self._backward_networks

@@ -27,7 +27,7 @@ class Pictures:
     def __init__(self, config: ConfigDict, stored: Facts | None = None) -> None:
         """A `stored` run goes on holding out what it did."""
         self.config, self._stored = config, stored or {}
-        self.whole = sides.open_training(config.data)
+        self.whole = self._open()
 
     @functools.cached_property
     def training(self) -> Sides:
@@ -85,6 +85,9 @@ class Pictures:
                 key: self._cropped(batch["image"], [config.seed, number, 0 if paired else side])
                 for side, (key, batch) in enumerate(zip(KEYS, both, strict=True))
             }
+
+    def _open(self) -> Sides:
+        return sides.open_training(self.config.data)
 
     def _cropped(self, images: np.ndarray, seed: list[int]) -> np.ndarray:
         """Drawn for the global batch, so that a row's crop is the same on any number of hosts."""

@@ -55,16 +55,20 @@ def build(spec: Spec) -> Networks:
     networks = modules.build(TRANSLATORS, name, spec)
     if not isinstance(networks, tuple | list) or len(networks) != 2:
         raise UserError(f"The builder of the translator {name!r} must return (generator, critic).")
-    stride = stride_of(networks[0])
+    stride = stride_of(networks[0]) * spec.scale
     if any(side % stride for side in spec.shape[:2]):
         raise UserError(
             f"The generator needs sides that are multiples of {stride}, but the crops are "
             f"{spec.shape[1]} x {spec.shape[0]}. Change config.data.image_size or "
             "config.augment.crop, or lower config.model.options.levels."
         )
-    if name not in TRANSLATORS.built_in:
+    if name not in TRANSLATORS.built_in or spec.scale > 1:
         _check(name, (networks[0], networks[1]), spec)
     return networks[0], networks[1]
+
+
+def input_shape(spec: Spec) -> tuple[int, int, int]:
+    return spec.shape[0] // spec.scale, spec.shape[1] // spec.scale, spec.input_channels
 
 
 def stride_of(generator: nn.Module) -> int:
@@ -87,7 +91,7 @@ def _original_parts(spec: Spec, norm: str, dropout: float) -> tuple[originals.Op
 
 
 def _check(name: str, networks: Networks, spec: Spec) -> None:
-    inputs = jax.ShapeDtypeStruct((2, *spec.shape[:2], spec.input_channels), jnp.float32)
+    inputs = jax.ShapeDtypeStruct((2, *input_shape(spec)), jnp.float32)
     images = jax.ShapeDtypeStruct((2, *spec.shape), jnp.float32)
     modules.check(
         networks[0], f"The generator of {name!r}", "(images, train)", (inputs,), images.shape
@@ -96,9 +100,10 @@ def _check(name: str, networks: Networks, spec: Spec) -> None:
     def judge(*arguments: jax.Array | None) -> jax.Array:
         return modules.initialize(networks[1], jax.random.key(0), *arguments, True)[0]
 
+    is_told = spec.config.data.paired and spec.config.task == "translation"
     with user_code.reporting_faults(
         f"The critic of {name!r} failed when called as (images, inputs, train)"
     ):
-        logits = jax.eval_shape(judge, images, inputs if spec.config.data.paired else None)
+        logits = jax.eval_shape(judge, images, inputs if is_told else None)
     if getattr(logits, "shape", ())[:1] != (2,):
         raise UserError(f"The critic of {name!r} must return one array, with a row for each image.")

@@ -2,6 +2,8 @@
 
 import functools
 import logging
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,6 +12,7 @@ from ml_collections import ConfigDict
 from jaxgan.data import sides
 from jaxgan.data.images import notices
 from jaxgan.data.images.resizing import Preprocess
+from jaxgan.data.sides import Sides
 from jaxgan.devices import Devices
 from jaxgan.errors import Unavailable, UserError
 from jaxgan.flops import flops_of
@@ -25,27 +28,35 @@ from jaxgan.tasks.translation.builder import TranslationBuilder
 from jaxgan.tasks.translation.data import KEYS, Pictures
 from jaxgan.tasks.translation.fakes import FORWARD, of_direction
 from jaxgan.tasks.translation.model import TranslationModel
+from jaxgan.tasks.translation.networks import input_shape
 from jaxgan.tasks.translation.scores import Scoring
 from jaxgan.tasks.translation.tiling import Translator
 
 _log = logging.getLogger(__name__)
 
-_COLOURS = {1: "grey", 3: "colour", 4: "RGBA"}
+COLOURS = {1: "grey", 3: "colour", 4: "RGBA"}
 
 
 class TranslationTask(AdversarialTask):
     free_keys = ("preview_size", "folding", "remat", "heads.weights")
     input_keys = ("critic_steps", "batch_size", "augment.crop", *images.SIZE_KEYS)
     builder: TranslationBuilder
+    builder_class = TranslationBuilder
+    data_class = Pictures
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
         self.channels = facts["input_channels"], facts["channels"]
         shape = (*settings.crop_size(config), facts["channels"])
-        spec = modules.Spec(shape, 1, self.dtype, config, devices.kind, facts["input_channels"])
-        self.use_builder(TranslationBuilder(spec, devices))
-        generators = self.builder.generators.items()
-        self.translators = {way: Translator(generator, devices) for way, generator in generators}
+        self.scale = config.model.get("scale", 1)
+        spec = modules.Spec(
+            shape, 1, self.dtype, config, devices.kind, self.channels[0], self.scale
+        )
+        self.use_builder(self.builder_class(spec, devices))
+        self.translators = {
+            way: Translator(generator, devices, self.scale)
+            for way, generator in self.builder.generators.items()
+        }
 
     @staticmethod
     def open_data(config: ConfigDict) -> Pictures:
@@ -53,7 +64,7 @@ class TranslationTask(AdversarialTask):
 
     @classmethod
     def reopen_data(cls, config: ConfigDict, facts: Facts) -> Pictures:
-        return Pictures(config, facts)
+        return cls.data_class(config, facts)
 
     @staticmethod
     def assumed_facts(config: ConfigDict) -> Facts:
@@ -70,7 +81,7 @@ class TranslationTask(AdversarialTask):
         if not isinstance(self.data, Pictures):
             return "pictures from Python"
         inputs, targets = (
-            f"{len(each):,} {_COLOURS[each.channels]} pictures"
+            f"{len(each):,} {COLOURS[each.channels]} pictures"
             f" ({f'the {each.half} halves of ' if each.half else ''}{each.name})"
             for each in self.data.training
         )
@@ -86,10 +97,10 @@ class TranslationTask(AdversarialTask):
             notices.announce(source, Preprocess.of(self.config.data, source.channels))
 
     def batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
-        shape = self.config.batch_size, *settings.crop_size(self.config)
+        spec, rows = self.builder.spec, self.config.batch_size
         return {
-            key: jax.ShapeDtypeStruct((*shape, channels), np.uint8)
-            for key, channels in zip(KEYS, self.channels, strict=True)
+            key: jax.ShapeDtypeStruct((rows, *shape), np.uint8)
+            for key, shape in zip(KEYS, (input_shape(spec), spec.shape), strict=True)
         }
 
     def schedule(self) -> list[Update]:
@@ -114,15 +125,15 @@ class TranslationTask(AdversarialTask):
         config = self.config
         if self.facts.get(OWN_DATA) or (config.eval.features == "none" and not config.data.paired):
             return None
-        if len((held_out := self._pictures().held_out).inputs) < MIN_SAMPLES:
+        if len((held_out := self._held_out()).inputs) < MIN_SAMPLES:
             _log.warning("Fewer than %d pictures are held out, so nothing is scored.", MIN_SAMPLES)
             return None
-        return Scoring(config, held_out, self.channels, self.translators[FORWARD]).evaluator()
+        return self._evaluator(held_out)
 
     def evaluation_flops(self) -> float:
         weights = of_direction(self.state_shapes["average"].variables, FORWARD)
-        picture = np.zeros((1, *settings.crop_size(self.config), self.channels[0]), np.uint8)
-        crops = np.prod(images.size(self.config.data)) / np.prod(picture.shape[1:3])
+        picture = np.zeros((1, *input_shape(self.builder.spec)), np.uint8)
+        crops = np.prod(images.size(self.config.data)) / np.prod(settings.crop_size(self.config))
         translating = crops * flops_of(self.translators[FORWARD].apply, weights, picture)
         return float(
             self.config.eval.samples
@@ -140,6 +151,15 @@ class TranslationTask(AdversarialTask):
     def model(self, weights: Weights) -> TranslationModel:
         return TranslationModel(self, weights, self.translators)
 
+    def _held_out(self) -> Sides:
+        return self._pictures().held_out
+
+    def _evaluator(self, held_out: Sides) -> Evaluator:
+        return Scoring(self.config, held_out, self.channels, self.translators[FORWARD]).evaluator()
+
+    def _some_pictures(self, both: Sides, most: int) -> Sequence[Any]:
+        return sides.some_pictures(both, self.config.data, self.channels, most)
+
     def _pictures(self) -> Pictures:
         if not isinstance(self.data, Pictures):
             if "fingerprint" not in self.facts:
@@ -155,7 +175,7 @@ class TranslationTask(AdversarialTask):
         return self.data
 
     @functools.cached_property
-    def _shown(self) -> list[np.ndarray]:
+    def _shown(self) -> Sequence[Any]:
         """Held-out inputs and targets, or else training ones; none if they are out of reach."""
         try:
             data = self._pictures()
@@ -164,6 +184,4 @@ class TranslationTask(AdversarialTask):
         except UserError:
             return []
         both = data.held_out if len(data.held_out.inputs) else data.training
-        return sides.some_pictures(
-            both, self.config.data, self.channels, self.config.preview_size or 6
-        )
+        return self._some_pictures(both, self.config.preview_size or 6)

@@ -23,7 +23,6 @@ from jaxgan.tasks.base import Weights
 from jaxgan.tasks.translation.fakes import as_floats
 from jaxgan.tasks.translation.networks import stride_of
 
-TILE = 512
 _USUAL_HALO = 64  # Of a generator that states none.
 _MEASURED_SIDE = 768  # A longer side lends the moments only so many of its lines.
 _LEAST_SIDE = 8  # A generator may reflect its smallest map, which then needs two pixels.
@@ -42,19 +41,20 @@ class Translator:
 
     generator: nn.Module
     devices: Devices
+    scale: int = 1
 
     def apply(self, weights: Weights, pixels: jax.Array, **options: Tree) -> Tree:
-        """From uint8 pictures to floats. Any noise is the same for each call."""
+        """From unsigned pixels to floats. Any noise is the same for each call."""
         rngs = modules.streams(jax.random.key(0))
         return self.generator.apply(weights, as_floats(pixels), False, rngs=rngs, **options)
 
     def translate(
-        self, weights: Weights, pictures: Iterable[np.ndarray], tile: int = TILE
+        self, weights: Weights, pictures: Iterable[np.ndarray], tile: int
     ) -> Iterator[np.ndarray]:
-        """uint8 HWC pictures, each at its own size. Every host must call it with the same ones."""
+        """HWC pictures of any sizes and depths. Every host must call it with the same ones."""
         stride, halo = stride_of(self.generator), getattr(self.generator, "halo", _USUAL_HALO)
         tile, halo = (stride * math.ceil(each / stride) for each in (tile, halo))
-        for shape, alike in itertools.groupby(pictures, key=np.shape):
+        for (shape, _), alike in itertools.groupby(pictures, key=lambda x: (x.shape, x.dtype)):
             sides = [stride * math.ceil(max(side, _LEAST_SIDE) / stride) for side in shape[:2]]
             margins = [(0, side - own) for side, own in zip(sides, shape, strict=False)]
             padded = (np.pad(each, [*margins, (0, 0)], "symmetric") for each in alike)
@@ -63,14 +63,14 @@ class Translator:
                 results = self._each(weights, padded)
             else:
                 results = (self._in_tiles(weights, each, spans) for each in padded)
-            yield from (each[: shape[0], : shape[1]] for each in results)
+            yield from (each[: shape[0] * self.scale, : shape[1] * self.scale] for each in results)
 
     @functools.partial(jax.jit, static_argnums=0)
     def to_pixels(self, weights: Weights, pixels: jax.Array) -> jax.Array:
         images = self.apply(weights, self.devices.shard_batch(pixels)).astype(jnp.float32)
-        return self.devices.shard_batch(
-            jnp.round((images + 1) * 127.5).clip(0, 255).astype(jnp.uint8)
-        )
+        white = np.iinfo(pixels.dtype).max
+        levels = jnp.round((images + 1) * (white / 2)).clip(0, white)
+        return self.devices.shard_batch(levels.astype(pixels.dtype))
 
     def _each(self, weights: Weights, pictures: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         """They have one size. Every batch has as many rows, so no result depends on its batch."""
@@ -90,11 +90,13 @@ class Translator:
         result = np.empty(0, np.uint8)
         for tile, found in zip(tiles, self._each(weights, windows), strict=True):
             if not result.size:
-                result = np.empty((*picture.shape[:2], found.shape[-1]), np.uint8)
-            rows, columns = tile
-            result[rows.window, columns.window][rows.kept, columns.kept] = found[
-                rows.kept, columns.kept
-            ]
+                sides = (side * self.scale for side in picture.shape[:2])
+                result = np.empty((*sides, found.shape[-1]), found.dtype)
+            window, kept = (
+                tuple(slice(each.start * self.scale, each.stop * self.scale) for each in both)
+                for both in zip(*tile, strict=True)
+            )
+            result[window][kept] = found[kept]
         return result
 
     @functools.partial(jax.jit, static_argnums=0)

@@ -6,8 +6,8 @@ import optax
 import pytest
 
 import jaxgan
-from jaxgan.imports.translators import to_variables
 from jaxgan.metrics import fidelity
+from jaxgan.pretrained.translator_weights import to_variables
 from jaxgan.tasks.translation.fakes import BACKWARD, FORWARD, as_floats, by_direction, of_direction
 from jaxgan.tasks.translation.task import TranslationTask
 from jaxgan.training.program import Program

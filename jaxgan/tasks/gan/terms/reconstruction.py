@@ -10,7 +10,7 @@ from jaxgan.tasks.gan.terms.term import Context, Term
 
 def pixels(weight: float) -> Term:
     def error(step: Context) -> jax.Array:
-        return jnp.abs(premultiplied(step.fake) - premultiplied(step.real)).mean()
+        return jnp.abs(premultiplied(step.fake) - premultiplied(step.target)).mean()
 
     return Term("pixels", weight, error, "loss/generator_pixels")
 

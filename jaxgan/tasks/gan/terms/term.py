@@ -38,6 +38,10 @@ class Context:
         return self.pair.fake.images
 
     @property
+    def target(self) -> jax.Array:
+        return self.real if self.pair.target is None else self.pair.target
+
+    @property
     def labels(self) -> Tree:
         return self.pair.real.condition
 

@@ -1,0 +1,1 @@
+"""Enlarging and restoring pictures: a translation that can make its own inputs."""
