@@ -12,7 +12,7 @@ from jaxgan.settings import checks, translation
 def get_config(variant: str = "") -> ConfigDict:
     checks.variant(variant, "quick")
     config = translation.defaults()
-    config.update(steps=260_000, loss="least_squares")
+    config.update(steps=260_000, loss="lsgan")
     config.data.paired = False
     config.model.networks = "resnet"
     config.cycle.update(weight=10.0, identity=5.0)

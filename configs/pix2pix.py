@@ -12,7 +12,7 @@ from jaxgan.settings import checks, translation
 def get_config(variant: str = "") -> ConfigDict:
     checks.variant(variant, "quick")
     config = translation.defaults()
-    config.update(steps=80_000, loss="cross_entropy")
+    config.update(steps=80_000, loss="vanilla")
     config.model.networks = "unet"
     config.reconstruction.pixels = 100.0
     if variant == "quick":

@@ -147,8 +147,8 @@ LOSSES: Registry[Loss] = Registry(
     non_saturating="jaxgan.tasks.gan.losses:NON_SATURATING",
     wasserstein="jaxgan.tasks.gan.losses:WASSERSTEIN",
     relativistic="jaxgan.tasks.gan.losses:RELATIVISTIC",
-    least_squares="jaxgan.tasks.gan.losses:LEAST_SQUARES",
-    cross_entropy="jaxgan.tasks.gan.losses:CROSS_ENTROPY",
+    lsgan="jaxgan.tasks.gan.losses:LEAST_SQUARES",
+    vanilla="jaxgan.tasks.gan.losses:CROSS_ENTROPY",
 )
 TERMS: Registry[RegisteredTerm] = Registry("term")
 # A term's variables and its logged loss go under its name, so it cannot have one of these.

@@ -55,7 +55,7 @@ def to_variables(
 
 def to_tensors(network: nn.Module, params: Any) -> Tensors:
     """A state dict that the original network loads with `strict=True`."""
-    names, tensors = _names(network), {}
+    names, tensors = _names(network), Tensors()
     for (*layers, leaf), value in traverse_util.flatten_dict(params).items():
         layer, value = names.get("/".join(layers), ".".join(layers)), np.asarray(value)
         key = f"{layer}.{'bias' if leaf == 'bias' else 'weight'}"

@@ -16,7 +16,7 @@ def defaults() -> ConfigDict:
     del config.health, config.pair_labels
     del config.average.standing_batches, config.heads.energy, config.reconstruction.noise
     config.update(task="translation", batch_size=1, steps=80_000, reuse_fakes=True)
-    config.update(loss="cross_entropy", preview_size=6, eval_early=False)
+    config.update(loss="vanilla", preview_size=6, eval_early=False)
     config.checkpoint_every = config.eval_every = config.sample_every = 4000
     config.data.update(source="", image_size=256, fit="stretch", use_labels=False, holdout=0.1)
     config.data.update(paired=True, swap=False, target="", eval_target="")

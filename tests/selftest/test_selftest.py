@@ -63,10 +63,10 @@ def test_a_fault_that_every_form_shares_fails_against_numpy(monkeypatch):
 
 
 def test_gradients_that_are_summed_over_devices_fail(monkeypatch):
-    def summed(devices, gradients):
+    def summed(devices, gradients, sharded):
         return jax.tree.map(lambda x: x * devices.count, gradients)
 
-    monkeypatch.setattr(Devices, "constrain_replicated", summed)
+    monkeypatch.setattr(Devices, "constrain_gradients", summed)
     pair = small_trial(2), small_trial(1)
     trials.start_compiling(pair)
     check = run._compare("sharding", *pair)

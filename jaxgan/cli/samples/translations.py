@@ -53,7 +53,9 @@ def as_they_are(source: ImageSource, kind: str) -> Iterator[np.ndarray]:
             return _rescaled(values, source.pixel_range or _DEEP, _DEEP)
         has_alpha = picture["transparent"] and kind == "png"
         channels = 4 if has_alpha else 1 if picture["grey"] else 3
-        pixels = source.own(Preprocess(picture[["height", "width"]].item(), channels))(stored)
+        pixels = source.own(Preprocess((int(picture["height"]), int(picture["width"])), channels))(
+            stored
+        )
         return pixels[..., 2:] if has_alpha and picture["grey"] else pixels
 
     stored = source.reader.read(source.positions)

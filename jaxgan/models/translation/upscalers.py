@@ -42,7 +42,9 @@ class Conv(nn.Module):
         fan_in = 9 * x.shape[-1]
 
         def near_identity(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-            centre = jnp.pad(jnp.eye(*shape[2:])[None, None], ((1, 1), (1, 1), (0, 0), (0, 0)))
+            centre = jnp.pad(
+                jnp.eye(shape[2], shape[3])[None, None], ((1, 1), (1, 1), (0, 0), (0, 0))
+            )
             return centre + _uniform(fan_in, 0.5)(key, shape)
 
         kernels: dict[str, Init] = {

@@ -63,7 +63,7 @@ def joint_update(
 ) -> Result:
     """The critic's update and the generator's, on the same fakes."""
     fakes = made_once(step.make_fakes, step.generator, state, batch, key)
-    step, metrics = dataclasses.replace(step, make_fakes=fakes), {}
+    step, metrics = dataclasses.replace(step, make_fakes=fakes), Metrics()
     for update in [step.critic_update, step.generator_update][:: -1 if generator_first else 1]:
         state, found = update(state, batch, key)
         metrics |= found

@@ -110,7 +110,7 @@ def _window(widest: int, draws: _Draws) -> tuple[np.ndarray, np.ndarray, jax.Arr
     """A kernel's coordinates, and a mask and its side, for an odd size from 7 up."""
     y, x = np.indices((widest, widest)) - widest // 2
     reach = jnp.floor(draws.between(3, widest // 2 + 1))
-    return y, x, np.maximum(abs(y), abs(x)) <= reach, 2 * reach + 1
+    return y, x, reach >= np.maximum(abs(y), abs(x)), 2 * reach + 1
 
 
 def _filtered(picture: jax.Array, kernel: jax.Array, applies: jax.Array) -> jax.Array:

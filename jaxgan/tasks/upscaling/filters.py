@@ -58,7 +58,7 @@ def sharpened(picture: jax.Array) -> jax.Array:
 
     def weights(side: int) -> np.ndarray:
         pixels = np.pad(np.eye(side), ((len(taps) // 2,) * 2, (0, 0)), "reflect")
-        return sum(tap * pixels[n : n + side] for n, tap in enumerate(taps / taps.sum()))
+        return np.average([pixels[n : n + side] for n in range(len(taps))], 0, taps)
 
     blur = [*map(weights, picture.shape[:2])]
     detail = picture - separable(picture, *blur)

@@ -55,7 +55,7 @@ class Scoring:
 
     def _report(self, weights: Weights) -> Report:
         scalars, details = self._scores(self._upscale(weights, self._inputs))
-        beside = {}
+        beside: dict[str, float] = {}
         for name, value in scalars.items():
             beside |= {name: value, f"{name}_of_bicubic": self._of_bicubic[name]}
         return Report(beside, {}, details | self._method)
