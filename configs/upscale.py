@@ -19,10 +19,10 @@ def get_config(variant: str = "") -> ConfigDict:
         config.update(batch_size=16, checkpoint_every=2000, sample_every=2000, eval_every=20_000)
         config.model.update(networks="compact", width=32)
         config.model.options = {"convolutions": 8, "critic": "light"}
-        config.augment.crop = 96
+        config.augment.update(crop=96, turn=True)
         config.perceptual.weight = 0.0
         config.degradation.sharpen_targets = False
-        config.optimizer.update(schedule="linear", warmup_steps=100)
+        config.optimizer.update(name="muon", schedule="linear", warmup_steps=100)
         config.average.decay = 0.995
     if variant == "quick":
         pixel_steps, critic_steps = 3000, 4000

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from jaxgan.cli import commands
-from jaxgan.settings import classifier, gan, language, loading, translation
+from jaxgan.settings import classifier, gan, language, loading, translation, upscaling
 from tests.runs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,11 +36,15 @@ def test_every_key_is_listed_with_its_default(task, places):
     assert listed == {key: str(value) for key, value in loading.flatten(task.defaults()).items()}
 
 
-def test_each_key_that_a_translation_adds_or_changes_is_listed_with_its_default():
-    own, of_gan = (loading.flatten(task.defaults()) for task in (translation, gan))
-    listed = documented_defaults("Translation", 0)
+@pytest.mark.parametrize(
+    ("heading", "tasks"),
+    [("Translation", (translation, gan)), ("Upscaling", (upscaling, translation))],
+)
+def test_each_key_that_a_task_adds_or_changes_is_listed_with_its_default(heading, tasks):
+    own, before = (loading.flatten(task.defaults()) for task in tasks)
+    listed = documented_defaults(heading, 0)
     assert listed == {key: str(own[key]) for key in listed}
-    assert {key for key in own if key not in of_gan or own[key] != of_gan[key]} <= listed.keys()
+    assert {key for key in own if key not in before or own[key] != before[key]} <= listed.keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -27,7 +27,7 @@ pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 
 PAGES = ["training", "data", "gan", "text", "classifier", "snapshots", "sampling"]
 PAGES += ["metrics", "folders", "shapes", "exporting", "stylegan", "designer", "migration", "api"]
-PAGES += ["extending", "translation"]
+PAGES += ["extending", "translation", "upscaling"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
 LOOP = re.compile(r"^for (\w+) in ([\d ]+); do\n(.*)\ndone", re.MULTILINE)
 STAND_INS = {
@@ -37,6 +37,9 @@ STAND_INS = {
     "ffhq.pkl": str(golden.FOLDER / "stylegan2_plain.pkl"),
     "examples/own": f"{runs.ROOT}/examples/own",
     "latest_net_G.pth": str(golden.FOLDER / "translation/cyclegan_G.pth"),
+    "RealESRGAN_x4plus.pth": str(golden.FOLDER / "translation/compact_x4.pth"),
+    "=noisy --config.data.target=clean": "=photo_jpg --config.data.target=clean",
+    "upscaler new_photos": "upscaler photo.jpg",
     "imported photos": "imported photo.jpg",
     "STYLEGAN": "runs/ffhq",
     "image_height=64 --config.data.image_width=48": "image_height=16 --config.data.image_width=12",
@@ -72,6 +75,10 @@ SMALL = {
     | {"folding": "literal", "reuse_fakes": True, "generator_first": False},
     "translation": samples.TINY
     | {"heads.backbone": "", "content.features": 0.0, "reconstruction.features": 0.0},
+    "upscaling": {"steps": 2, "batch_size": 2, "data.image_size": 16, "augment.crop": 8}
+    | {"pretrain.steps": 0, "adversarial.weight": 0.0, "heads.backbone": "", "model.width": 2}
+    | {"reconstruction.features": 0.0, "eval.features": "none", "optimizer.name": "adam"}
+    | {"model.options": {"convolutions": 0}, "degradation.kind": "bicubic"},
     "flow": {"steps": 2, "batch_size": 8, "model.width": 2},
     "language": SIZES["language"],
     "classifier": SIZES["classifier"]
@@ -110,6 +117,9 @@ def desk(tmp_path_factory):
         (folder / f"{name}.txt").write_text("ROMEO: the quick brown fox\n" * 60)
     for first, name in enumerate(("photo_jpg", "monet_jpg")):
         samples.write(folder / name, map(samples.blobs, range(first, 16, 2)), "jpg")
+    samples.write(folder / "clean", map(samples.blobs, range(20, 28)))
+    for name, side in {"LR": 8, "HR": 32}.items():
+        samples.write(folder / "Set5" / name, [samples.blobs(n, side, side) for n in range(3)])
     for first, name in enumerate(("train", "val")):
         samples.write_pairs(folder / "facades" / name, range(first, 8, 2))
     (folder / "opening.txt").write_text("ROMEO: the\n")
@@ -171,3 +181,4 @@ def test_every_other_example_runs(desk, monkeypatch, capsys):
     assert made >= {"grid.png", "walk.gif", "submission.csv", "for_tensorflow", "preview.png"}
     assert made >= {"portraits.png", "trousers.png", "garments.mp4", "match", "site"}
     assert made >= {"out_of_fold.csv", "images.zip", "painted", "houses", "translated"}
+    assert made >= {"larger", "large.png", "for_torch", "trousers_large.png"}

@@ -147,7 +147,7 @@ def check_training(config: ConfigDict) -> None:
     shared.check_schedule(config)
     _check_objective(config)
     _check_heads_and_reconstruction(config)
-    checks.one_of(config, ("adam", "rmsprop"), "optimizer.name")
+    checks.one_of(config, ("adam", "rmsprop", "muon"), "optimizer.name")
     checks.positive(config, "optimizer.generator_lr", "optimizer.critic_lr", "optimizer.epsilon")
     checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2", "average.decay")
     checks.at_least(config, 1, "critic_steps", "accumulate")

@@ -24,7 +24,7 @@ def defaults() -> ConfigDict:
     config.optimizer.update(generator_lr=1e-4, critic_lr=1e-4, beta1=0.9, beta2=0.99)
     config.optimizer.schedule = "constant"
     config.average.decay = 0.999
-    config.augment.jitter = 0
+    config.augment.update(jitter=0, turn=False)
     config.degradation = shared.group(kind="severe", sharpen_targets=True)
     config.pretrain = shared.group(steps=0, rate_factor=2.0)
     config.adversarial = shared.group(weight=0.1, wait_steps=1000)
@@ -50,6 +50,8 @@ def check(config: ConfigDict) -> None:
     checks.positive(config, "pretrain.rate_factor", "reconstruction.pixels")
     sizes = "augment.crop", *images.size_keys(config.data)
     checks.require(config, lambda side: side % 8 == 0, "a multiple of 8", *sizes)
+    if len(set(translation.crop_size(config))) > 1:
+        translation.require_off(config, "the crops are not square", "augment.turn")
     if config.perceptual.weight and min(translation.crop_size(config)) < 32:
         raise UserError("The perceptual term needs crops of 32 px. Raise config.augment.crop.")
     if not config.adversarial.weight:

@@ -31,6 +31,8 @@ RECIPES = {
     "r3gan.py": GAN | {"model.options": {"blocks": 1, "group_width": 16}},
     "pix2pix.py": {"data.image_size": 32, "model.width": 2, "model.options": {"levels": 5}},
     "cyclegan.py": {"data.image_size": 24, "model.width": 2, "model.options": {"blocks": 1}},
+    "upscale.py": {"data.image_size": 16, "model.width": 2, "perceptual.weight": 0.0}
+    | {"model.options": {"blocks": 2, "growth": 2}, "pretrain.steps": 0},
     "char_lstm.py": {"model.units": 16, "data.window": 8},
     "classifier.py": {
         "data.image_size": 32,

@@ -89,7 +89,27 @@ def transformation(
         # As a schedule, because plain RMSProp keeps no count of its updates.
         rate = optax.constant_schedule(rate)
         return optax.rmsprop(rate, decay=beta2, eps=settings.epsilon, eps_in_sqrt=False)
+    if settings.name == "muon":  # Its steps are scaled to Adam's size, and vectors get Adam.
+        return optax.contrib.muon(
+            rate,
+            beta=beta1,
+            adam_b1=beta1,
+            adam_b2=beta2,
+            eps=settings.epsilon,
+            muon_weight_dimension_numbers=lambda params: jax.tree.map(_as_matrix, params),
+            consistent_rms=0.2,
+        )
     return optax.adam(rate, beta1, beta2, settings.epsilon)
+
+
+def _as_matrix(array: jax.Array) -> optax.contrib.MuonDimensionNumbers | None:
+    """A convolution's kernel, or a stack of them, as matrices with a column for each output."""
+    last = array.ndim - 1
+    return (
+        optax.contrib.MuonDimensionNumbers((last - 3, last - 2, last - 1), last)
+        if last > 2
+        else None
+    )
 
 
 def _norm(gradients: Tree) -> jax.Array:

@@ -49,12 +49,9 @@ class Crops(Pictures):
         def batch(numbered: tuple[int, np.ndarray]) -> Batch:
             number, indices = numbered
             # Drawn for the global batch, so that a row's crop is the same on any number of hosts.
-            draws = np.random.RandomState([config.seed, number]).rand(config.batch_size, 3)
-            draws = draws[host_rank() * len(indices) :][: len(indices)] * [
-                1,
-                1,
-                config.augment.flip,
-            ]
+            draws = np.random.RandomState([config.seed, number]).rand(config.batch_size, 4)
+            draws *= [1, 1, config.augment.flip, config.augment.turn]
+            draws = draws[host_rank() * len(indices) :][: len(indices)]
             return {
                 key: np.stack(
                     [
@@ -134,4 +131,4 @@ def _crop(picture: np.ndarray, window: np.ndarray, scale: int, draw: np.ndarray)
     part = picture[top : top + height, left : left + width]
     margins = [(0, short) for short in window * scale - part.shape[:2]]
     part = np.pad(part, [*margins, (0, 0)], "symmetric") if np.any(margins) else part
-    return part[:, ::-1] if draw[2] >= 0.5 else part
+    return np.rot90(part[:, ::-1] if draw[2] >= 0.5 else part, int(4 * draw[3]))

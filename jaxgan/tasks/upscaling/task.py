@@ -48,7 +48,10 @@ class UpscalingTask(TranslationTask):
         )
 
     def augmentations(self) -> list[str]:
-        return list(dict.fromkeys(["cropping", *super().augmentations()]))
+        return (
+            list(dict.fromkeys(["cropping", *super().augmentations()]))
+            + ["turning"] * self.config.augment.turn
+        )
 
     def remark_on(self, data: TrainingData) -> None:
         if isinstance(data, Crops):

@@ -118,7 +118,9 @@ def test_the_crops_of_real_pairs_lie_over_each_other_on_any_host(tmp_path, monke
         "data.source": write(tmp_path / "a", small),
         "data.target": write(tmp_path / "b", large),
     }
-    crops = Crops(jaxgan.load_config("upscale.py", TINY | sides | {"data.holdout": 0.0}))
+    crops = Crops(
+        jaxgan.load_config("upscale.py", TINY | sides | {"data.holdout": 0.0, "augment.turn": True})
+    )
     batches = list(itertools.islice(crops.batches(0), 9))
     for batch in batches:
         np.testing.assert_array_equal(batch["input"].repeat(2, 1).repeat(2, 2), batch["target"])
