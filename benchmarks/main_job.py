@@ -33,19 +33,19 @@ SETTINGS |= {"checkpoint_every": SAVED, "average.standing_batches": 0, "preview_
 def train_and_tell() -> None:
     from jaxgan.training.program import Program
 
-    update = Program.update
+    update = Program.step
 
-    def telling(program: Program, which: Any, state: Any, batch: Any, *counters: int) -> Any:
+    def telling(program: Program, state: Any, batches: Any, *counters: int) -> Any:
         for images, labels in zip(
-            *(each.addressable_shards for each in batch.values()), strict=True
+            *(each.addressable_shards for each in batches[0].values()), strict=True
         ):
             rows = zip(np.asarray(images.data), np.asarray(labels.data), strict=True)
             for row, (image, label) in enumerate(rows, images.index[0].start or 0):
                 digest = hashlib.sha256(image.tobytes() + label.tobytes()).hexdigest()[:16]
-                print(f"saw {counters[1]} {row} {digest}", flush=True)
-        return update(program, which, state, batch, *counters)
+                print(f"saw {counters[0]} {row} {digest}", flush=True)
+        return update(program, state, batches, *counters)
 
-    Program.update = telling
+    Program.step = telling
     runpy.run_module("jaxgan.main", run_name="__main__")
 
 

@@ -64,8 +64,8 @@ def trial(workdir: pathlib.Path, evaluating: bool, delay: float) -> dict[str, fl
         "sagan.py:quick", SETTINGS | {"eval_every": 1 if evaluating else NEVER}
     )
     with (
-        before(interruption, "check", count) if evaluating else before(Program, "update", count),
-        before(Program, "settle", lambda: times.update(settle=time.time())),
+        before(interruption, "check", count) if evaluating else before(Program, "step", count),
+        before(Program, "finalize", lambda: times.update(finalize=time.time())),
         before(Loop, "_stop", lambda: times.update(stop=time.time())),
         contextlib.suppress(jaxgan.Stopped),
     ):
@@ -73,7 +73,7 @@ def trial(workdir: pathlib.Path, evaluating: bool, delay: float) -> dict[str, fl
     (metadata,) = workdir.glob(f"checkpoints/*/{METADATA_FILE}")
     committed = json.loads(metadata.read_text())["commit_timestamp_nsecs"] / 1e9
     # Among the steps, the save begins with the standing statistics. An evaluation has them.
-    began = times["stop" if evaluating else "settle"]
+    began = times["stop" if evaluating else "finalize"]
     return {"wait": began - times["signal"], "save": committed - began}
 
 

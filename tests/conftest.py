@@ -43,6 +43,17 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("lengthy"))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _room_to_compile():
+    """Each compiled kernel maps memory, and Linux allows a process only 65,530 mappings."""
+    maps = pathlib.Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        import jax
+
+        jax.clear_caches()
+        gc.collect()
+
+
 @pytest.fixture(scope="module")
 def one_device():
     """Makes one device the default, for tests of commands in which sharding plays no part."""

@@ -17,6 +17,7 @@ BEFORE_AN_ARGUMENT = re.compile(r"(--[\w.]*\w[= ]|(`|  )(jaxgan|gcloud|python) [
 HARMLESS = {
     "cli/subcommands/import_stylegan.py": {"out"},
     "cli/subcommands/import_tfgan.py": {"out", "flags", "value"},
+    "cli/subcommands/import_torch.py": {"flags", "recipe", "value"},
     "cli/subcommands/pack.py": {"v"},  # They are then joined by shlex.
     "cli/subcommands/train.py": {"file"},  # So are these.
     "cli/subcommands/plan.py": {"flags", "value"},
@@ -37,6 +38,7 @@ HARMLESS = {
     "settings/gan_sizes.py": {"nearest[0]", "nearest[1]"},
     "sampling/morphing.py": {"seconds", "fps", "_MAX_GIF_FPS"},
     "sampling/projection.py": {"PIXELS"},
+    "tasks/gan/task.py": {"smaller", "-(-config.batch_size // unit) * unit"},
     "tasks/real_images.py": {"data[key]"},
     "training/workdir/resuming.py": {"quoted", "recipe"},
 }

@@ -113,8 +113,8 @@ def desk(tmp_path_factory):
     for name in ("photos", "new_photos", "flowers/train", "flowers/val", "samples"):
         write_swatches(folder / name, 12)
     (folder / "photo.jpg").write_bytes(encode(swatch(COLOURS["red"])))
-    for name in ("book", "plays", "sonnets"):
-        (folder / f"{name}.txt").write_text("ROMEO: the quick brown fox\n" * 60)
+    for count, name in enumerate(("book", "plays", "sonnets"), 60):
+        (folder / f"{name}.txt").write_text("ROMEO: the quick brown fox\n" * count)
     for first, name in enumerate(("photo_jpg", "monet_jpg")):
         samples.write(folder / name, map(samples.blobs, range(first, 16, 2)), "jpg")
     samples.write(folder / "clean", map(samples.blobs, range(20, 28)))

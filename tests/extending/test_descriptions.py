@@ -26,7 +26,7 @@ def test_a_classifier_names_its_held_out_images_and_its_weights(tmp_path):
     photos = write_swatches(tmp_path, 10)
     task = task_for(tiny_config(photos))
     assert task.describe_data() == f"27 colour images of 3 classes at 32 px, from {photos}"
-    assert task.evaluator().reference == f"3 images of {photos}, held out from training"
+    assert task.evaluator().reference == f"3 images of {photos} (split held out)"
     assert task.describe_pretrained() == "timm/resnet18.a1_in1k"
 
 
@@ -34,4 +34,4 @@ def test_a_language_model_counts_its_characters(tmp_path):
     (path := tmp_path / "a.txt").write_text("abc\n" * 250)
     task = opened(LanguageTask, runs.tiny_lstm(path))
     assert task.describe_data() == f"900 characters, with a vocabulary of 4, from {path}"
-    assert task.evaluator().reference == "100 characters of the held-out end of the text"
+    assert task.evaluator().reference == "100 characters of the held-out part of the text"

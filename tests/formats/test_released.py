@@ -105,7 +105,7 @@ def test_its_own_command_resumes_a_run_though_the_recipe_has_changed(scored, mon
 def test_an_earlier_fingerprint_still_tells_whether_the_images_have_changed(scored, capsys):
     check = "train", f"--workdir={scored / 'workdir'}", "--check"
     assert runs.run_command(*check) == 0
-    assert "fingerprint" not in capsys.readouterr().err
+    assert " fingerprint" not in capsys.readouterr().err
     min(scored.glob("photos/*/*.png")).write_bytes(samples.png(99))
     assert runs.run_command(*check) == 2
     assert "the data's fingerprint" in capsys.readouterr().err

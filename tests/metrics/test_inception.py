@@ -84,7 +84,16 @@ def score_names(network):
 
 def test_only_the_canonical_hash_earns_the_plain_names(weights_file, monkeypatch, caplog):
     sha256 = hashlib.sha256(weights_file.read_bytes()).hexdigest()
-    names = {"fid", "incscore", "real_incscore", "kid", "precision", "recall"}
+    names = {
+        "fid",
+        "incscore",
+        "real_incscore",
+        "kid",
+        "precision",
+        "recall",
+        "density",
+        "coverage",
+    }
     other = load(weights_file)
     assert other.sha256 == sha256
     assert score_names(other) == {f"eval/inception_{sha256[:8]}_{name}" for name in names}

@@ -124,7 +124,16 @@ def test_resnet_scores_of_grey_images_are_named_recorded_and_alike_on_1_and_8_de
     chosen = {"features": "resnet18", "weights": resnet_weights, "kept_samples": 30}
     scorer = make_scorer(real, grey, batch_size=8, **chosen)
     scores = score(scorer, FAKE[..., :1])
-    names = ("fid", "incscore", "real_incscore", "kid", "precision", "recall")
+    names = (
+        "fid",
+        "incscore",
+        "real_incscore",
+        "kid",
+        "precision",
+        "recall",
+        "density",
+        "coverage",
+    )
     assert list(scores.scalars) == [f"eval/resnet18_{name}" for name in names]
     assert scorer.goal == "eval/resnet18_fid"
     assert abs(scorer.score_source(real).scalars[scorer.goal]) < 1e-5 * scores.scalars[scorer.goal]

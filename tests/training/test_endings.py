@@ -12,7 +12,6 @@ import optax
 import pytest
 
 import jaxgan
-from jaxgan.data.images import validation
 from tests import runs
 from tests.data.samples import write_folder
 from tests.extending.conftest import registries_as_they_were  # noqa: F401
@@ -172,9 +171,7 @@ def check(source, *flags):
     )
 
 
-def test_check_decodes_the_images_that_training_only_samples(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(validation, "_MOST_CHECKED_IN_FULL", 10)
-    monkeypatch.setattr(validation, "_IMAGES_SAMPLED", 2)
+def test_check_decodes_every_image(tmp_path, capsys):
     photos = write_folder(tmp_path / "photos", 12)
     bad = sorted(path for path in photos.rglob("*") if path.is_file())[5]
     bad.write_bytes(bad.read_bytes()[:40])

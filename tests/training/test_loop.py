@@ -75,7 +75,7 @@ def test_a_resume_forgets_logs_past_its_checkpoint_and_makes_up_a_lost_score(
 def test_a_run_resumes_on_other_devices_with_a_sharded_optimiser(
     train, finished, unbroken, monkeypatch
 ):
-    monkeypatch.setattr(program, "_LEAST_SHARDED_SIZE", 1)
+    monkeypatch.setattr("jaxgan.tasks.base._LEAST_SHARDED_MOMENT", 1)
     shutil.rmtree(finished / "checkpoints/12")
     train(finished, {"shard_optimizer": True}, devices=runs.first_devices(8))
     wanted = runs.saved_state(unbroken)

@@ -38,10 +38,13 @@ def power_iterations(kernels: Sequence[jax.Array], us: Sequence[jax.Array]) -> l
 
 
 def estimate_all(network: nn.Module) -> Estimates:
-    """For every normalised layer of `network` at once. It has none yet while it is initialised."""
+    """For every normalised layer of `network` at once. It has none yet while it is initialised.
+
+    Outside training each layer makes its own, which LiteRT's converter can fold into the kernel.
+    """
     variables = flax.traverse_util.flatten_dict(network.variables)
     paths = [key[1:-1] for key in variables if key[0] == COLLECTION]
-    if not paths:
+    if not paths or not network.is_mutable_collection(COLLECTION):
         return {}
     kernels = [variables["params", *path, "kernel"] for path in paths]
     found = power_iterations(kernels, [variables[COLLECTION, *path, "u"] for path in paths])

@@ -141,7 +141,9 @@ def kaggle(root):
     for split, count in {"train": 20, "val": 5, "test": 11}.items():
         records = []
         for index in range(count):
-            image = encode(swatch(list(COLOURS.values())[index % 3], index, (40, 40)), "JPEG")
+            image = encode(
+                swatch(list(COLOURS.values())[index % 3], [index, count], (40, 40)), "JPEG"
+            )
             label = {} if split == "test" else {"class": index % 3}
             records.append({"image": image, "id": b"%s%x" % (split.encode(), 99 - index), **label})
         write_records(root / f"tfrecords-jpeg-40x40/{split}/00-40x40-{count}.tfrec", records)

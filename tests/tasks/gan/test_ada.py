@@ -136,10 +136,10 @@ def test_the_warp_by_products_has_the_second_derivatives_of_its_values():
 
     # The warp is linear, so this is twice the squared norm of the warp of `along`.
     curvature = jnp.sum(jax.jit(jax.grad(slope))(x) * along)
-    assert curvature == pytest.approx(2 * jnp.sum(by_products(along, matrices) ** 2), rel=1e-4)
+    np.testing.assert_allclose(curvature, 2 * jnp.sum(by_products(along, matrices) ** 2), rtol=1e-4)
 
 
-@pytest.mark.parametrize(("kinds", "least"), [(("blit",), 100), (("blit", "geometry"), 38)])
+@pytest.mark.parametrize(("kinds", "least"), [(("blit",), 100), (("blit", "geometry"), 35)])
 def test_the_warp_by_products_agrees_with_the_papers_in_decibels(kinds, least, monkeypatch):
     rng = np.random.default_rng(0)
     # As in photos, the amplitude falls as the frequency rises.

@@ -72,8 +72,7 @@ def test_eight_devices_in_bfloat16_take_nearly_the_same_penalised_step():
         config = config_for("unread", batch_size=32, **{"data.image_size": 16}, **changes)
         program = Program(GanTask(config, facts, runs.first_devices(count)))
         _, metrics = program.step(program.initial_state({}), [program.task.devices.put(batch)], 1)
-        (compiled,) = program.compile().values()
-        assert "all-gather" not in compiled.as_text()
+        assert all("all-gather" not in each.as_text() for each in program.compile().values())
         return {k: v.item() for k, v in metrics.items() if k.startswith(("loss", "pen", "grad"))}
 
     narrow = step(8, precision="bfloat16", folding="dilated", remat=True)

@@ -98,8 +98,9 @@ def test_the_average_follows_the_generator_and_measures_its_own_statistics(alone
 
 def test_the_state_is_donated(alone):
     state = alone.place(initial())
-    state, _ = alone.update(alone.schedule[0], state, alone.task.devices.put(BATCH), 0, 1, 0)
-    alone.update(alone.schedule[0], state, alone.task.devices.put(BATCH), 0, 1, 0)
+    batches = [alone.task.devices.put(BATCH)] * alone.batches_per_step
+    state, _ = alone.step(state, batches, 1)
+    alone.step(state, batches, 2)
     assert state["critic"].params["dense"]["kernel"].is_deleted()
 
 

@@ -108,12 +108,10 @@ def test_a_gan_trains_evaluates_and_samples_on_two_hosts(tmp_path):
 
 def test_a_classifier_trains_and_evaluates_on_two_hosts(tmp_path):
     rng = np.random.default_rng(0)
-    np.savez(
-        tmp_path / "a.npz",
-        images=rng.integers(0, 256, (21, 8, 8, 3), np.uint8),
-        labels=np.arange(21) % 3,
-    )
-    settings = {"data.source": str(tmp_path / "a.npz"), "data.eval_source": str(tmp_path / "a.npz")}
+    for name in ("a.npz", "b.npz"):
+        images = rng.integers(0, 256, (21, 8, 8, 3), np.uint8)
+        np.savez(tmp_path / name, images=images, labels=np.arange(21) % 3)
+    settings = {"data.source": str(tmp_path / "a.npz"), "data.eval_source": str(tmp_path / "b.npz")}
     settings |= {"steps": 2, "batch_size": 8, "data.image_size": 32, "model.weights": str(tmp_path)}
     settings |= {"model.freeze": "backbone"}
     safetensors.numpy.save_file(timm_tensors("resnet18"), tmp_path / "model.safetensors")

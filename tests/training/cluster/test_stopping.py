@@ -53,7 +53,7 @@ def events(monkeypatch):
         return dataclasses.replace(real, evaluate=evaluate)
 
     events, make_evaluator = Events(), LanguageTask.evaluator
-    watch(Program, "update", lambda *arguments: f"step {arguments[-2]}")
+    watch(Program, "step", lambda *arguments: f"step {arguments[-2]}")
     watch(Checkpoints, "save", lambda _, step, *rest: f"save {step}")
     watch(LanguageTask, "preview", lambda *_: "preview")
     watch(LanguageTask, "diagnose", lambda *_: "health")

@@ -77,12 +77,13 @@ def test_a_method_is_told_by_content_and_not_by_path(run, backwards, tmp_path):
 
 
 @pytest.mark.parametrize("weights_only", [False, True])
-def test_each_method_keeps_its_best_and_the_old_best_competes_anew(run, text, weights_only):
+def test_each_method_keeps_its_best_and_the_old_best_competes_anew(run, weights_only):
+    similar = runs.write_text(run.with_name("similar.txt"), seed=1)
     original = jaxgan.load(run).sample("the", length=30)
     resume(run, steps=24, eval__span=8, best_weights_only=weights_only)
     assert kept(run) == [4, 4]
     assert (run / "best/model.safetensors").exists() == weights_only
-    result = resume(run, steps=28, data__eval_source=text, best_weights_only=False)
+    result = resume(run, steps=28, data__eval_source=similar, best_weights_only=False)
     assert kept(run) == [result.best["step"], 4, 4] and result.best["step"] == 28
     assert not (run / "best/model.safetensors").exists()
     assert jaxgan.load(run, 4).sample("the", length=30) == original

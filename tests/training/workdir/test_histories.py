@@ -55,7 +55,7 @@ class Histories(stateful.RuleBasedStateMachine):
 
     def spy(self):
         """Scores are random, so that any step may be the best. Alarms and endings are scripted."""
-        evaluator, update, history = LanguageTask.evaluator, Program.update, self
+        evaluator, update, history = LanguageTask.evaluator, Program.step, self
 
         def random_scores(task):
             def evaluate(weights):
@@ -71,10 +71,10 @@ class Histories(stateful.RuleBasedStateMachine):
                 history.healthy.append(step)
             return Report(alarm="Ill." * history.ill)
 
-        def updating(program, which, state, batch, rollbacks, step, position):
+        def updating(program, state, batches, step, rollbacks):
             if history.ending == "signal" and step == history.step + 3:
                 os.kill(os.getpid(), signal.SIGTERM)
-            return update(program, which, state, batch, rollbacks, step, position)
+            return update(program, state, batches, step, rollbacks)
 
         def preview(task, weights):
             if history.ending == "error":
@@ -84,7 +84,7 @@ class Histories(stateful.RuleBasedStateMachine):
         self.patch.setattr(LanguageTask, "evaluator", random_scores)
         self.patch.setattr(LanguageTask, "diagnose", diagnose)
         self.patch.setattr(LanguageTask, "preview", preview)
-        self.patch.setattr(Program, "update", updating)
+        self.patch.setattr(Program, "step", updating)
 
     def teardown(self):
         self.patch.undo()
