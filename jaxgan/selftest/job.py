@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import statistics
 
 import numpy as np
@@ -45,21 +46,20 @@ def time_job(config: ConfigDict, devices: Devices, price_per_hour: float = 0) ->
     task = TASKS[config.task](config, TASKS[config.task].assumed_facts(config), devices)
     check_sizes(task)
     program = Program(task)
-    # Whole cycles give each lazy penalty its share. They come last in the run, after any burn-in.
+    # Whole cycles give each lazy penalty its share. They come last in a stage, after any burn-in.
     length = min(program.cycle, _LONGEST_CYCLE)
-    first = max(config.steps // program.cycle - 1, 0) * program.cycle + 1
     batches = [_random_batch(task)] * program.batches_per_step
 
-    def cycle(state: State) -> tuple[State, None]:
+    def cycle(end: int, state: State) -> tuple[State, None]:
+        first = max(end - program.cycle, 0) + 1
         for step in range(first, first + length):
             state, _ = program.step(state, batches, step)
         return state, None
 
     allocator.keep_freed_blocks(program.temporary_bytes)
-    rounds = [
-        each / length
-        for each in timing.time_interleaved({"": cycle}, program.initial_state({}))[""]
-    ]
+    cycles = {str(end): functools.partial(cycle, end) for end in program.stages}
+    by_stage = timing.time_interleaved(cycles, program.initial_state({}))
+    rounds = (np.dot([*program.stages.values()], [*by_stage.values()]) / length).tolist()
     seconds, peak = statistics.median(rounds), timing.find_peak(devices, task.dtype)
     hours = config.steps * seconds * (1 + program.evaluation_share) / 3600
     return JobTiming(

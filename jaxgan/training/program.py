@@ -66,18 +66,28 @@ class Program:
     def batches_per_step(self) -> int:
         return sum(update.reads_batch for update in self.schedule)
 
+    @property
+    def stages(self) -> dict[int, float]:
+        """The last step of each stage of the run, and that stage's share of the steps."""
+        last = self.task.config.steps
+        ends = {
+            0,
+            last,
+            *(min(n, last) for each in self.schedule for n in (each.after, each.until)),
+        }
+        return {int(b): (b - a) / last for a, b in itertools.pairwise(sorted(ends))}
+
     @functools.cached_property
     def shares(self) -> dict[Dispatch, float]:
         """How often each program runs in a step, on average. The most usual come first."""
-        count, last = min(self.cycle, _LONGEST_CYCLE), self.task.config.steps
+        count = min(self.cycle, _LONGEST_CYCLE)
         # Two steps have the same updates if they have the same divisor in common with the cycle.
         kinds = collections.Counter(math.gcd(done, self.cycle) for done in range(count))
-        ends = sorted({0, last, *(min(update.after, last) for update in self.schedule)})
         shares: dict[Dispatch, float] = collections.defaultdict(float)
-        for before, end in itertools.pairwise(ends):  # The stages of the run.
+        for end, share in self.stages.items():
             for divisor, steps in kinds.most_common():
                 for call in calls_of(self.schedule, 1 + divisor, self._joined, stage=end):
-                    shares[call.dispatch] += steps / count * (end - before) / last
+                    shares[call.dispatch] += share * steps / count
         return dict(shares)
 
     def mean_per_step(self, cost: Callable[[Dispatch], float]) -> float:
