@@ -16,10 +16,10 @@ def get_config(variant: str = "") -> ConfigDict:
     config = upscaling.defaults()
     pixel_steps, critic_steps = 1_000_000, 400_000
     if variant:
-        config.update(batch_size=16, checkpoint_every=2000, sample_every=2000, eval_every=20_000)
-        config.model.update(networks="compact", width=32)
-        config.model.options = {"convolutions": 8, "critic": "light"}
-        config.augment.update(crop=96, turn=True)
+        config.eval_every = 50_000
+        config.model.update(networks="compact", width=48)
+        config.model.options = {"convolutions": 12, "critic": "light"}
+        config.augment.turn = True
         config.perceptual.weight = 0.0
         config.degradation.sharpen_targets = False
         config.optimizer.update(name="muon", schedule="linear", warmup_steps=100)
@@ -27,7 +27,8 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "quick":
         pixel_steps, critic_steps = 3000, 4000
         translation.use_laptop_scores(config)
-        config.update(batch_size=8, loss="hinge")
+        config.update(batch_size=8, loss="hinge", checkpoint_every=2000, sample_every=2000)
+        config.augment.crop = 96
         config.degradation.kind = "mild"
         config.model.critic_width = 16
         config.heads.update(backbone="resnet18", weight=0.3)
@@ -36,10 +37,11 @@ def get_config(variant: str = "") -> ConfigDict:
         config.optimizer.update(generator_lr=5e-4, critic_lr=6e-4, beta1=0.5)
         config.pretrain.rate_factor = 3.0
     if variant == "faithful":
-        config.steps = 14_000
+        config.update(steps=40_000, batch_size=4, checkpoint_every=5000, sample_every=5000)
+        config.augment.crop = 128
         config.degradation.kind = "bicubic"
         config.adversarial.weight = 0.0
-        config.optimizer.generator_lr = 2e-3
+        config.optimizer.generator_lr = 4e-3
         config.eval.update(features="none", samples=100)
         return config
     # A model that has been trained before needs no first stage.

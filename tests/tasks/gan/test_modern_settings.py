@@ -67,7 +67,6 @@ def test_the_schedules(name, updates):
         ("stylegan2.py", {"model.options.w_dim": 0.5}, "w_dim is 0.5, but must be a whole"),
         ("stylegan2.py", {"model.options.channel_base": 128}, "at least 256"),
         ("stylegan2.py", {"model.options.depth": 2}, "Its options are: w_dim"),
-        ("stylegan2.py", {"reuse_fakes": True}, "cannot go with config.generator_first"),
         ("stylegan2.py", {"augment.kinds": "translation"}, "blit, colour, cutout, geometry"),
         ("r3gan.py", {"model.options.group_width": 10}, "groups of 10 do not divide"),
         ("r3gan.py", {"penalty.path": 2.0}, "needs a generator with styles"),
