@@ -37,7 +37,7 @@ def get_config(variant: str = "") -> ConfigDict:
         config.optimizer.update(generator_lr=5e-4, critic_lr=6e-4, beta1=0.5)
         config.pretrain.rate_factor = 3.0
     if variant == "faithful":
-        config.update(steps=40_000, batch_size=4, checkpoint_every=5000, sample_every=5000)
+        config.update(steps=32_000, batch_size=4, checkpoint_every=4000, sample_every=4000)
         config.augment.crop = 128
         config.degradation.kind = "bicubic"
         config.adversarial.weight = 0.0
