@@ -17,7 +17,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.reconstruction.pixels = 100.0
     if variant == "quick":
         translation.use_laptop_recipe(config)
-        config.steps = 8000
+        config.steps = 9000
         config.checkpoint_every = config.sample_every = 1000
         config.model.options = {"levels": 3, "blocks": 3, "keeps_input": False}
         config.augment.crop = 96

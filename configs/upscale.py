@@ -16,30 +16,23 @@ def get_config(variant: str = "") -> ConfigDict:
     config = upscaling.defaults()
     pixel_steps, critic_steps = 1_000_000, 400_000
     if variant:
-        config.eval_every = 50_000
-        config.model.update(networks="compact", width=48)
+        config.update(batch_size=4, checkpoint_every=4000, sample_every=4000, eval_every=50_000)
+        config.model.update(networks="compact", width=48, critic_width=32)
         config.model.options = {"convolutions": 12, "critic": "light"}
-        config.augment.turn = True
+        config.augment.update(crop=128, turn=True)
         config.perceptual.weight = 0.0
         config.degradation.sharpen_targets = False
         config.optimizer.update(name="muon", schedule="linear", warmup_steps=100)
         config.average.decay = 0.995
-    if variant == "quick":
-        pixel_steps, critic_steps = 3000, 4000
+    if variant == "quick":  # It has no perceptual term, which leaves a grid in so short a run.
+        pixel_steps, critic_steps = 12_000, 10_000
         translation.use_laptop_scores(config)
-        config.update(batch_size=8, loss="hinge", checkpoint_every=2000, sample_every=2000)
-        config.augment.crop = 96
-        config.degradation.kind = "mild"
-        config.model.critic_width = 16
-        config.heads.update(backbone="resnet18", weight=0.3)
-        config.reconstruction.update(pixels=10.0, features=1.0)
-        config.adversarial.update(weight=0.1, wait_steps=100)
-        config.optimizer.update(generator_lr=5e-4, critic_lr=6e-4, beta1=0.5)
-        config.pretrain.rate_factor = 3.0
+        config.loss, config.degradation.kind = "hinge", "mild"
+        config.adversarial.update(weight=0.008, wait_steps=100)
+        config.optimizer.update(generator_lr=5e-4, critic_lr=1e-3, beta1=0.8)
+        config.pretrain.rate_factor = 8.0
     if variant == "faithful":
-        config.update(steps=32_000, batch_size=4, checkpoint_every=4000, sample_every=4000)
-        config.augment.crop = 128
-        config.degradation.kind = "bicubic"
+        config.steps, config.degradation.kind = 32_000, "bicubic"
         config.adversarial.weight = 0.0
         config.optimizer.generator_lr = 4e-3
         config.eval.update(features="none", samples=100)
