@@ -186,7 +186,7 @@ def draw(model: GanModel, train: ImageSource, run: pathlib.Path) -> None:
     sheets = {
         "samples": ClassGrid(model, np.repeat(np.sort(rows), 8), 8).samples(),
         "neighbours": ClassGrid(model, np.sort(rows), 1).neighbours(
-            train, model.task.preprocess, 4
+            train, model.task.preprocess, 4, [["sample"]] * len(rows)
         ),
     }
     for kind, picture in sheets.items():

@@ -1,6 +1,7 @@
 """A character LSTM. The default is the recipe of the TPUEstimator Shakespeare notebook.
 
 :quick takes minutes on two CPU cores. :long adds steps, and dropout for a text of about 1 MB.
+:finetune takes a model of either, in --config.warm_start, to a text of a few pages.
 """
 
 from ml_collections import ConfigDict
@@ -9,9 +10,9 @@ from jaxgan.settings import checks, language
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    checks.variant(variant, "quick", "long")
+    checks.variant(variant, "quick", "long", "finetune")
     config = language.defaults()
-    if variant in ("quick", "long"):
+    if variant:
         config.steps = 600
         config.batch_size = 32
         config.log_every = 50
@@ -30,4 +31,8 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "long":
         config.steps = 3300
         config.model.dropout = 0.2
+    if variant == "finetune":
+        config.update(steps=60, batch_size=16, log_every=10, eval_every=5)
+        config.model.dropout = 0.2
+        config.optimizer.update(learning_rate=2e-3, warmup_steps=5)
     return config

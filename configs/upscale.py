@@ -25,7 +25,7 @@ def get_config(variant: str = "") -> ConfigDict:
         config.optimizer.update(name="muon", schedule="linear", warmup_steps=100)
         config.average.decay = 0.995
     if variant == "quick":  # It has no perceptual term, which leaves a grid in so short a run.
-        pixel_steps, critic_steps = 12_000, 10_000
+        pixel_steps, critic_steps = 9000, 7000
         translation.use_laptop_scores(config)
         config.loss, config.degradation.kind = "hinge", "mild"
         config.adversarial.update(weight=0.008, wait_steps=100)

@@ -19,7 +19,7 @@ HARMLESS = {
     "cli/subcommands/import_tfgan.py": {"out", "flags", "value"},
     "cli/subcommands/import_torch.py": {"flags", "recipe", "value"},
     "cli/subcommands/pack.py": {"v"},  # They are then joined by shlex.
-    "cli/subcommands/train.py": {"file"},  # So are these.
+    "cli/subcommands/train.py": {"file", "value"},  # So are these.
     "cli/subcommands/plan.py": {"flags", "value"},
     "cli/subcommands/selftest.py": {"quickest"},
     "data/conventions/label_files.py": {"NO_FILE"},

@@ -1,9 +1,11 @@
 """The docs' commands and Python examples run, in the order written, at small sizes."""
 
+import csv
 import pathlib
 import re
 import shlex
 import shutil
+import zipfile
 
 import flax.linen as nn
 import numpy as np
@@ -19,7 +21,13 @@ from tests.data.samples import encode
 from tests.extending.conftest import registries_as_they_were  # noqa: F401
 from tests.metrics import test_dinov2
 from tests.pretrained.timm_files import timm_tensors
-from tests.tasks.classifier.samples import COLOURS, swatch, write_competition, write_swatches
+from tests.tasks.classifier.samples import (
+    COLOURS,
+    swatch,
+    write_competition,
+    write_download,
+    write_swatches,
+)
 from tests.tasks.gan import golden
 from tests.tasks.translation import samples
 
@@ -27,7 +35,7 @@ pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 
 PAGES = ["training", "data", "gan", "text", "classifier", "snapshots", "sampling"]
 PAGES += ["metrics", "folders", "shapes", "exporting", "stylegan", "designer", "migration", "api"]
-PAGES += ["extending", "translation", "upscaling"]
+PAGES += ["extending", "translation", "upscaling", "icons"]
 SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
 LOOP = re.compile(r"^for (\w+) in ([\d ]+); do\n(.*)\ndone", re.MULTILINE)
 STAND_INS = {
@@ -46,6 +54,7 @@ STAND_INS = {
     "--classes pants": "--classes green",
     "shoes,t-shirt": "red,blue",
     "heads.backbone=resnet18": "heads.backbone=resnet18 --config.heads.weights=resnet.safetensors",
+    "few_images.py:64 --config.data.source=icons": "few_images.py:quick --config.data.source=icons",
     "few_images.py:64": "few_images.py:64 --config.heads.weights=resnet.safetensors",
     "MODEL": "runs/first",
     "trousers.jpg": "photo.jpg",
@@ -76,14 +85,15 @@ SMALL = {
     "translation": samples.TINY
     | {"heads.backbone": "", "content.features": 0.0, "reconstruction.features": 0.0},
     "upscaling": {"steps": 2, "batch_size": 2, "data.image_size": 16, "augment.crop": 8}
-    | {"pretrain.steps": 0, "adversarial.weight": 0.0, "heads.backbone": "", "model.width": 2}
-    | {"reconstruction.features": 0.0, "eval.features": "none", "optimizer.name": "adam"}
+    | {"pretrain.steps": 0, "adversarial.weight": 0.0, "model.width": 2}
+    | {"eval.features": "none", "optimizer.name": "adam"}
     | {"model.options": {"convolutions": 0}, "degradation.kind": "bicubic"},
     "flow": {"steps": 2, "batch_size": 8, "model.width": 2},
     "language": SIZES["language"],
     "classifier": SIZES["classifier"]
     | {"model.backbone": "mean", "model.freeze": "none", "model.weights": ""},
 }
+NAMES = [a + b + c for a in "ABKM" for b in "aeiou" for c in ("", "la", "na", "ra")]
 
 
 class Mean(nn.Module):
@@ -123,6 +133,13 @@ def desk(tmp_path_factory):
     for first, name in enumerate(("train", "val")):
         samples.write_pairs(folder / "facades" / name, range(first, 8, 2))
     (folder / "opening.txt").write_text("ROMEO: the\n")
+    (folder / "names.txt").write_text("\n".join(NAMES))
+    (folder / "verse.txt").write_text("Twinkle, twinkle, little bat!\n" * 20)
+    (folder / "icons").mkdir()
+    for number in range(40):
+        icon = np.dstack([samples.blobs(number, 16, 16), np.tri(16, dtype=np.uint8) * 255])
+        Image.fromarray(icon).save(folder / f"icons/{number}.png")
+    write_download(folder / "download")
     write_competition(folder / "tfrecords-jpeg-224x224")
     safetensors.numpy.save_file(timm_tensors("resnet18"), folder / "resnet.safetensors")
     safetensors.numpy.save_file(test_dinov2.TENSORS, folder / "dinov2.safetensors")
@@ -182,3 +199,31 @@ def test_every_other_example_runs(desk, monkeypatch, capsys):
     assert made >= {"portraits.png", "trousers.png", "garments.mp4", "match", "site"}
     assert made >= {"out_of_fold.csv", "images.zip", "painted", "houses", "translated"}
     assert made >= {"larger", "large.png", "for_torch", "trousers_large.png"}
+    assert_the_three_jobs_are_finished()
+
+
+def assert_the_three_jobs_are_finished():
+    entry, sample = (rows(name) for name in ("entry.csv", "download/sample_submission.csv"))
+    assert [row[0] for row in entry] == [row[0] for row in sample] and entry[0] == sample[0]
+    assert {row[1] for row in entry[1:]} <= COLOURS.keys()
+    assert rows("mistakes/mistakes.csv")[0] == ["id", "true_label", "label", "confidence"]
+
+    new = {name.strip().lower() for name in lines("new_names.txt")}
+    assert len(new) == 20 and new.isdisjoint(map(str.lower, NAMES))
+    assert len(lines("poem.txt")) == 8
+
+    with zipfile.ZipFile("icons.zip") as archive:
+        icon = Image.open(archive.open("seed0199.png"))
+        assert (len(archive.namelist()), icon.size, icon.mode) == (200, (256, 256), "RGBA")
+    sheet, loop = Image.open("sprites.png"), Image.open("loop.gif")
+    last = sheet.crop((19 * 16, 9 * 16, *sheet.size)).resize((256, 256))
+    assert sheet.size == (20 * 16, 10 * 16) and np.array_equal(last, icon)
+    assert loop.size == (256, 256) and loop.info["loop"] == 0
+
+
+def lines(name):
+    return pathlib.Path(name).read_text().splitlines()
+
+
+def rows(name):
+    return list(csv.reader(lines(name)))

@@ -14,10 +14,13 @@ from jaxgan.data.images.resizing import Preprocess
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
 from jaxgan.exports import exporting
-from jaxgan.io import download, files
+from jaxgan.io import download, files, inputs, outputs
 from jaxgan.metrics.generative.scorer import Scorer
 from jaxgan.settings import gan, images, loading, paths, scoring
-from jaxgan.tasks.base import Model, Report
+from jaxgan.tasks.base import Evaluator, Model, Report, Task
+from jaxgan.tasks.classifier import mistakes
+from jaxgan.tasks.classifier.task import ClassifierTask
+from jaxgan.training.cluster import hosts
 from jaxgan.training.evaluation import require_evaluator
 from jaxgan.training.program import compilation_cache
 from jaxgan.training.workdir.choosing import ALARM, Step
@@ -52,12 +55,14 @@ def evaluate(
     samples: int | None = None,
     step: Step = None,
     image_size: int | None = None,
+    mistakes: epath.PathLike = "",
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """The scores of a workdir, an export or some images, against the real data in `source`.
 
     A model is by default scored against its run's evaluation data. `overrides` sets config keys.
+    `mistakes` is a new folder for the pictures that a classifier gets wrong.
     """
     with (
         call_on_all_hosts(quiet),
@@ -69,22 +74,18 @@ def evaluate(
         given |= {"eval.features": features, "eval.weights": weights, "eval.samples": samples}
         settings = {key: value for key, value in given.items() if value is not None}
         settings |= loading.flatten(overrides or {})
-        found: dict[str, Any] = {}
         if (files.absolute(name) / "config.json").exists():
             if image_size is not None:
                 raise UserError("A model is scored at its own size. Drop --image_size.")
-            found["step"], report = _score_model(files.absolute(name), step, settings)
-        elif real:
-            report = _compare_sources(name, settings)
-        else:
+            return _score_model(files.absolute(name), step, settings, mistakes)
+        if not real:
             raise UserError(
                 f"{name} is not a workdir or an export. If it holds images, name the real ones to "
                 "compare them with: --source SOURCE."
             )
-        if report.alarm:
-            _log.warning("%s", report.alarm)
-            found[ALARM] = report.alarm
-        return {**found, **report.scalars, **report.details, **report.method}
+        if step is not None or mistakes:
+            raise UserError(f"{name} is not a model, so --step and --mistakes have no meaning.")
+        return _compare_sources(name, settings)
 
 
 def export(
@@ -105,7 +106,9 @@ def export(
         return files.absolute(out)
 
 
-def _score_model(path: epath.Path, step: Step, overrides: Mapping[str, Any]) -> tuple[int, Report]:
+def _score_model(
+    path: epath.Path, step: Step, overrides: Mapping[str, Any], mistakes_folder: epath.PathLike
+) -> dict[str, Any]:
     devices = Devices.of()
     stored = read_stored(path, devices, step, overrides=overrides)
     config = stored.task.config
@@ -113,11 +116,33 @@ def _score_model(path: epath.Path, step: Step, overrides: Mapping[str, Any]) -> 
     paths.require_known(config, real, "--source")
     paths.require_known(config, "eval.weights", "--weights")
     with download.kept_in(run_of(path)):
-        evaluator = require_evaluator(stored.task)
-        return stored.step, evaluator.evaluate(devices.replicate(stored.weights))
+        evaluator = _keeping_mistakes(stored.task, mistakes_folder) if mistakes_folder else None
+        evaluator = evaluator or require_evaluator(stored.task)
+        report = evaluator.evaluate(devices.replicate(stored.weights))
+        return _results(report, evaluator, step=stored.step)
 
 
-def _compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:
+def _keeping_mistakes(task: Task, out: epath.PathLike) -> Evaluator | None:
+    if not isinstance(task, ClassifierTask):
+        raise UserError(f"--mistakes is for a classifier, and this is a {task.config.task} model.")
+    read = inputs.of_config(task.config)
+    hosts.run_on_first(lambda: outputs.check_folder(out, mistakes.FILES, read))
+    return task.evaluator(
+        lambda found, source: hosts.run_on_first(
+            lambda: mistakes.write(out, found, source, task.preprocess)
+        )
+    )
+
+
+def _results(report: Report, evaluator: Evaluator, **known: Any) -> dict[str, Any]:
+    if report.alarm:
+        _log.warning("%s", report.alarm)
+        known[ALARM] = report.alarm
+    results = {**known, **report.scalars, **report.details, **report.method}
+    return results | evaluator.verdict(results)
+
+
+def _compare_sources(source: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Scores `source` against the images of the override `data.eval_source`."""
     config = gan.defaults()
     config.data.image_size = 1
@@ -138,5 +163,7 @@ def _compare_sources(source: str, overrides: Mapping[str, Any]) -> Report:
     preprocess = Preprocess.of(data, channels)
     for each in (scored, real):
         notices.announce(each, preprocess)
-    scores = Scorer(config.eval, real, preprocess, Devices.of(), real).score_source(scored)
-    return Report(scores.scalars, method=scores.details, alarm=scores.alarm)
+    scorer = Scorer(config.eval, real, preprocess, Devices.of(), real)
+    scores = scorer.score_source(scored)
+    report = Report(scores.scalars, method=scores.details, alarm=scores.alarm)
+    return _results(report, Evaluator(lambda _: report, scorer.goal, baselines=scorer.baselines))

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from jaxgan.cli import signals
-from jaxgan.cli.flags import config_flags
+from jaxgan.cli.flags import config_flags, spelling
 from jaxgan.display import printable
 from jaxgan.errors import Diverged, Stopped, Unavailable, UserError
 from jaxgan.version import __version__
@@ -131,9 +131,25 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             metavar="FILE.py",
             help="import a file that registers your own networks, losses, terms or tasks",
         )
-    args, rest = parser.parse_known_args(argv)
+    if not argv or argv[0] == "help":
+        argv = [*argv[1:2], "--help"]
+    if argv[0] not in _COMMANDS and not argv[0].startswith("-"):
+        parser.error(f"there is no command {argv[0]}{_hint(spelling.nearest(argv[0], _COMMANDS))}")
+    command = choices.choices.get(argv[0], parser)
+    args, rest = parser.parse_known_args(spelling.respelt(argv, command))
     if "overrides" in args:
         args.overrides, rest = config_flags.take_overrides(rest)
+    if flags := [each.partition("=")[0] for each in rest if each.startswith("-")]:
+        meant = spelling.nearest_flag(flags[0], command, "overrides" in args)
+        command.error(f"there is no flag {flags[0]}{_hint(meant)}")
+    if "stray" in args and len(rest) == 1:
+        args.stray = rest.pop()
     if rest:
-        choices.choices[args.command].error(f"unknown arguments: {' '.join(rest)}")
+        command.error(f"unknown arguments: {' '.join(rest)}")
+    if vars(args).get("overwrite") and not (args.out or vars(args).get("table")):
+        command.error("--overwrite has no meaning without --out")
     return args
+
+
+def _hint(meant: str) -> str:
+    return f" (did you mean {meant}?)" if meant else ""

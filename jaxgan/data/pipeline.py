@@ -36,13 +36,22 @@ def batches(
     windows: Iterator[Window], read: Read, decode: Decode, *, rows: int, ahead: int
 ) -> Generator[np.ndarray, None, None]:
     """Reads, decodes, batches and prefetches. `ahead` windows are being read at any time."""
+    # A parallel map keeps batches ready as `prefetch` does, but it does not report "starvation"
+    # when one waits through a compilation.
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
     return _iterate(
         _from_python(windows)
         .map(no_autograph(read), num_parallel_calls=ahead, deterministic=True)
         .flat_map(_split_window)
         .map(no_autograph(decode), num_parallel_calls=parallel.cpu_threads(), deterministic=True)
         .rebatch(rows)
-        .prefetch(_PREFETCHED_BATCHES)
+        .map(
+            no_autograph(lambda batch: batch),
+            num_parallel_calls=_PREFETCHED_BATCHES,
+            deterministic=True,
+        )
+        .with_options(options)
     )
 
 

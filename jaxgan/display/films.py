@@ -36,10 +36,10 @@ def encode(frames: Iterable[np.ndarray], suffix: str, fps: float, lossless: bool
 
 
 def _with_hard_edges(frame: np.ndarray) -> np.ndarray:
-    """A GIF's pixel is either clear or opaque."""
+    """A GIF's pixel is either clear or opaque. It keeps its own colour, to suit any page."""
     if frame.shape[-1] != 4:
         return frame
-    opaque = pictures.with_channels(pictures.on_white(frame), 4)
+    opaque = pictures.with_channels(frame[..., :3], 4)
     return opaque * (frame[..., 3:] >= 128)
 
 

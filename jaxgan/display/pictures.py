@@ -1,5 +1,6 @@
 """Laying uint8 images out in grids, and encoding them. They are grey, RGB, or straight RGBA."""
 
+import dataclasses
 import io
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,9 @@ from PIL import Image, ImageDraw, PngImagePlugin
 
 from jaxgan.display import lettering, printable
 
-_GAP = 2
+KINDS = {".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}  # By suffix.
+GAP = 2
+_JPEG_QUALITY = 95
 _LINE = 14
 _WHITE = 255
 
@@ -45,19 +48,55 @@ def blank(*shape: int) -> np.ndarray:
     return pixels
 
 
-def grid(images: np.ndarray, columns: int = 0, row_names: Sequence[str] = ()) -> np.ndarray:
+def grid(
+    images: np.ndarray, columns: int = 0, row_names: Sequence[str] = (), gap: int = GAP
+) -> np.ndarray:
     """One HWC image from NHWC images, filled row by row; square unless `columns` is given."""
     count, height, width, channels = images.shape
     columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
-    cells = blank(rows * columns, height + _GAP, width + _GAP, channels)
+    cells = blank(rows * columns, height + gap, width + gap, channels)
     cells[:count, :height, :width] = images
     by_row = cells.reshape(rows, columns, *cells.shape[1:]).swapaxes(1, 2)
-    picture = by_row.reshape(rows * (height + _GAP), columns * (width + _GAP), channels)
+    picture = by_row.reshape(rows * (height + gap), columns * (width + gap), channels)
     if row_names:
-        margin = np.asarray(name_strip(row_names, height + _GAP, len(picture)))[..., None]
+        margin = np.asarray(name_strip(row_names, height + gap, len(picture)))[..., None]
         picture = np.concatenate([with_channels(margin, channels), picture], axis=1)
-    return picture[:-_GAP, :-_GAP]
+    return picture[: picture.shape[0] - gap, : picture.shape[1] - gap]
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How large pictures are written, and how far apart on a sheet."""
+
+    size: int = 0  # Of the longer side; 0 keeps it.
+    gap: int = GAP
+    smooth: bool = True  # Pixel art is not.
+
+    def shape(self, shape: Sequence[int]) -> tuple[int, ...]:
+        scale = (self.size or max(shape[:2])) / max(shape[:2])
+        return *(max(round(side * scale), 1) for side in shape[:2]), shape[2]
+
+    def sized(self, image: np.ndarray) -> np.ndarray:
+        """Pillow weighs each colour by its alpha, so hidden colours leave no fringe."""
+        height, width, _ = self.shape(image.shape)
+        method = Image.Resampling.BICUBIC if self.smooth else Image.Resampling.NEAREST
+        return np.atleast_3d(np.asarray(to_pillow(image).resize((width, height), method)))
+
+    def sheet(
+        self,
+        images: np.ndarray,
+        columns: int,
+        row_names: Sequence[str] = (),
+        captions: Sequence[Sequence[str]] = (),
+    ) -> np.ndarray:
+        """With no gap it is a sprite sheet, whose cells no names may push aside."""
+        cells = np.stack([*map(self.sized, images)])
+        cells = captioned(cells, captions) if captions else cells
+        return grid(cells, columns, row_names if self.gap else (), self.gap)
+
+
+AS_THEY_ARE = Layout()
 
 
 def name_strip(names: Sequence[str], row_height: int, height: int) -> Image.Image:
@@ -94,4 +133,12 @@ def encode_png(image: np.ndarray, metadata: Mapping[str, str] | None = None) -> 
         text.add_text(key, printable.name(value))
     buffer = io.BytesIO()
     to_pillow(image).save(buffer, "PNG", pnginfo=text)
+    return buffer.getvalue()
+
+
+def encode(image: np.ndarray, kind: str, metadata: Mapping[str, str] | None = None) -> bytes:
+    """`kind` is "png" or "jpg". A JPEG has no metadata, and lies on white."""
+    if kind == "png":
+        return encode_png(image, metadata)
+    to_pillow(on_white(image)).save(buffer := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
     return buffer.getvalue()

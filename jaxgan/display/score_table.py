@@ -10,14 +10,19 @@ _CLASSES = "eval/classes"
 
 
 def as_text(results: Mapping[str, Any]) -> str:
-    """A table of the classes, if there are any, and then the totals, which so stay in sight."""
+    """A table of any classes, and then the totals and the verdict, which so stay in sight."""
     lines = []
     if _are_classes(results.get(_CLASSES)):
         lines += [*_class_lines(results[_CLASSES]), ""]
         results = {key: value for key, value in results.items() if key != _CLASSES}
     cells = {key: text for key, text in _flattened(results) if text}
+    verdict = (
+        ["", textwrap.fill(cells.pop("verdict"), 100, break_on_hyphens=False)]
+        if "verdict" in cells
+        else []
+    )
     width = max(map(len, cells), default=0)
-    return "\n".join(lines + [f"{key:{width}}  {text}" for key, text in cells.items()])
+    return "\n".join(lines + [f"{key:{width}}  {text}" for key, text in cells.items()] + verdict)
 
 
 def _are_classes(value: Any) -> bool:

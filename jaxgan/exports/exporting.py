@@ -1,4 +1,7 @@
-"""Exports: weights and config, with a standalone program beside them if asked."""
+"""Exports: weights, config and a model card, with a standalone program beside them if asked."""
+
+import collections
+import dataclasses
 
 import jax
 import safetensors.numpy
@@ -6,7 +9,7 @@ from etils import epath
 
 from jaxgan.devices import Devices
 from jaxgan.errors import UserError
-from jaxgan.exports import programs
+from jaxgan.exports import card, programs
 from jaxgan.exports.web import page
 from jaxgan.io import files, inputs, outputs
 from jaxgan.pretrained import translator_weights
@@ -14,8 +17,9 @@ from jaxgan.tasks.base import Model, Task, Weights
 from jaxgan.tasks.gan.model import GanModel
 from jaxgan.tasks.translation.fakes import FORWARD
 from jaxgan.tasks.translation.task import TranslationTask
-from jaxgan.training.workdir import weights_file
+from jaxgan.training.workdir import origins, weights_file
 from jaxgan.training.workdir.choosing import Step
+from jaxgan.training.workdir.jsonl import JsonlWriter
 from jaxgan.training.workdir.manifest import Manifest, read_model_manifest
 from jaxgan.training.workdir.stored import read_stored, run_of
 
@@ -26,6 +30,7 @@ _PROGRAM_WRITERS = {
 }
 _FILES = (
     r"config\.json|index\.html|(model|backward)\.\w+|(saved_model|fingerprint)\.c?pb.*|variables/.*"
+    rf"|{card.FILES}"
 )
 
 
@@ -45,23 +50,26 @@ def export(
             "backslash as part of a pattern. Choose another --out."
         )
     outputs.check_folder(out, _FILES, inputs.of_config(read_model_manifest(model).config))
-    stored = read_stored(model, Devices.of(jax.local_devices()[:1]), step)
-    if kind == "torch":
-        contents = _for_torch(stored.task, stored.weights)
-        with outputs.filling(out, _FILES):
-            for name, content in contents.items():
-                files.write_bytes(folder / name, content)
-        return stored.step
-    manifest = Manifest.of_export(stored.task, kind, stored.step)
+    stored, run = read_stored(model, Devices.of(jax.local_devices()[:1]), step), run_of(model)
+    manifest = dataclasses.replace(
+        Manifest.of_export(stored.task, kind, stored.step),
+        origins=origins.of(read_model_manifest(run)),
+    )
+    contents = _for_torch(stored.task, stored.weights) if kind == "torch" else {}
+    rows = (row for row in JsonlWriter(run).rows() if row["step"] == stored.step)
+    contents |= card.render(manifest, stored.model(), dict(collections.ChainMap(*rows)))
     with outputs.filling(out, _FILES):
+        for name, content in contents.items():
+            files.write_bytes(folder / name, content)
         if kind in _PROGRAM_WRITERS:
             portable = _portable(stored.task, stored.weights)
             with programs.without_source_locations():
                 _PROGRAM_WRITERS[kind](folder, portable.signature(), stored.weights)
             if kind == "litert" and isinstance(portable, GanModel):
-                files.write_bytes(folder / "index.html", page.render(portable, run_of(model).name))
-        weights_file.write(folder, manifest.config, manifest.facts, stored.weights)
-        manifest.write(folder)  # Last, so that an export cut short never looks whole.
+                files.write_bytes(folder / "index.html", page.render(portable, run.name))
+        if kind != "torch":
+            weights_file.write(folder, manifest.config, manifest.facts, stored.weights)
+            manifest.write(folder)  # Last, so that an export cut short never looks whole.
     return stored.step
 
 

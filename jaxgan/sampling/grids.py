@@ -1,7 +1,8 @@
 """Pictures that show what a generator has learnt. Each has a row for each class."""
 
 import dataclasses
-import math
+import logging
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -15,7 +16,10 @@ from jaxgan.metrics.generative.neighbours import nearest
 from jaxgan.sampling.latents import Latents
 from jaxgan.sampling.sampler import Sampler
 
+_log = logging.getLogger(__name__)
+
 MAX_PIXELS = 2**26
+_CLOSEST = 12  # The rows of a sheet of neighbours.
 _MOST_ROWS = 16
 _UNCONDITIONAL_ROWS = 8
 _FRAMES_PER_LEG = 16
@@ -31,13 +35,15 @@ def default_rows(model: Sampler) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, _MOST_ROWS)).astype(np.int32)
 
 
-def require_room(model: Sampler, cells: int, frames: int = 1) -> None:
+def require_room(model: Sampler, cells: int, layout: pictures.Layout, frames: int = 1) -> None:
     """`frames` is how many images' worth of memory each cell takes."""
-    most = MAX_PIXELS // (frames * math.prod(model.renderer.image_shape[:2]))
+    shape = model.renderer.image_shape
+    height, width, _ = np.maximum(layout.shape(shape), shape) + max(layout.gap - pictures.GAP, 0)
+    most = MAX_PIXELS // (frames * height * width)
     if cells > most:
         raise UserError(
             f"That picture can hold at most {most:,} samples. Ask for fewer with --count or "
-            "--seeds, or write an .npz or a folder."
+            "--seeds, lower --size, or write an .npz or a folder."
         )
 
 
@@ -57,10 +63,11 @@ class ClassGrid:
     truncation: float | None = None
     psi: float = 1.0
     latents: np.ndarray | None = None  # Of every cell, in place of the seed's noise.
+    layout: pictures.Layout = pictures.AS_THEY_ARE
 
     def samples(self) -> np.ndarray:
         images = self._images(self._noise())
-        return images[0] if len(images) == 1 else self._lay_out(images)
+        return self.layout.sized(images[0]) if len(images) == 1 else self._lay_out(images)
 
     def interpolation(self) -> list[np.ndarray]:
         """Frames of a closed walk through the noise."""
@@ -86,16 +93,30 @@ class ClassGrid:
             chosen[self.labels == label] = np.resize(pool, np.sum(self.labels == label))
         batches = evaluation_batches(source.subset(chosen), preprocess, batch_size=len(chosen))
         left = self._lay_out(next(iter(batches))["image"])
-        right = pictures.grid(self._images(self._noise()), self.columns)
+        right = self.layout.sheet(self._images(self._noise()), self.columns)
         return np.concatenate(
             [left, pictures.blank(len(right), 12, right.shape[-1]), right], axis=1
         )
 
-    def neighbours(self, source: ImageSource, preprocess: Preprocess, count: int) -> np.ndarray:
-        """A row for each sample: the sample, then the training images nearest to it."""
+    def neighbours(
+        self, source: ImageSource, preprocess: Preprocess, count: int, names: Sequence[list[str]]
+    ) -> np.ndarray:
+        """The samples that are closest to a training image, each beside those nearest to it."""
         images = self._images(self._noise())
-        found, _ = nearest(images, source, preprocess, count)
-        return self._row_for_each(np.concatenate([images[:, None], found], axis=1))
+        found, distances = nearest(images, source, preprocess, count)
+        closest = np.argsort(distances[:, 0], kind="stable")[:_CLOSEST]
+        _log.info(
+            "The sheet has the closest %d of %d samples, at the left. Distances are in grey "
+            "levels, and the median to the nearest training image is %.1f.",
+            *(len(closest), len(images), np.median(distances[:, 0])),
+        )
+        captions = [
+            caption
+            for row in closest
+            for caption in (names[row], *(["training", f"{x:.1f} away"] for x in distances[row]))
+        ]
+        rows = np.concatenate([images[:, None], found], axis=1)[closest]
+        return self.layout.sheet(np.concatenate(rows), 1 + count, captions=captions)
 
     def attention(self) -> np.ndarray:
         """A row for each sample: the sample, then where five marked points of it attend."""
@@ -107,7 +128,7 @@ class ClassGrid:
             [image, *(_spotlight(image, weights, *point) for point in points)]
             for image, weights in zip(images, maps, strict=True)
         ]
-        return self._row_for_each(np.array(rows))
+        return self.layout.sheet(np.concatenate(rows), 1 + len(points), self._names(self.labels))
 
     def _noise(self, leg: int = 0) -> np.ndarray:
         if self.latents is not None:
@@ -124,10 +145,9 @@ class ClassGrid:
     def _lay_out(self, images: np.ndarray) -> np.ndarray:
         firsts = self.labels[:: self.columns]
         one_class_a_row = np.array_equal(np.repeat(firsts, self.columns), self.labels)
-        return pictures.grid(images, self.columns, self._names(firsts) if one_class_a_row else ())
-
-    def _row_for_each(self, rows: np.ndarray) -> np.ndarray:
-        return pictures.grid(np.concatenate(rows), rows.shape[1], self._names(self.labels))
+        return self.layout.sheet(
+            images, self.columns, self._names(firsts) if one_class_a_row else ()
+        )
 
 
 def _spotlight(image: np.ndarray, weights: np.ndarray, y: float, x: float) -> np.ndarray:

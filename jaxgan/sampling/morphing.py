@@ -26,7 +26,13 @@ class Film:
     """A loop through its stops. Iterating draws the uint8 frames, and each stop is one of them."""
 
     def __init__(
-        self, model: Sampler, stops: Latents, seconds: float | None, fps: float, psi: float
+        self,
+        model: Sampler,
+        stops: Latents,
+        seconds: float | None,
+        fps: float,
+        psi: float,
+        layout: pictures.Layout = pictures.AS_THEY_ARE,
     ) -> None:
         seconds = _SECONDS_A_STOP * len(stops) if seconds is None else seconds
         if not 1 <= fps <= _MAX_FPS:
@@ -36,7 +42,7 @@ class Film:
                 f"--seconds {seconds:g} at --fps {fps:g} makes {seconds * fps:,.0f} frames, but "
                 f"this film needs from {len(stops):,} to {_MAX_FRAMES:,}."
             )
-        self.fps = fps
+        self.fps, self._layout = fps, layout
         self._model, self._stops, self._psi = model, stops, psi
         starts = np.arange(len(stops) + 1) * round(seconds * fps) // len(stops)
         lengths = np.diff(starts)
@@ -57,7 +63,7 @@ class Film:
         frames = (image for batch in self._batches() for image in batch)
         with progress_bar("Drawing", len(self), "frames") as bar:
             for progress, frame in zip(self._progress, frames, strict=True):
-                yield frame if progress else next(stills)
+                yield self._layout.sized(frame if progress else next(stills))
                 bar.update()
 
     def encode(self, suffix: str) -> bytes:
@@ -65,11 +71,13 @@ class Film:
             raise UserError("The name of a film must end in .mp4, .gif or .webp.")
         if suffix == ".gif" and self.fps > _MAX_GIF_FPS:
             raise UserError(f"A GIF plays at up to --fps {_MAX_GIF_FPS}. Lower it, or use .mp4.")
-        most = _MAX_LOOP_PIXELS // math.prod(self._model.renderer.image_shape[:2])
+        most = _MAX_LOOP_PIXELS // math.prod(
+            self._layout.shape(self._model.renderer.image_shape)[:2]
+        )
         if suffix != ".mp4" and len(self) > most:
             raise UserError(
                 f"A {suffix} of this model holds at most {most:,} frames, not {len(self):,}. "
-                "Lower --seconds or --fps, or use .mp4."
+                "Lower --seconds, --fps or --size, or use .mp4."
             )
         return films.encode(self, suffix, self.fps, lossless=True)
 

@@ -29,6 +29,8 @@ RECIPES = dict.fromkeys(("biggan", "few_images", "r3gan", "sagan", "stylegan2", 
 RECIPES |= {"char_lstm": "language", "classifier": "classifier"}
 RECIPES |= dict.fromkeys(("pix2pix", "cyclegan"), "translation") | {"upscale": "upscaling"}
 
+LISTING_KEYS = "`jaxgan train --config=CONFIG --list_keys` lists them all."
+
 _PACKAGE = pathlib.Path(__file__).parents[1]
 _EXPECTED = {
     bool: "true or false",
@@ -43,11 +45,17 @@ def load_config(
     name: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None
 ) -> ConfigDict:
     """Reads `FILE.py[:variant]` and sets dotted or nested keys. Text is parsed as their type."""
-    file, variant = split_name(os.fspath(name))
-    config = Config.of(_run_config_file(_locate(file), variant))
-    customise(config, overrides or {})
+    check(config := unchecked(os.fspath(name), overrides or {}))
     object.__setattr__(config, "_recipe", recipe_named(os.fspath(name)))  # It is no setting.
     return _locked(config)
+
+
+def unchecked(name: str, overrides: Mapping[str, Any]) -> ConfigDict:
+    file, variant = split_name(name)
+    config = Config.of(_run_config_file(_locate(file), variant))
+    for key, value in flatten(overrides).items():
+        override(config, key, value)
+    return config
 
 
 def recipe_named(name: str) -> str:
@@ -179,7 +187,7 @@ def _unknown_key(key: str, known: Mapping[str, Any]) -> UserError:
     same_ending = [each for each in known if each.endswith("." + key.rpartition(".")[2])]
     similar = difflib.get_close_matches(key, known, n=2, cutoff=0.7) or same_ending
     hint = f" Did you mean {' or '.join(f'config.{each}' for each in similar)}?" if similar else ""
-    return UserError(f"There is no key config.{key}.{hint} docs/config.md lists them all.")
+    return UserError(f"There is no key config.{key}.{hint} {LISTING_KEYS}")
 
 
 def _packaged() -> dict[str, pathlib.Path]:

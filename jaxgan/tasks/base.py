@@ -13,7 +13,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from jaxgan.devices import Devices, Tree
-from jaxgan.display import notebook, pictures
+from jaxgan.display import notebook, pictures, verdict
 from jaxgan.errors import UserError
 from jaxgan.tasks.player import Player
 
@@ -75,6 +75,15 @@ class Evaluator:
     higher_is_better: bool = False
     reference: str = ""  # What the scores are measured against, as a phrase.
     use_workdir: Callable[[epath.Path], None] = lambda _: None  # Told where it may keep files.
+    # The goal's value for other things than the model, by the names in `display.verdict`.
+    baselines: Callable[[], Mapping[str, float]] = dict
+    advice: str = ""  # It follows the verdict.
+
+    def verdict(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        """The baselines, and what one step's `scores` mean in words. Every host calls it."""
+        found = {f"{self.goal}_of_{name}": value for name, value in self.baselines().items()}
+        words = verdict.in_words({**scores, **found}, self.goal, self.higher_is_better)
+        return found | {"verdict": f"{words} {self.advice}".strip()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -149,6 +158,7 @@ class Task(abc.ABC):
     input_keys: ClassVar[tuple[str, ...]] = ("batch_size",)  # They set the size of a step's input.
     fine_tuning_recipe = ""  # If set, an imported model cannot resume, and is fine-tuned with this.
     scores_held_out = True  # If so, a workdir stands for its best step and not its newest.
+    draws_pictures = False  # If so, `preview` also runs at a few early steps.
     epoch_steps = math.inf  # The steps of a pass over the data. A short one is scored early.
     schedule_depends_on_steps = False  # Whether changing config.steps moves the learning rates.
     batch_parts = 1  # Into how many equal parts an update cuts its batch.

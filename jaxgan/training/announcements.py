@@ -1,11 +1,14 @@
 """What a job says before its first step: its data, its devices and where its weights come from."""
 
+import itertools
 import logging
 
 import jax
+from etils import epath
 
 from jaxgan.display import printable
 from jaxgan.tasks.base import Evaluator, Task, TrainingData
+from jaxgan.training.periods import Periods
 from jaxgan.training.workdir import arrays
 
 _log = logging.getLogger(__name__)
@@ -48,6 +51,12 @@ def announce_devices(task: Task) -> None:
         f"{task.config.batch_size} ({task.config.batch_size // devices.count} per device), "
         f"{task.dtype}. Parameters: {', '.join(f'{name} {n:,}' for name, n in sizes.items())}."
     )
+
+
+def announce_pictures(task: Task, workdir: epath.Path, periods: Periods, start: int) -> None:
+    if task.draws_pictures and start < task.config.steps:
+        first = next(step for step in itertools.count(start + 1) if step in periods.preview)
+        _say(f"Pictures go to {workdir / 'samples'}, from step {first:,} on.")
 
 
 def _say(line: str) -> None:

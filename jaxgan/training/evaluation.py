@@ -50,10 +50,10 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
 
     def is_done(self, step: int) -> bool:
         """Whether the step's score is logged, and no kill has kept it from becoming the best."""
-        goal = self._evaluator.goal
-        if not self._as_before or (score := self._reporter.logged(step, goal)) is None:
+        goal, logged = self._evaluator.goal, self._reporter.logged(step)
+        if not self._as_before or (score := logged.get(goal)) is None:
             return False
-        if self._reporter.logged(step, ALARM):
+        if logged.get(ALARM):
             return True
         rank = self._record(step, Report({goal: score})).rank
         return any(each.metric == goal and each.rank >= rank for each in self.best.records())
@@ -88,6 +88,15 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
                     f"{record.score:.4g}), in {self._workdir / record.folder}."
                 )
         return ""
+
+    def verdict(self, last: int) -> str:
+        """On the step that the other commands take: the best on held-out data, or the `last`."""
+        goal = self._evaluator.goal
+        bests = [each for each in best.by_method(self.best.records()) if each.metric == goal]
+        scores = self._reporter.logged(
+            bests[0].step if bests and self._task.scores_held_out else last
+        )
+        return "" if scores.get(goal) is None else self._evaluator.verdict(scores)["verdict"]
 
     def score_checkpoint(self, step: int) -> None:
         shapes = self._task.state_shapes

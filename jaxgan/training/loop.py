@@ -27,6 +27,8 @@ from jaxgan.training.workdir.reporting import Reporter
 
 _log = logging.getLogger(__name__)
 
+_MAIN_LOSSES = ("loss", "loss/critic", "loss/generator")  # The others are only in the metrics.
+
 
 class Rollback(Exception):
     """The task found training unhealthy, so the run goes back to an earlier checkpoint."""
@@ -83,7 +85,7 @@ class Loop:
                 samples = is_last or step in self.periods.sample
                 if samples or step in self.periods.save:
                     self._check_health(step, state, may_repeat=True)
-                if samples:
+                if samples or step in self.periods.preview:
                     self._preview(step, state, may_repeat=True)
             evaluation = self.evaluation if is_last or step in self.periods.evaluate else None
             if evaluation and not evaluation.is_done(step):
@@ -169,7 +171,8 @@ class Loop:
         saves = last or step in self.periods.save
         samples = last or step in self.periods.sample
         evaluation = self.evaluation if last or step in self.periods.evaluate else None
-        if not (saves or samples or evaluation):
+        previews = samples or step in self.periods.preview
+        if not (saves or previews or evaluation):
             return None
         state = self.program.finalize(state)
         if saves or samples:
@@ -177,7 +180,7 @@ class Loop:
         if saves:
             hosts.run_on_first(lambda: storage_errors.retried(self.reporter.flush))
             self._save(step, state)
-        if samples:
+        if previews:
             self._preview(step, state)
         try:
             if evaluation:
@@ -246,14 +249,13 @@ class Loop:
 
     def _log(self, step: int, values: dict[str, float]) -> None:
         self.reporter.report(step, Report(values))
-        steps, rate, unit = self.steps, values["steps_per_second"], self.program.task.example_unit
-        parts = [f"step {step}/{steps}"]
-        parts += [f"{key} {value:.3f}" for key, value in values.items() if key.startswith("loss")]
-        parts += [f"{rate:.3g} steps/s", f"{values[f'{unit}_per_second']:,.1f} {unit}/s"]
-        parts += [
-            f"{key} {values[key]:.0%}" for key in ("utilisation", "input_wait") if key in values
-        ]
-        _log.info("  ".join([*parts, self.budget.describe_rest(step, steps)]))
+        losses = [key for key in values if key.startswith("loss")]
+        shown = [key for key in losses if key in _MAIN_LOSSES] or losses[:2]
+        parts = [f"step {step}/{self.steps}", *(f"{key} {values[key]:.3f}" for key in shown)]
+        parts.append(f"{values['steps_per_second']:.3g} steps/s")
+        shares = {key: values.get(key, 0) for key in ("utilisation", "input_wait")}
+        parts += [f"{key} {share:.0%}" for key, share in shares.items() if share >= 0.01]
+        _log.info("  ".join([*parts, self.budget.describe_rest(step, self.steps)]))
 
 
 def _finite(metrics: Metrics, step: int) -> dict[str, float]:

@@ -6,6 +6,7 @@ import math
 from jaxgan.tasks.base import Task
 
 _LEAST_EPOCHS = 2  # Between two early scores, so that they cost little beside the training.
+_EARLY_PICTURES = (4, 20, 100, 500, 2500)
 _GROWTH = 0.4  # Of the step, from one early score to the next.
 
 
@@ -27,21 +28,24 @@ class Periods:
     log: Period
     save: Period
     sample: Period
+    preview: Period  # The steps of `sample`, and early ones that have no health check.
     evaluate: Period
 
     @classmethod
     def of(cls, task: Task) -> "Periods":
         config, last = task.config, task.config.steps
         early = early_steps(task.epoch_steps, config.eval_every, last) if config.eval_early else ()
+        soon = (step for step in _EARLY_PICTURES if 2 * step < min(config.sample_every, last))
         return cls(
             Period(config.log_every, last),
             Period(config.checkpoint_every, last),
             Period(config.sample_every, last),
+            Period(config.sample_every, last, frozenset(soon if task.draws_pictures else ())),
             Period(config.eval_every, last, frozenset(early)),
         )
 
     def __contains__(self, step: int) -> bool:
-        return any(step in each for each in (self.log, self.save, self.sample, self.evaluate))
+        return any(step in each for each in (self.log, self.save, self.preview, self.evaluate))
 
 
 def early_steps(epoch_steps: float, eval_every: int, last: int) -> list[int]:

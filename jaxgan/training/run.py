@@ -28,7 +28,16 @@ from jaxgan.training.periods import Periods
 from jaxgan.training.prefetch import Prefetcher
 from jaxgan.training.program import Program, check_batch_size, check_sizes, compilation_cache
 from jaxgan.training.throughput import Budget
-from jaxgan.training.workdir import arrays, best, differences, guard, own_code, resuming, starts
+from jaxgan.training.workdir import (
+    arrays,
+    best,
+    differences,
+    guard,
+    origins,
+    own_code,
+    resuming,
+    starts,
+)
 from jaxgan.training.workdir.checkpoints import Checkpoints, saved_steps
 from jaxgan.training.workdir.jsonl import Row
 from jaxgan.training.workdir.locking import lock_workdir
@@ -199,6 +208,7 @@ def _train(job: _Job) -> None:
         mode=job.mode,
         scores=bool(evaluator),
         code=own_code.describe(config),
+        origins=origins.of(job.before or Manifest(config, task.facts)),
         migrated=job.before.migrated if job.before else (),
     )
     with contextlib.ExitStack() as stack:
@@ -235,8 +245,9 @@ def _train(job: _Job) -> None:
                 f"The run has used its {config.max_hours:g} hours, and is saved at step {reached} "
                 f"of {config.steps}. Raise --config.max_hours to train on."
             )
-        if evaluation and (line := evaluation.describe_best()):
-            _log.info(line)
+        if evaluation:
+            for line in filter(None, [evaluation.describe_best(), evaluation.verdict(reached)]):
+                _log.info("%s", line)
 
 
 def _write(workdir: epath.Path, write: Callable[[], None]) -> None:
@@ -271,6 +282,7 @@ def _attempt(
         given = starting_weights(task)
     announcements.announce_weights(task, saved, given)
     announcements.announce_devices(task)
+    announcements.announce_pictures(task, job.workdir, loop.periods, start)
     _write(job.workdir, lambda: manifest.write(job.workdir))
     _write(job.workdir, lambda: loop.reporter.rewind(start))
     if is_first:

@@ -1,8 +1,9 @@
-"""The exported page in Chromium, which can reach nothing but the test's own servers."""
+"""The exported page in Chromium and Firefox, which can reach nothing but the test's own servers."""
 
 import contextlib
 import functools
 import http.server
+import io
 import os
 import shutil
 import threading
@@ -16,6 +17,7 @@ from jaxgan.display import pictures
 from jaxgan.exports.web.page import LITERT_JS_VERSION
 from jaxgan.sampling.morphing import between
 from tests import runs
+from tests.exports import firefox
 from tests.exports.conftest import NAMES
 
 CDN = "https://cdn.jsdelivr.net/npm/"
@@ -102,9 +104,11 @@ def settle(page):
     page.wait_for_selector('main[aria-busy="false"]')
 
 
-def saved(page):
-    """The name and the picture that the Save link gives."""
+def saved(page, as_drawn=True):
+    """The name and the picture that Save gives."""
     settle(page)
+    if as_drawn:
+        page.select_option("#size", index=0)
     with page.expect_download() as download:
         page.click("#save")
     with Image.open(download.value.path()) as picture:
@@ -132,13 +136,13 @@ def test_the_controls_give_the_pictures_of_the_command(page, publish, litert_exp
     page.goto(address)
     page.fill("[name=seed]", "7")
     name, picture = saved(page)
-    assert name == "seed0007.png" and picture.text == {"seed": "7", "class": NAMES[1]}
+    assert name == "seed0007-1-_facts_é_b_.png" and picture.text == {"seed": "7", "class": NAMES[1]}
     assert_shows(picture, np.asarray(Image.open(tmp_path / "seed7.png")))
 
     page.select_option("[name=class]", label=NAMES[2])
     page.fill("[name=seed]", str(2**32 - 1))
     assert_shows(saved(page)[1], sampled(model, 2**32 - 1, 2))
-    page.locator("nav button").first.click()
+    page.locator("#gallery button").first.click()
     assert_shows(saved(page)[1], sampled(model, 2**32 - 8, 2))
 
     page.get_by_text("Random").first.click()
@@ -163,7 +167,7 @@ def test_the_morph_follows_the_films(page, publish):
     page.goto(f"{address}#seed=5&class=2&to_seed=9&morph=0.3")
     z = between(*(model.latents(seed).values for seed in (5, 9)), np.float32([0.3]))
     name, picture = saved(page)
-    assert name == "seed0005-seed0009-30.png"
+    assert name == "seed0005-2-連衣裙-seed0009-2-連衣裙-30.png"
     assert_shows(picture, pictures.to_uint8(model.generate(z, [2]))[0])
 
     page.select_option("[name=to_class]", label=NAMES[0])
@@ -177,6 +181,81 @@ def test_the_morph_follows_the_films(page, publish):
     page.get_by_text("Pause").click()
     settle(page)
     assert f"morph={page.input_value('[name=morph]')}" in page.url
+
+
+def test_each_finished_choice_is_an_entry_in_the_history(page, publish):
+    address, _ = publish("residual")
+    page.goto(address)
+    settle(page)
+    page.locator("[name=seed]").press_sequentially("12")  # It stays in focus.
+    page.wait_for_url("**#seed=120&*")
+    page.get_by_text("Next seeds").click()
+    expect(page.locator("#gallery button").first).to_have_text("128")
+    page.select_option("[name=class]", index=1)
+    for caption in (f"Seed 128 ({NAMES[2]})", f"Seed 120 ({NAMES[0]})", f"Seed 0 ({NAMES[0]})"):
+        page.go_back()
+        expect(page.locator("#caption")).to_have_text(caption)
+    expect(page.get_by_text("Previous seeds")).to_be_disabled()
+    page.go_forward()
+    expect(page.locator("[name=seed]")).to_have_value("120")
+
+
+def test_wrong_values_are_said_and_stop_only_what_needs_them(page, publish):
+    address, model = publish("residual")
+    for wrong in ("seed=abc", "seed=-5", "seed=", "class=99", "morph=7"):
+        page.goto(f"{address}#{wrong}")
+        expect(page.get_by_role("alert")).to_contain_text(wrong)
+        expect(page.locator("#caption")).to_have_text(f"Seed 0 ({NAMES[0]})")
+    page.goto(f"{address}#seed=4&morph=0.")
+    expect(page.locator("#caption")).to_have_text(f"Seed 4 ({NAMES[1]})")
+
+    page.fill("[name=to_seed]", "")
+    expect(page.locator("#save")).to_be_disabled()
+    page.fill("[name=seed]", "5")
+    assert_shows(saved(page)[1], sampled(model, 5))
+    page.fill("[name=to_seed]", "9")  # Its class is the one above, not its own remainder.
+    assert_shows(saved(page)[1], sampled(model, 9, 2))
+    page.evaluate("play(), pause()")
+    assert float(page.get_by_label("How far").input_value()) < 0.5
+
+
+def test_save_enlarges_by_default(page, publish):
+    address, model = publish("biggan")
+    page.goto(f"{address}#seed=3")
+    picture = saved(page, as_drawn=False)[1]
+    wanted = Image.fromarray(sampled(model, 3)).resize((384, 512), Image.Resampling.BILINEAR)
+    seen = [pictures.on_white(np.asarray(each)).astype(int) for each in (picture, wanted)]
+    assert picture.mode == "RGBA" and np.abs(seen[0] - seen[1]).mean() < 1
+
+
+@pytest.mark.parametrize("screen", [(375, 553), (1366, 650)])
+def test_the_picture_and_its_note_stay_in_sight(page, publish, screen):
+    page.set_viewport_size(dict(zip(("width", "height"), screen, strict=True)))
+    page.goto(publish("residual")[0])
+    settle(page)
+    for control in ["[name=morph]", "#play", "#gallery button >> nth=7"][
+        : 3 if screen[0] < 500 else 2
+    ]:
+        page.click(control)
+        expect(page.locator("#picture")).to_be_in_viewport(ratio=0.99)
+    page.fill("[name=seed]", "-1")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=0.99)
+    assert page.evaluate("document.documentElement.scrollWidth") <= screen[0]
+
+
+@pytest.mark.skipif(not firefox.is_installed(), reason="needs firefox-esr and geckodriver")
+def test_firefox_draws_the_same_and_keeps_a_history(publish, tmp_path):
+    address, model = publish("biggan")
+    picture = """return fetch(document.querySelector('#picture img').src)
+        .then((response) => response.bytes()).then((bytes) => [...bytes])"""
+    caption = "return document.querySelector('[aria-busy=false] #caption')?.textContent"
+    with firefox.opened(f"{address}#seed=12&class=2", tmp_path) as tab:
+        tab.wait_for(caption, f"Seed 12 ({NAMES[2]})")
+        assert_shows(Image.open(io.BytesIO(bytes(tab.run(picture)))), sampled(model, 12, 2))
+        tab.click("#next")
+        tab.wait_for(caption, f"Seed 20 ({NAMES[2]})")
+        tab.command("back", {})
+        tab.wait_for(caption, f"Seed 12 ({NAMES[2]})")
 
 
 @pytest.mark.parametrize("name", ["plain", "biggan", "stylegan2", "r3gan"])
@@ -203,6 +282,7 @@ def test_a_page_that_cannot_load_says_what_to_do(page, publish, tmp_path):
     site = tmp_path / "site"
     assert "python3 -m http.server" in advice((site / "index.html").as_uri())
     assert f"npm install --prefix . @litertjs/core@{LITERT_JS_VERSION}" in advice(address)
+    assert "reload" in page.inner_text("#problem") and "npm" not in page.inner_text("#problem")
     (site / "node_modules").symlink_to(os.path.abspath(os.environ["JAXGAN_TEST_NODE_MODULES"]))
     (site / "model.tflite").write_bytes((site / "model.tflite").read_bytes()[:5000])
     assert "model.tflite is damaged" in advice(address)

@@ -82,3 +82,10 @@ def test_a_loop_keeps_its_length_and_leaves_no_trail(suffix):
         assert np.asarray(shown.convert("RGBA"))[..., 3].min() <= 3
         milliseconds += shown.info["duration"]
     assert milliseconds == 200
+
+
+def test_a_gif_has_no_pale_fringe():
+    frame = np.zeros((8, 8, 4), np.uint8)
+    frame[..., 0], frame[..., 3] = 200, np.linspace(0, 255, 8)
+    shown = np.asarray(Image.open(io.BytesIO(films.encode([frame], ".gif", 25))).convert("RGBA"))
+    assert (shown[:, 4:] == (200, 0, 0, 255)).all() and not shown[:, :4, 3].any()

@@ -1,6 +1,7 @@
 """A seed and a class give one picture, in every kind of output."""
 
 import pathlib
+import zipfile
 
 import hypothesis
 import numpy as np
@@ -89,10 +90,10 @@ def test_captions_tell_seeds_apart_and_leave_the_pictures_alone(load, grey):
 def test_a_liked_picture_can_be_checked_against_the_training_images(load, grey):
     model = load(grey)
     np.savez("real.npz", images=model.render(model.latents("5-9")).images)
-    flags = "--seeds", 7, "--view", "neighbours", "--source", "real.npz"
-    row = read(sample(grey, "near.png", *flags))
-    np.testing.assert_array_equal(row[:, :32], model.render(model.latents(7)).images[0])
-    np.testing.assert_array_equal(row[:, 34:66], row[:, :32])
+    flags = "--seeds", 7, "--view", "neighbours", "--source", "real.npz", "--size", 96
+    row = read(sample(grey, "near.png", *flags))[:96]
+    np.testing.assert_array_equal(row[:, :96], read(sample(grey, "7.png", *flags[:2], *flags[-2:])))
+    np.testing.assert_array_equal(row[:, 98:194], row[:, :96])
 
 
 def test_latents_keep_their_class_by_name(load, icons):
@@ -163,3 +164,40 @@ def test_latents_are_not_written_over(load, icons, capsys):
     load(icons).latents([1]).save("latents.npz")
     assert runs.run_command("sample", icons, "--latents", ".", "--out", "latents.npz") == 2
     assert "is an input" in capsys.readouterr().err
+
+
+def test_size_reaches_every_kind_of_output(load, icons):
+    flags = "--size", 48, "--seeds"
+    wanted = Image.open(sample(icons, "small.png", "--seeds", 4)).resize((32, 48))
+    with zipfile.ZipFile(sample(icons, "all.zip", *flags, "3-5")) as archive:
+        zipped = read(archive.open("seed0004.png"))
+    sheet = read(sample(icons, "sheet.png", *flags, "3-5", "--gap", 0, "--columns", 3))
+    found = [zipped, sheet[:, 32:64], read(sample(icons, "one.png", *flags, 4))]
+    found.append(np.load(sample(icons, "many.npz", *flags, "3-5"))["images"][1])
+    found.append(read(sample(icons, "frames", *flags, "4,3", "--seconds", 0.1) + "/frame00000.png"))
+    for picture in found:
+        np.testing.assert_array_equal(picture, wanted)
+    assert sheet.shape == (48, 96, 4)
+    grid = Image.open(sample(icons, "set.jpg", "--count=6", "--columns=2", "--gap=5", "--size=48"))
+    assert (grid.format, grid.size) == ("JPEG", (2 * 32 + 5, 3 * 48 + 10))
+    sample(icons, "jpegs", "--per-class", 1, "--format", "jpg")
+    assert Image.open("jpegs/cat/0000000.jpg").format == "JPEG"
+
+
+@pytest.mark.parametrize(
+    ("out", "flag"),
+    [("a.zip", "--gap=0"), ("a.png", "--format=jpg"), ("a.png", "--source=x"), ("a.png", "--new")],
+)
+def test_a_flag_that_would_be_ignored_is_refused(load, icons, capsys, out, flag):
+    assert runs.run_command("sample", icons, "--out", out, flag) == 2
+    assert f"{flag.partition('=')[0]} has no meaning" in capsys.readouterr().err
+
+
+def test_the_sample_that_copies_leads_the_sheet_of_neighbours(load, icons):
+    copied = read(sample(icons, "copy.png", "--seeds", 23))
+    noise = np.random.default_rng(0).integers(256, size=(5, *copied.shape), dtype=np.uint8)
+    np.savez("real.npz", images=[*noise, copied])
+    flags = "--seeds", "0-39", "--view", "neighbours", "--source", "real.npz", "--size", 120
+    sheet = read(sample(icons, "near.png", *flags))
+    np.testing.assert_array_equal(sheet[:120, :80], Image.open("copy.png").resize((80, 120)))
+    assert 12 * 120 < len(sheet) < 12 * 160

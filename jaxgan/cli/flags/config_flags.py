@@ -3,20 +3,22 @@
 import argparse
 from collections.abc import Sequence
 
-_PREFIX = "--config."
+from jaxgan.settings import loading
+
+PREFIX = "--config."
 
 
 def accept_overrides(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(overrides={})
-    parser.epilog = "--config.KEY=VALUE sets any key of the config; docs/config.md lists them."
+    parser.epilog = f"--config.KEY=VALUE sets any key of the config. {loading.LISTING_KEYS}"
 
 
 def take_overrides(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """The overrides by dotted key, and the other arguments. A bare key means true."""
     overrides, others, waiting = {}, [], ""
     for argument in arguments:
-        if argument.startswith(_PREFIX):
-            key, equals, value = argument.removeprefix(_PREFIX).partition("=")
+        if argument.startswith(PREFIX):
+            key, equals, value = argument.removeprefix(PREFIX).partition("=")
             overrides[key], waiting = (value, "") if equals else ("true", key)
         elif waiting and not argument.startswith("--"):
             overrides[waiting], waiting = argument, ""

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Collection
 from typing import Any
 
 from jaxgan.cli.flags.config_flags import boolean
@@ -30,10 +31,12 @@ _FITTING_HELP = {
     "image_width": "the width, in place of --image_size",
     "fit": "crop, pad or stretch an image of other proportions",
 }
+# A command with a model reads no labels, and prepares the images as the model's training did.
+FOR_TRAINING = {"channels", "resize", "use_labels", "num_classes", "first_label", "label_features"}
+FOR_TRAINING |= {"class_names_file", *_FITTING_HELP}
 
 
-def add_arguments(parser: argparse.ArgumentParser, fitting: bool = False) -> None:
-    """`fitting` is for a command that chooses the images' shape, where no model does."""
+def add_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     parser.add_argument(
         "source",
         help="a folder or archive of images, TFRecords, an .npz file, a TFDS folder or tfds:NAME",
@@ -44,7 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser, fitting: bool = False) -> Non
     group = parser.add_argument_group(
         "reading the source", "Each can also be spelt as in training: --config.data.KEY=VALUE."
     )
-    for key, words in ((_FITTING_HELP if fitting else {}) | _HELP).items():
+    for key, words in (_FITTING_HELP | _HELP).items():
+        if key in without:
+            continue
         default = defaults[key]
         for flag, shown in ((key, words), (f"config.data.{key}", argparse.SUPPRESS)):
             action = group.add_argument(f"--{flag}", dest=key, default=default, help=shown)
@@ -55,3 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser, fitting: bool = False) -> Non
 
 def data_keys(args: argparse.Namespace) -> dict[str, Any]:
     return {key: getattr(args, key) for key in _HELP | _FITTING_HELP if key in args}
+
+
+def given(args: argparse.Namespace) -> list[str]:
+    """The keys whose flags differ from their defaults."""
+    defaults = images.defaults(source="", image_size=1)
+    return [key for key, value in data_keys(args).items() if value != defaults[key]]

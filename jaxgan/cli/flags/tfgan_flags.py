@@ -32,7 +32,7 @@ FLAGS: dict[str, tuple[str, ...] | str] = {
     "tpu_iterations_per_loop": "the host runs ahead of the devices; see --config.log_every",
 }
 _BOOLEANS = ("eval_on_tpu", "use_tpu_estimator")
-# absl's logging flags, which the example's commands carry. They are accepted and ignored.
+# absl's logging flags, which the example's commands carry. They get a notice too.
 _LOGGING_SWITCHES = ("alsologtostderr", "logtostderr", "showprefixforinfo")
 _LOGGING_VALUES = ("-v", "--v", "--verbosity", "--stderrthreshold", "--log_dir", "--logger_levels")
 _THEIR_WIDTH = 64
@@ -40,18 +40,19 @@ _THEIR_EVAL_BATCH = 32
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("TF-GAN's flags", "docs/migration.md explains them.")
-    for flag, effect in FLAGS.items():
-        shown = argparse.SUPPRESS if isinstance(effect, str) else f"config.{effect[0]}"
-        action = group.add_argument(f"--{flag}", metavar="V", help=shown)
+    group = parser.add_argument_group(
+        "TF-GAN's flags", "Those of its Self-Attention GAN example work too, such as --z_dim."
+    )
+    for flag in FLAGS:
+        action = group.add_argument(f"--{flag}", help=argparse.SUPPRESS)
         if flag in _BOOLEANS:
             action.nargs, action.const = "?", "true"
             group.add_argument(
-                f"--no{flag}", dest=flag, action="store_const", const="0", help=shown
+                f"--no{flag}", dest=flag, action="store_const", const="0", help=argparse.SUPPRESS
             )
     ignored: dict[str, Any] = {"dest": "absl_logging", "help": argparse.SUPPRESS}
     for flag in _LOGGING_SWITCHES:
-        group.add_argument(f"--{flag}", f"--no{flag}", nargs="?", **ignored)
+        group.add_argument(f"--{flag}", f"--no{flag}", nargs="?", const="true", **ignored)
     group.add_argument(*_LOGGING_VALUES, **ignored)
 
 
@@ -61,6 +62,8 @@ def any_given(args: argparse.Namespace) -> bool:
 
 def as_overrides(args: argparse.Namespace) -> dict[str, str]:
     overrides: dict[str, str] = {}
+    if args.absl_logging is not None:
+        _log.info("absl's logging flags are not needed: notices always go to standard error.")
     for flag, effect in FLAGS.items():
         if (value := getattr(args, flag)) is None:
             continue

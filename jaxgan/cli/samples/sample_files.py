@@ -35,12 +35,15 @@ def write_samples(
 ) -> None:
     path = files.absolute(out)
     suffix = "" if path.is_dir() else path.suffix.lower()
-    if suffix not in ("", ".png", ".npz", *films.SUFFIXES):
+    if suffix not in ("", ".npz", ".zip", *pictures.KINDS, *films.SUFFIXES):
         raise UserError(
-            f"Cannot write {out}. Name a .png, .mp4, .gif, .webp or .npz file, or a folder."
+            f"Cannot write {out}. Name a .png, .jpg, .mp4, .gif, .webp, .npz or .zip file, or a "
+            "folder."
         )
-    if options.view and suffix != ".png":
-        raise UserError(f"--view {options.view} makes one picture, so --out must end in .png.")
+    if options.view and suffix not in pictures.KINDS:
+        raise UserError(
+            f"--view {options.view} makes one picture, so --out must end in .png or .jpg."
+        )
     options.check_fits(suffix)
     read = [options.source, *(str(latents.locate(each)) for each in options.latents)]
     if suffix:
@@ -49,8 +52,8 @@ def write_samples(
         writing.check_folder(out, _sources(model, *read))
     if options.names_latents and options.view in ("", "classes"):
         seed_files.write(model, path, suffix, options)
-    elif suffix == ".png":
-        writing.write_file(path, pictures.encode_png(_picture(model, options)))
+    elif kind := pictures.KINDS.get(suffix):
+        writing.write_file(path, pictures.encode(_picture(model, options), kind))
     elif suffix in films.SUFFIXES:
         frames = _grid(model, options, columns=4, frames=grids.FRAMES).interpolation()
         writing.write_file(path, films.encode(frames, suffix, _WALK_FPS))
@@ -133,23 +136,33 @@ def _picture(model: GanModel, options: SampleOptions) -> np.ndarray:
     if options.view == "real":
         return _grid(model, options, columns=5, frames=2).beside_real(source, model.task.preprocess)
     grid = _grid(model, options, columns=1, frames=1 + _NEIGHBOURS)
-    return grid.neighbours(source, model.task.preprocess, min(_NEIGHBOURS, len(source)))
+    if options.names_latents:
+        names = seed_files.captions(model, options.drawn(model))
+    else:
+        classes = grids.legible_classes(model, grid.labels)
+        names = [[f"sample {n}", *classes[n : n + 1]] for n in range(len(grid.labels))]
+    return grid.neighbours(source, model.task.preprocess, min(_NEIGHBOURS, len(source)), names)
 
 
 def _grid(
     model: GanModel, options: SampleOptions, columns: int, frames: int = 1
 ) -> grids.ClassGrid:
+    layout = options.layout(model)
     if options.names_latents:
         drawn = options.drawn(model)
-        grids.require_room(model, len(drawn), frames)
+        grids.require_room(model, len(drawn), layout, frames)
         columns = min(columns, len(drawn))
-        return grids.ClassGrid(model, drawn.labels, columns, psi=options.psi, latents=drawn.values)
+        return grids.ClassGrid(
+            model, drawn.labels, columns, psi=options.psi, latents=drawn.values, layout=layout
+        )
     rows = options.rows(model)
     count = options.count or (None if model.class_names else options.per_class)
     columns = math.ceil(math.sqrt(count)) if count else options.per_class or columns
-    grids.require_room(model, count or len(rows) * columns, frames)
+    grids.require_room(model, count or len(rows) * columns, layout, frames)
     labels = model.cycle_labels(count, options.classes) if count else np.repeat(rows, columns)
-    return grids.ClassGrid(model, labels, columns, options.seed, options.truncation, options.psi)
+    columns = min(options.columns or columns, len(labels))
+    drawing = options.seed, options.truncation, options.psi
+    return grids.ClassGrid(model, labels, columns, *drawing, layout=layout)
 
 
 def _write_many(model: GanModel, path: epath.Path, suffix: str, options: SampleOptions) -> None:
@@ -161,10 +174,12 @@ def _write_many(model: GanModel, path: epath.Path, suffix: str, options: SampleO
     batches = model.stream(
         labels, seed=options.seed, truncation=options.truncation, psi=options.psi
     )
-    images = writing.each_image(batches, count)
-    if suffix:
-        writing.write_npz(path, images, model.task.image_shape, labels)
+    layout = options.layout(model)
+    images = writing.each_image(batches, count, layout)
+    if suffix == ".npz":
+        writing.write_npz(path, images, layout.shape(model.task.image_shape), labels)
     else:
         folders = writing.class_folders(model.class_names)
         names = (f"{folders[label]}{index:07d}" for index, label in enumerate(labels))
-        writing.write_folder(path, images, ((name, {}) for name in names))
+        kind = options.format or "png"
+        writing.write_each(path, suffix, images, ((name, {}) for name in names), kind)

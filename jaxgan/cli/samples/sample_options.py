@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxgan.display import films, pictures
 from jaxgan.errors import UserError
 from jaxgan.sampling import grids
 from jaxgan.sampling.classes import Classes
@@ -12,7 +13,8 @@ from jaxgan.sampling.latents import MAX_LATENTS, Latents, parse_numbers
 from jaxgan.tasks.gan.model import GanModel
 
 MAX_SAMPLES = 10_000_000
-_ONLY_WITH_LATENTS = ("mix", "seconds", "fps", "columns", "show_seeds")
+_LARGEST = 4096
+_ONLY_WITH_LATENTS = ("mix", "seconds", "fps", "show_seeds")
 _ONLY_WITHOUT_LATENTS = ("seed", "count", "per_class")
 
 
@@ -34,6 +36,9 @@ class SampleOptions:
     fps: float | None = None
     columns: int | None = None
     show_seeds: bool = False
+    size: int | None = None
+    gap: int | None = None
+    format: str | None = None
 
     def __post_init__(self) -> None:
         if self.per_class is not None and self.count is not None:
@@ -41,6 +46,11 @@ class SampleOptions:
         for flag in ("per_class", "count", "columns"):
             if (value := getattr(self, flag)) is not None and not 1 <= value <= MAX_SAMPLES:
                 raise UserError(f"--{flag} is {value}, but must be from 1 to {MAX_SAMPLES:,}.")
+        for flag, least in {"size": 1, "gap": 0}.items():
+            if (value := getattr(self, flag)) is not None and not least <= value <= _LARGEST:
+                raise UserError(f"--{flag} is {value}, but must be from {least} to {_LARGEST:,}.")
+        if self.view not in ("real", "neighbours"):
+            self._refuse(["source"], "only --view real and --view neighbours show real images")
         if self.names_latents:
             self._refuse(_ONLY_WITHOUT_LATENTS, "--seeds and --latents say which pictures to draw")
         else:
@@ -62,12 +72,20 @@ class SampleOptions:
 
     def check_fits(self, suffix: str) -> None:
         """Refuses the flags that this kind of --out would ignore."""
-        if suffix == ".png":
-            self._refuse(["seconds", "fps"], "a .png is no film")
-        if suffix != ".png" or self.view not in ("", "classes"):
+        if is_sheet := suffix in pictures.KINDS:
+            self._refuse(["seconds", "fps"], f"a {suffix} is no film")
+        if not is_sheet or self.view not in ("", "classes"):
             self._refuse(["show_seeds"], "it is for a plain .png sheet")
-        if suffix != ".png" or self.view or self.mix:
+        if not is_sheet or self.view or self.mix:
             self._refuse(["columns"], "it is for a plain .png sheet")
+        if not is_sheet and (self.names_latents or suffix not in films.SUFFIXES):
+            self._refuse(["gap"], "it is for a sheet")
+        if suffix not in ("", ".zip") and self.format != pictures.KINDS.get(suffix):
+            self._refuse(["format"], "it is for a folder or a .zip")
+
+    def layout(self, model: GanModel) -> pictures.Layout:
+        gap = pictures.GAP if self.gap is None else self.gap
+        return pictures.Layout(self.size or 0, gap, model.task.config.data.resize != "nearest")
 
     def chosen(self, model: GanModel) -> Latents:
         """The files' latents, then the seeds'. --classes is for the seeds, if there are any."""

@@ -1,7 +1,7 @@
 """What `jaxgan sample` writes for --seeds and --latents: sheets, films and named files."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from etils import epath
@@ -16,59 +16,57 @@ from jaxgan.tasks.gan.model import GanModel
 
 def write(model: GanModel, path: epath.Path, suffix: str, options: SampleOptions) -> None:
     """`suffix` is empty for a folder. Every host calls it."""
-    latents = options.drawn(model)
-    if suffix == ".png":
+    latents, layout = options.drawn(model), options.layout(model)
+    if kind := pictures.KINDS.get(suffix):
         metadata = _metadata(latents, range(len(latents)), options)
-        writing.write_file(path, pictures.encode_png(_sheet(model, latents, options), metadata))
-    elif suffix in films.SUFFIXES or options.has_timing:
-        _write_film(model, path, suffix, latents, options)
+        writing.write_file(path, pictures.encode(_sheet(model, latents, options), kind, metadata))
+        return
+    if suffix in films.SUFFIXES or options.has_timing:
+        fps = morphing.FPS if options.fps is None else options.fps
+        film = morphing.Film(model, latents, options.seconds, fps, options.psi, layout)
+        if suffix in films.SUFFIXES:
+            writing.write_file(path, film.encode(suffix))
+            return
+        images, labels = iter(film), film.labels
+        files: Iterable[tuple[str, dict]] = ((f"frame{n:05d}", {}) for n in range(len(film)))
     else:
         batches = model.stream_latents(latents, psi=options.psi)
-        images = writing.each_image(batches, len(latents))
-        if suffix:
-            writing.write_npz(path, images, model.task.image_shape, latents.labels)
-        else:
-            texts = (_metadata(latents, [row], options) for row in range(len(latents)))
-            writing.write_folder(path, images, zip(_names(latents), texts, strict=True))
-
-
-def _write_film(
-    model: GanModel, path: epath.Path, suffix: str, stops: Latents, options: SampleOptions
-) -> None:
-    fps = morphing.FPS if options.fps is None else options.fps
-    film = model.morph(stops, seconds=options.seconds, fps=fps, psi=options.psi)
-    if suffix in films.SUFFIXES:
-        writing.write_file(path, film.encode(suffix))
-    elif suffix:
-        writing.write_npz(path, film, model.task.image_shape, film.labels)
+        images, labels = writing.each_image(batches, len(latents), layout), latents.labels
+        texts = (_metadata(latents, [row], options) for row in range(len(latents)))
+        files = zip(_names(latents), texts, strict=True)
+    if suffix == ".npz":
+        writing.write_npz(path, images, layout.shape(model.task.image_shape), labels)
     else:
-        writing.write_folder(path, film, ((f"frame{n:05d}", {}) for n in range(len(film))))
+        writing.write_each(path, suffix, images, files, options.format or "png")
 
 
 def _sheet(model: GanModel, latents: Latents, options: SampleOptions) -> np.ndarray:
-    def cells(shown: Latents) -> np.ndarray:
-        grids.require_room(model, len(shown))
-        images = model.render(shown, psi=options.psi).images
-        return pictures.captioned(images, _captions(model, shown)) if options.show_seeds else images
+    layout = options.layout(model)
 
+    def cells(shown: Latents) -> np.ndarray:
+        grids.require_room(model, len(shown), layout)
+        images = np.stack([*map(layout.sized, model.render(shown, psi=options.psi).images)])
+        return pictures.captioned(images, captions(model, shown)) if options.show_seeds else images
+
+    sheet = pictures.Layout(gap=layout.gap).sheet
     if len(latents) == 1:
         return cells(latents)[0]
     if options.view == "classes":
         names = [] if options.show_seeds else grids.legible_classes(model, options.rows(model))
-        return pictures.grid(cells(latents), len(latents) // len(options.rows(model)), names)
+        return sheet(cells(latents), len(latents) // len(options.rows(model)), names)
     if options.mix is None:
         columns = options.columns or math.ceil(math.sqrt(len(latents)))
-        return pictures.grid(cells(latents), min(columns, len(latents)))
+        return sheet(cells(latents), min(columns, len(latents)))
     # A table of the mixtures, with what they come from along its left and top edges.
     left, top = options.chosen(model), options.mixed_in(model)
     drawn = cells(model.join(left, top, latents))
     table = pictures.blank(len(left) + 1, len(top) + 1, *drawn.shape[1:])
     table[1:, 0], table[0, 1:], mixtures = np.split(drawn, [len(left), len(left) + len(top)])
     table[1:, 1:] = mixtures.reshape(table[1:, 1:].shape)
-    return pictures.grid(np.concatenate(table), len(top) + 1)
+    return sheet(np.concatenate(table), len(top) + 1)
 
 
-def _captions(model: GanModel, latents: Latents) -> list[list[str]]:
+def captions(model: GanModel, latents: Latents) -> list[list[str]]:
     def words(key: str, number: int) -> str:
         return f"latent {number}" if key == "latent" else str(number)
 

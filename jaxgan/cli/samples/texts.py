@@ -1,5 +1,6 @@
 """Writing a character LSTM's samples to a file, or to standard output as they are made."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -11,8 +12,11 @@ from jaxgan.data.text import text_files
 from jaxgan.errors import UserError
 from jaxgan.io import storage
 from jaxgan.settings.language import MAX_SAMPLE_LENGTH
+from jaxgan.tasks.language.copying import KnownText
 from jaxgan.tasks.language.model import LanguageModel
 from jaxgan.training.cluster import hosts
+
+_log = logging.getLogger(__name__)
 
 MOST_TEXTS = 10_000
 SEPARATOR = "\n" + "-" * 40 + "\n"
@@ -26,6 +30,9 @@ def write_texts(
     prompt_file: str = "",
     count: int = 1,
     seed: int = 0,
+    lines: int | None = None,
+    new: bool = False,
+    source: str = "",
     overwrite: bool = False,
     **drawing: Any,
 ) -> None:
@@ -34,26 +41,54 @@ def write_texts(
         raise UserError(f"--count is {count}, but must be from 1 to {MOST_TEXTS:,}.")
     if prompt and prompt_file:
         raise UserError("Give either --prompt or --prompt_file.")
+    if new and (lines is None or count > 1):
+        raise UserError("--new goes with --lines N, and without --count.")
+    if lines is not None and "length" in drawing:
+        raise UserError("Give either --lines or --length.")
     if prompt_file:
         prompt = _read_prompt(prompt_file)
     if out:
-        check_destination(out, model, prompt_file, overwrite=overwrite)
+        check_destination(out, model, prompt_file, source, overwrite=overwrite)
+    known, drawn = _known_text(model, source, is_needed=new or bool(source)), list[str]()
 
     def pieces() -> Iterator[str]:
         for number in range(count):
-            text = model.stream(prompt, seed=seed + number, **drawing)
-            yield SEPARATOR if number else ""
-            yield from text
+            if lines is None:
+                text = model.stream(prompt, seed=seed + number, **drawing)
+                opening = next(text)
+            else:
+                made = model.stream_lines(
+                    lines, prompt, known if new else None, seed + number, **drawing
+                )
+                text, opening = (f"{line}\n" for line in made), ""
+            yield (SEPARATOR if lines is None else SEPARATOR[1:]) * bool(number) + opening
+            for piece in text:
+                drawn.append(piece)
+                yield piece
+            drawn.append("\n")
 
     if out:
         writing.write_file(out, "".join(pieces()).encode())
-        return
+    else:
+        try:
+            for piece in pieces():  # Every host takes part in the drawing.
+                _show(piece)
+            _show("\n" * (lines is None))
+        except BrokenPipeError:  # A reader such as `head` has seen enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return
+    if known is not None:
+        _log.info("%s", known.describe_copies("".join(drawn)))
+
+
+def _known_text(model: LanguageModel, source: str, is_needed: bool) -> KnownText | None:
     try:
-        for piece in pieces():  # Every host takes part in the drawing.
-            _show(piece)
-        _show("\n")
-    except BrokenPipeError:  # A reader such as `head` has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return KnownText(model.task.config.data, source)
+    except UserError:
+        if is_needed:
+            raise
+        _log.info("The training text is not at hand. To look for copies, name it with --source.")
+        return None
 
 
 def _read_prompt(name: str) -> str:

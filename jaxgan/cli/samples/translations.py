@@ -2,13 +2,12 @@
 
 import collections
 import contextlib
-import io
 import posixpath
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from jaxgan.cli.samples import writing
 from jaxgan.data import parallel
 from jaxgan.data.images import decoding, notices
 from jaxgan.data.images.decoding import StoredImage
@@ -22,8 +21,6 @@ from jaxgan.errors import UserError
 from jaxgan.io import files, outputs, storage
 from jaxgan.training.cluster import hosts
 
-_SUFFIXES = {".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
-_JPEG_QUALITY = 95
 _DEEP = 0, 65535
 _PIXELS_IN_FLIGHT = 2**24  # Of the pictures that are being decoded, and of those being encoded.
 
@@ -64,7 +61,7 @@ def as_they_are(source: ImageSource, kind: str) -> Iterator[np.ndarray]:
 
 def format_for(out: str, named: str | None, has_alpha: bool) -> str:
     """`out` decides it if it names one picture."""
-    kind = _SUFFIXES.get(_suffix(out)) or named or "png"
+    kind = pictures.KINDS.get(_suffix(out)) or named or "png"
     if named and named != kind:
         raise UserError(f"--out is {out}, but --format is {named}. Drop --format.")
     if kind == "jpg" and has_alpha:
@@ -111,11 +108,11 @@ def _names(source: ImageSource, kind: str) -> list[str]:
 
 
 def _check(out: str, names: list[str], read: Sequence[str], overwrite: bool) -> None:
-    if _suffix(out) in _SUFFIXES and len(names) > 1:
+    if _suffix(out) in pictures.KINDS and len(names) > 1:
         raise UserError(
             f"--out names one picture, but there are {len(names):,}. Name a folder or a .zip."
         )
-    if _suffix(out) in (".zip", *_SUFFIXES):
+    if _suffix(out) in (".zip", *pictures.KINDS):
         outputs.check_file(out, read, overwrite)
         return
     folder = storage.absolute(out)
@@ -130,16 +127,11 @@ def _check(out: str, names: list[str], read: Sequence[str], overwrite: bool) -> 
 @contextlib.contextmanager
 def _writer(out: str) -> Iterator[Callable[[str, bytes], None]]:
     if _suffix(out) != ".zip":
-        is_file = _suffix(out) in _SUFFIXES
+        is_file = _suffix(out) in pictures.KINDS
         yield lambda name, content: outputs.write_file(out if is_file else f"{out}/{name}", content)
         return
-    with (
-        files.atomic_write(files.absolute(out)) as scratch,
-        scratch.open("wb") as file,
-        zipfile.ZipFile(files.AppendOnly(file) if files.is_remote(out) else file, "w") as archive,
-    ):
+    with writing.new_zip(files.absolute(out)) as archive:
         yield archive.writestr
-    outputs.remember(out)
 
 
 def _rescaled(picture: np.ndarray, before: Range, after: Range) -> np.ndarray:
@@ -158,10 +150,7 @@ def _encoded(picture: np.ndarray, kind: str, source: ImageSource) -> bytes:
         order = [[0], [0, 0, 0, 1], [2, 1, 0], [2, 1, 0, 3]][picture.shape[-1] - 1]
         picture = _rescaled(picture, _DEEP, source.pixel_range or _DEEP)
         return cv2.imencode(".png", picture[..., order])[1].tobytes()
-    if kind == "png":
-        return pictures.encode_png(picture)
-    pictures.to_pillow(picture).save(buffer := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
-    return buffer.getvalue()
+    return pictures.encode(picture, kind)
 
 
 def _in_threads(

@@ -7,7 +7,7 @@ from jaxgan.cli.flags import config_flags, host_flags, model_flags
 from jaxgan.display import score_table
 from jaxgan.settings import scoring
 
-_FLAGS = ("features", "weights", "samples", "step", "image_size", "overrides")
+_FLAGS = ("features", "weights", "samples", "step", "image_size", "mistakes", "overrides")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         metavar="N",
         help="compare two sources at this side, not at the smaller one's",
+    )
+    parser.add_argument(
+        "--mistakes",
+        default="",
+        metavar="DIR",
+        help="a new folder for a table and a sheet of the pictures that a classifier got wrong",
     )
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     config_flags.accept_overrides(parser)

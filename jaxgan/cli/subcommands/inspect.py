@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--target", default="", help="a second source; without --pairs, an unpaired one"
     )
     two.add_argument("--swap", action="store_true", help="take each side for the other")
-    source_flags.add_arguments(parser, fitting=True)
+    source_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="png",
         help="png keeps every pixel and decodes quickest; jpeg is smaller but lossy",
     )
-    source_flags.add_arguments(parser, fitting=True)
+    source_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

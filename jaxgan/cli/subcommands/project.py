@@ -36,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.weights and args.features == "pixels":
+        raise UserError("--weights has no meaning with --features pixels.")
     host_flags.join_hosts(args)
     from jaxgan.api.models import load
     from jaxgan.display import pictures

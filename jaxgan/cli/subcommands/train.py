@@ -6,6 +6,7 @@ import os
 import pathlib
 import shlex
 
+from jaxgan.cli import recipe_advice
 from jaxgan.cli.flags import amounts, config_flags, host_flags, tfgan_flags
 from jaxgan.errors import UserError
 from jaxgan.io import files
@@ -24,10 +25,15 @@ _NEXT = {
     "  jaxgan translate {quoted} YOUR_PICTURES --out larger",
     "classifier": "Next, try\n  jaxgan predict {quoted} YOUR_IMAGES --out predictions.csv",
 }
+_EVAL_TIMEOUT = 3600
 _OWN_PHOTOS = "  jaxgan train --config=configs/few_images.py:64 --config.data.source=YOUR_PHOTOS"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --config=CONFIG [--config.data.source=DATA] [--workdir=DIR] [flags]"
+    parser.description = f"{__doc__}\n\n{recipe_advice.examples()}"
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.set_defaults(stray="")  # A word without a flag, which is answered with advice.
     parser.add_argument(
         "--config", metavar="FILE.py[:VARIANT]", help="such as configs/sagan.py:quick"
     )
@@ -48,6 +54,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--check", action="store_true", help="only look for mistakes in config, data and workdir"
     )
     parser.add_argument(
+        "--list_keys", action="store_true", help="only print the config's keys with their values"
+    )
+    parser.add_argument(
         "--slice",
         metavar="NAME",
         help="for --check: the slice that will train, such as v5e-32 or h100-8",
@@ -59,9 +68,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--eval_timeout",
         "--continuous_eval_timeout_secs",
         type=amounts.at_least_zero,
-        default=3600,
         metavar="SECONDS",
-        help="how long continuous_eval waits for a new checkpoint",
+        help="how long continuous_eval waits for a new checkpoint; by default an hour",
     )
     amounts.add_price(parser, "so that each progress line can say what the rest will cost")
     config_flags.accept_overrides(parser)
@@ -71,10 +79,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     fallback = "configs/sagan.py" if tfgan_flags.any_given(args) else ""
-    if not (name := args.config or fallback) and not args.workdir:
+    name = args.config or fallback
+    if args.stray and name:
         raise UserError(
-            "Name a config, such as --config=configs/sagan.py:quick, or the --workdir of a run."
+            f"{args.stray} needs a flag. If it is the data, write "
+            f"--config.data.source={shlex.quote(args.stray)}."
         )
+    if args.stray or not (name or args.workdir):
+        source = args.stray or args.overrides.get("data.source")
+        general = f"Name a config, or the --workdir of a run.\n{recipe_advice.examples()}"
+        raise UserError(recipe_advice.for_source(source) if source else general)
+    if args.list_keys:
+        _list_keys(name, args)
+        return
+    if args.eval_timeout is not None and args.mode != "continuous_eval":
+        _log.info("--eval_timeout is not needed: only --mode=continuous_eval waits.")
     if args.slices < 1 or ((args.slice or args.slices > 1) and not (args.check and args.slice)):
         raise UserError("--slice goes with --check, and --slices, from 1 up, with both.")
     workdir = args.workdir or _default_workdir(name)
@@ -93,9 +112,8 @@ def run(args: argparse.Namespace) -> None:
     from jaxgan.training.workdir.resuming import Named
 
     given = Named(args.config or "", overrides, fallback) if whole is None else Named(whole, {})
-    options = Options(
-        args.mode, args.allow_changes, args.eval_timeout, args.price_per_hour, args.words
-    )
+    timeout = _EVAL_TIMEOUT if args.eval_timeout is None else args.eval_timeout
+    options = Options(args.mode, args.allow_changes, timeout, args.price_per_hour, args.words)
     if args.check:
         check(given, workdir, options, _device_count(args), rented=bool(args.slice))
         _log.info("Found no mistake in the config, the data or %s.", workdir)
@@ -108,6 +126,14 @@ def run(args: argparse.Namespace) -> None:
         _log.info(advice.format(folder=workdir, quoted=quoted))
         if config.task == "gan" and config.data.source.startswith("builtin:"):
             _log.info(_OWN_PHOTOS)
+
+
+def _list_keys(name: str, args: argparse.Namespace) -> None:
+    if not name or args.workdir:
+        raise UserError("--list_keys takes a --config. For a run, use `jaxgan show RUN --json`.")
+    # Without its check, since a recipe that lacks a source has keys too.
+    for key, value in loading.flatten(loading.unchecked(name, args.overrides)).items():
+        print(shlex.quote(f"--config.{key}={value}"))
 
 
 def _is_whole(name: str, workdir: str) -> bool:

@@ -12,7 +12,7 @@ _log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a workdir or an exported folder")
-    source_flags.add_arguments(parser)
+    source_flags.add_arguments(parser, without=source_flags.FOR_TRAINING)
     parser.add_argument(
         "--out", required=True, help="a folder, a .zip, or for one picture a .png or .jpg file"
     )

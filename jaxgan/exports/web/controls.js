@@ -1,8 +1,9 @@
-// Keeps the picture, the gallery and the address in step with the form.
+// Keeps the picture and the gallery in step with the form.
 
 const GALLERY_SIZE = 8;
 const GALLERY_LIMIT_MS = 500; // A slower model has no gallery, which would hold up the controls.
 const MORPH_MS = 2500;
+const SAVED_SIDES = [256, 512, 1024];
 
 const byId = (id) => document.getElementById(id);
 const facts = JSON.parse(byId("facts").textContent);
@@ -14,6 +15,8 @@ let fastestMs = Infinity;
 let playing = null;
 let stale = false;
 let drawing = false;
+let shown; // What Save writes: an image, a name and the PNG's notes.
+let addressNote = "";
 
 async function generate(z, label) {
   const started = performance.now();
@@ -39,43 +42,60 @@ function describe({ seed, label }) {
   return facts.classNames.length ? `${seed} (${facts.classNames[label]})` : `${seed}`;
 }
 
-/** Replaces a frame's picture once the next is decoded, and returns the address of its PNG. */
-async function show(frame, image, alt, notes = {}) {
+/** Replaces a frame's picture once the next is decoded. */
+async function show(frame, image, alt) {
   const picture = new Image();
-  picture.src = URL.createObjectURL(await encodePng(image, facts, notes));
+  picture.src = URL.createObjectURL(await encodePng(image, facts, {}));
   picture.alt = alt;
+  if (!facts.smooth) picture.style.imageRendering = "pixelated";
   await picture.decode();
   URL.revokeObjectURL(frame.firstChild?.src);
   frame.replaceChildren(picture);
-  return picture.src;
+}
+
+/** Such as seed0007-2-dress. The class's number is there since two names may look alike. */
+function fileName({ seed, label }) {
+  const name = facts.classNames[label]?.replace(/[^\p{L}\p{N}]+/gu, "_").slice(0, 30);
+  return `seed${String(seed).padStart(4, "0")}${name === undefined ? "" : `-${label}-${name}`}`;
+}
+
+async function save() {
+  const { image, name, notes } = shown;
+  const link = document.createElement("a");
+  const large = enlarge(image, facts, Number(byId("size").value));
+  link.href = URL.createObjectURL(await encodePng(...large, notes));
+  link.download = `${name}.png`;
+  link.click();
+  setTimeout(URL.revokeObjectURL, 60_000, link.href);
 }
 
 async function drawPicture(from, to, t) {
-  const padded = ({ seed }) => String(seed).padStart(4, "0");
   let image, caption, name, notes;
   if (t === 0 || t === 1) {
     const end = t ? to : from;
     image = await generate(seedToZ(end.seed, facts.zDim), end.label);
     caption = `Seed ${describe(end)}`;
-    name = `seed${padded(end)}.png`;
+    name = fileName(end);
     notes = { seed: end.seed };
     if (facts.classNames.length) notes.class = facts.classNames[end.label];
   } else {
     const percent = Math.round(100 * t);
     image = await morph(from, to, t);
     caption = `${percent}% of the way from seed ${describe(from)} to seed ${describe(to)}`;
-    name = `seed${padded(from)}-seed${padded(to)}-${percent}.png`;
+    name = `${fileName(from)}-${fileName(to)}-${percent}`;
     notes = { morph: caption };
   }
-  byId("save").href = await show(byId("picture"), image, caption, notes);
-  byId("save").download = name;
+  await show(byId("picture"), image, caption);
+  shown = { image, name, notes };
   byId("caption").textContent = caption;
 }
 
 /** The seeds around the chosen one. It stops as soon as a control moves. */
 async function drawGallery(seed, chosenClass) {
-  byId("gallery").hidden = fastestMs > GALLERY_LIMIT_MS;
-  if (byId("gallery").hidden) return;
+  byId("neighbours").hidden = fastestMs > GALLERY_LIMIT_MS;
+  if (byId("neighbours").hidden) return;
+  byId("previous").disabled = seed < GALLERY_SIZE;
+  byId("next").disabled = seed + GALLERY_SIZE > fields.seed.max;
   for (const [i, button] of [...byId("gallery").children].entries()) {
     const own = seed - (seed % GALLERY_SIZE) + i;
     const { label } = withClass(own, chosenClass);
@@ -95,32 +115,42 @@ async function redraw() {
   main.setAttribute("aria-busy", (drawing = true));
   while (stale) {
     stale = false;
-    try {
-      if (!form.checkValidity())
-        throw new Error(`A seed is a whole number from 0 to ${fields.seed.max}.`);
-      const from = withClass(fields.seed.valueAsNumber, fields.class.value);
-      const to = withClass(
-        fields.to_seed.valueAsNumber,
-        fields.to_class.value || fields.class.value,
-      );
-      await drawPicture(from, to, fields.morph.valueAsNumber);
-      await drawGallery(from.seed, fields.class.value);
-      byId("problem").hidden = true;
-    } catch (error) {
-      report(error);
-    }
+    await draw().catch((error) => note(error.message));
   }
   main.setAttribute("aria-busy", (drawing = false));
 }
 
-function report(error) {
-  byId("problem").textContent = error.message;
+/** A wrong seed stops only a picture that needs it. */
+async function draw() {
+  const t = fields.morph.valueAsNumber;
+  const canDraw = fields.seed.validity.valid && (t === 0 || fields.to_seed.validity.valid);
+  const wrong = `A seed is a whole number from 0 to ${fields.seed.max}.`;
+  note(form.checkValidity() ? addressNote : wrong);
+  main.classList.toggle("stale", !canDraw);
+  byId("save").disabled = !canDraw;
+  if (!canDraw) return;
+  const from = withClass(fields.seed.valueAsNumber, fields.class.value);
+  const to = withClass(fields.to_seed.valueAsNumber, fields.to_class.value || `${from.label}`);
+  await drawPicture(from, to, t);
+  await drawGallery(from.seed, fields.class.value);
+}
+
+function note(words) {
+  byId("note").textContent = words;
+  byId("note").hidden = !words;
+}
+
+function reportFailedStart(error) {
+  const [message, advice] = byId("problem").querySelectorAll("p");
+  message.textContent = error.message;
+  advice.textContent = error.advice;
+  advice.parentElement.hidden = !error.advice;
   byId("problem").hidden = false;
 }
 
-/** Moves the slider to and fro, from where it is. */
+/** Moves the slider to and fro, from where it is or, if that is its end, from its start. */
 function play() {
-  const started = performance.now() - fields.morph.valueAsNumber * MORPH_MS;
+  const started = performance.now() - (fields.morph.valueAsNumber % 1) * MORPH_MS;
   const step = () => {
     fields.morph.value = 1 - Math.abs((((performance.now() - started) / MORPH_MS) % 2) - 1);
     redraw();
@@ -139,6 +169,7 @@ function pause() {
 /** A new seed or class is shown by itself, at its end of the slider. */
 function changed(field) {
   pause();
+  addressNote = "";
   if (field !== fields.morph) fields.morph.value = field.name.startsWith("to_") ? 1 : 0;
   redraw();
 }
@@ -146,20 +177,14 @@ function changed(field) {
 function choose(field, value) {
   field.value = value;
   changed(field);
-  writeAddress();
+  writeAddress(form);
 }
 
-function writeAddress() {
-  history.replaceState(null, "", `#${new URLSearchParams(new FormData(form))}`);
-}
-
-function readAddress() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  form.reset();
-  for (const field of fields) {
-    if (given.has(field.name)) field.value = given.get(field.name);
-    if (field.selectedIndex === -1) field.selectedIndex = 0;
-  }
+function followAddress() {
+  pause();
+  const size = byId("size").value; // Reading the address resets the form.
+  addressNote = readAddress(form);
+  byId("size").value = size;
   redraw();
 }
 
@@ -174,16 +199,29 @@ function layOut() {
     classNames.forEach((name, number) => select.add(new Option(name, number)));
     select.disabled = select.parentElement.hidden = !classNames.length;
   }
+  const own = Math.max(width, height);
+  for (const side of [own, ...SAVED_SIDES.filter((side) => side > own)]) {
+    const words = side === own ? `${side} px, as drawn` : `${side} px, enlarged`;
+    byId("size").add(new Option(words, side, side === 512, side === 512));
+  }
   byId("gallery").innerHTML = '<button><span class="frame"></span><span></span></button>'.repeat(
     GALLERY_SIZE,
   );
 }
 
 function listen() {
-  form.oninput = (event) => changed(event.target);
-  form.onchange = writeAddress;
+  form.oninput = ({ target }) => {
+    if (!target.name) return;
+    changed(target);
+    if (target.type === "number") writeAddressSoon(form);
+  };
+  form.onchange = () => writeAddress(form);
   form.onsubmit = (event) => event.preventDefault();
-  window.onhashchange = readAddress;
+  window.onhashchange = followAddress;
+  byId("save").onclick = save;
+  for (const [id, step] of Object.entries({ previous: -GALLERY_SIZE, next: GALLERY_SIZE })) {
+    byId(id).onclick = () => choose(fields.seed, Math.max((fields.seed.valueAsNumber || 0) + step, 0));
+  }
   byId("play").onclick = () =>
     playing === null ? play() : choose(fields.morph, fields.morph.value);
   for (const button of form.querySelectorAll("[data-randomizes]")) {
@@ -205,7 +243,7 @@ async function start() {
   }
   main.hidden = false;
   listen();
-  readAddress();
+  followAddress();
 }
 
-start().catch(report);
+start().catch(reportFailedStart);

@@ -1,4 +1,5 @@
-// Loads LiteRT.js and model.tflite. An error's message says what the reader should do.
+// Loads LiteRT.js and model.tflite. An error's message is for the visitor, and its `advice`
+// for the publisher.
 
 const CDN = "https://cdn.jsdelivr.net/npm/";
 
@@ -14,13 +15,16 @@ async function loadGenerator(runtimeVersion) {
   const [liteRt, bytes] = await Promise.all([
     loadRuntime(runtimeVersion).catch(
       explain(
-        "The page cannot load LiteRT.js, which runs the model. Connect to the internet and " +
-          "reload, or put a copy beside the page by running this in its folder.\n\n" +
+        "The page could not load the program that draws. Check your connection, and reload.",
+        "LiteRT.js comes from jsDelivr. To put a copy beside the page, run this in its folder.\n\n" +
           `    npm install --prefix . @litertjs/core@${runtimeVersion}`,
       ),
     ),
     download("model.tflite").catch(
-      explain("The page cannot load model.tflite. Put it in the same folder as index.html."),
+      explain(
+        "The page could not load its model. Check your connection, and reload.",
+        "model.tflite was not found. Put it in the same folder as index.html.",
+      ),
     ),
   ]);
   // On the CPU, since a GPU's arithmetic differs from one device to the next.
@@ -28,7 +32,8 @@ async function loadGenerator(runtimeVersion) {
     .loadAndCompile(bytes, { accelerator: "wasm" })
     .catch(
       explain(
-        "model.tflite is damaged, or too large for this device. Copy it again, or use a computer.",
+        "The model does not run on this device. Reload, or try a computer.",
+        "If it fails on every device, model.tflite is damaged. Copy it again.",
       ),
     );
 
@@ -74,8 +79,9 @@ async function download(url) {
   return new Uint8Array(await response.arrayBuffer());
 }
 
-function explain(advice) {
+function explain(message, advice) {
   return (cause) => {
-    throw new Error(`${advice}\n\nThe browser reported: ${cause?.message ?? "a failed download"}`);
+    const reported = `The browser reported: ${cause?.message ?? "a failed download"}`;
+    throw Object.assign(new Error(message), { advice: `${advice}\n\n${reported}` });
   };
 }

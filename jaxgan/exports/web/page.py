@@ -7,7 +7,7 @@ import string
 from jaxgan.tasks.gan.model import GanModel
 
 LITERT_JS_VERSION = "2.5.3"
-_SCRIPTS = ("latents.js", "png.js", "generator.js", "controls.js")
+_SCRIPTS = ("latents.js", "png.js", "enlarging.js", "generator.js", "address.js", "controls.js")
 
 
 def render(model: GanModel, title: str) -> bytes:
@@ -19,6 +19,7 @@ def render(model: GanModel, title: str) -> bytes:
         "height": height,
         "width": width,
         "channels": channels,
+        "smooth": model.task.config.data.resize != "nearest",
         "runtimeVersion": LITERT_JS_VERSION,
     }
     page = string.Template(_read("index.html")).substitute(

@@ -31,6 +31,7 @@ from jaxgan.settings.scoring import MIN_SAMPLES
 _log = logging.getLogger(__name__)
 
 _ROWS_PER_DEVICE = 32
+_NOISE_PICTURES = 100  # Noise is so far from any data that more would hardly change its score.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +90,37 @@ class Scorer:
         count = _count_of(source, self._settings.samples)
         return self._score(self._read(self._some(source, count)), count)
 
+    def baselines(self) -> dict[str, float]:
+        """The goal for noise, and for real pictures other than those that are scored against.
+
+        With too few others, one half of the real pictures is scored against the other half.
+        """
+        count = min(self._settings.samples, _NOISE_PICTURES)
+        rng = np.random.default_rng(self._settings.seed)
+        shape = self.batch_size, *self._preprocess.shape
+        noise = (
+            self._devices.scatter(rng.integers(256, size=shape, dtype=np.uint8))
+            for _ in range(0, count, self.batch_size)
+        )
+        found = {"noise": self._against_real(self._summarise(noise, count, "Scoring noise"))}
+        pool, measured = self._trained_on or self._real, self.real.pictures["hash"]
+        others = pool.subset(np.flatnonzero(~np.isin(pool.pictures["hash"], measured)))
+        if 2 * len(others) >= max(min(self._settings.samples, len(measured)), 2 * MIN_SAMPLES):
+            others = self._some(others, self._settings.samples)
+            found["real"] = self._against_real(self._summary_of(others))
+        elif len(measured) >= 2 * MIN_SAMPLES:
+            halves = np.array_split(rng.permutation(len(measured)), 2)
+            first, second = (self._summary_of(self.real.subset(np.sort(x))) for x in halves)
+            found["real"] = self._measure.against(first)(second)
+        return {name: scalars[self.goal] for name, scalars in found.items()}
+
+    def _summary_of(self, source: ImageSource) -> Arrays:
+        return self._cached(
+            source,
+            {"count": len(source), "measure": self._measure.identity},
+            lambda: self._summarise(self._read(source), len(source), "Measuring real images"),
+        )
+
     def _score(self, pixels: Iterable[jax.Array], count: int) -> Scores:
         against_real, against_training = self._against_real, self._copying
         thumbnails: list[np.ndarray] = []
@@ -121,15 +153,7 @@ class Scorer:
 
     @functools.cached_property
     def _against_real(self) -> Callable[[Arrays], dict[str, float]]:
-        key = {"count": self._real_count, "measure": self._measure.identity}
-        summary = self._cached(
-            self._real,
-            key,
-            lambda: self._summarise(
-                self._read(self.real), self._real_count, "Measuring real images"
-            ),
-        )
-        return self._measure.against(summary)
+        return self._measure.against(self._summary_of(self.real))
 
     @functools.cached_property
     def _copying(self) -> copying.Copying | None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -17,6 +17,7 @@ from jaxgan.data.sources import ImageSource
 from jaxgan.devices import Devices, Tree
 from jaxgan.errors import UserError
 from jaxgan.flops import flops_of
+from jaxgan.metrics.classification import Counts
 from jaxgan.models.vision.backbones import Classifier
 from jaxgan.pretrained.dinov2_weights import load_dinov2_backbone
 from jaxgan.pretrained.timm_weights import load_timm
@@ -24,7 +25,7 @@ from jaxgan.registry import BACKBONES
 from jaxgan.settings.classifier import FREEZE, listed_class_weights, weights_source
 from jaxgan.tasks import base, modules, schedules
 from jaxgan.tasks.base import Batch, Facts, Metrics, Rates, State, Weights
-from jaxgan.tasks.classifier import scores
+from jaxgan.tasks.classifier import mistakes, scores
 from jaxgan.tasks.classifier.augmentation import Augmentation
 from jaxgan.tasks.classifier.data import LabelledImages, in_model_numbering
 from jaxgan.tasks.classifier.loss import CrossEntropy, class_weights
@@ -37,6 +38,9 @@ from jaxgan.tasks.player import Player
 
 _log = logging.getLogger(__name__)
 
+KeepMistakes = Callable[[list[mistakes.Mistake], ImageSource], None]
+
+_UNEVEN = 5  # From this ratio of the largest class to the smallest, class weights are suggested.
 _ASSUMED_HELD_OUT = 3712  # To plan with, as in Kaggle's flower competition.
 
 
@@ -204,10 +208,26 @@ class ClassifierTask(ImageTask):
         image = np.zeros((1, *self.image_shape), np.uint8)
         return _ASSUMED_HELD_OUT * flops_of(self.predictor.logits, weights, image)
 
-    def evaluator(self) -> base.Evaluator | None:
+    def remark_on(self, data: base.TrainingData) -> None:
+        super().remark_on(data)
+        if hint := self._hint_for_uneven_classes():
+            _log.info("%s", hint)
+
+    def _hint_for_uneven_classes(self) -> str:
+        source = None if self.config.class_weights else self.trained_on
+        if source is None or source.labels is None or source.multi_label:
+            return ""
+        counts = np.unique(source.labels, return_counts=True)[1]
+        return (
+            f"The classes are uneven, with {counts.min():,} to {counts.max():,} training images, "
+            "so the rare ones may never be guessed. Training with --config.class_weights=balanced "
+            "gives each class the same weight."
+        ) * bool(counts.max() >= _UNEVEN * counts.min())
+
+    def evaluator(self, keep_mistakes: KeepMistakes | None = None) -> base.Evaluator | None:
         if (scored := self.scored_images()) is None:
             return None
-        source, labels, shared = scored
+        (source, labels, shared), names = scored, self.facts["class_names"]
         details = {"eval/shared_with_training": shared} if self.trained_on else {}
         make_report = scores.flag_report if source.multi_label else scores.class_report
         origin = {"eval/split": source.split, "eval/fingerprint": source.fingerprint}
@@ -218,14 +238,27 @@ class ClassifierTask(ImageTask):
 
         def evaluate(weights: Weights) -> base.Report:
             logits = self.predictor.source_logits(weights, source)
-            report = make_report(logits, labels, self.facts["class_names"])
+            report = make_report(logits, labels, names)
+            if keep_mistakes:
+                keep_mistakes(mistakes.find(logits, labels, names), source)
             return dataclasses.replace(report, method=method, details={**report.details, **details})
 
         reference = source.describe()
         if not source.multi_label:
-            return base.Evaluator(evaluate, "eval/macro_f1", True, reference)
+            commonest = np.full_like(labels, np.bincount(labels).argmax())
+            counts = Counts.of_classes(labels, commonest, len(names))
+            return base.Evaluator(
+                evaluate,
+                "eval/macro_f1",
+                True,
+                reference,
+                baselines=lambda: {"commonest": counts.macro(counts.f1)},
+                advice=self._hint_for_uneven_classes(),
+            )
         if np.ptp(labels, axis=0).any():
-            return base.Evaluator(evaluate, "eval/mean_auc", True, reference)
+            return base.Evaluator(
+                evaluate, "eval/mean_auc", True, reference, baselines=lambda: {"chance": 0.5}
+            )
         _log.warning("No flag varies within %s, so it has no AUC.", source.name)
         return base.Evaluator(evaluate, "eval/loss", False, reference)
 

@@ -49,6 +49,7 @@ class GanTask(ImageTask, AdversarialTask):
     first_weights_keys = ("warm_start", "model.orthogonal_init")
     input_keys = ("critic_steps", *ImageTask.input_keys)
     scores_held_out = False
+    draws_pictures = True
 
     def __init__(self, config: ConfigDict, facts: Facts, devices: Devices) -> None:
         super().__init__(config, facts, devices)
@@ -165,7 +166,7 @@ class GanTask(ImageTask, AdversarialTask):
             return Report(scores.scalars, shared, scores.details, alarm=scores.alarm)
 
         return Evaluator(
-            evaluate, scorer.goal, reference=reference, use_workdir=scorer.keep_statistics_in
+            evaluate, scorer.goal, False, reference, scorer.keep_statistics_in, scorer.baselines
         )
 
     def evaluation_flops(self) -> float:

@@ -1,10 +1,11 @@
 """A trained character LSTM, as users get it."""
 
 import functools
+import itertools
 import math
 import numbers
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,11 @@ from jaxgan.models.lstm import CharLSTM, Memory
 from jaxgan.settings.language import MAX_SAMPLE_LENGTH
 from jaxgan.tasks.base import Model, Signature, Task, Weights
 from jaxgan.tasks.language import prompts
+from jaxgan.tasks.language.copying import KnownText, plain
 
+MOST_LINES = 10_000
+_LONGEST_LINE = 10_000
+_MOST_MISSES = 300
 _DRAW = -1  # In a script, a place for the model to fill.
 _BLOCK = 64  # Characters that one call of the compiled program reads or writes.
 
@@ -79,6 +84,58 @@ class LanguageModel(Model):
             np.float32(temperature), np.int32(top_k), np.float32(top_p), np.uint32(seed)
         )
         return self._pieces(prompts.in_vocabulary(prompt, self.vocabulary), length, drawing)
+
+    def lines(
+        self, count: int, prompt: str = "", *, new: bool = False, source: str = "", **drawing: Any
+    ) -> list[str]:
+        """So many whole lines, none of them blank. `drawing` is as for `sample`, without `length`.
+
+        They continue the prompt. With `new`, each is drawn apart and continues it by itself, and
+        none repeats or is in the training text, or in the text `source`.
+        """
+        known = KnownText(self.task.config.data, source) if new else None
+        return list(self.stream_lines(count, prompt, known, **drawing))
+
+    def stream_lines(
+        self, count: int, prompt: str, known: KnownText | None, seed: int = 0, **drawing: Any
+    ) -> Iterator[str]:
+        """The lines of `lines`, as they are made. They are new if a `known` text is given."""
+        if not (isinstance(count, numbers.Integral) and 1 <= int(count) <= MOST_LINES):
+            raise UserError(f"lines is {count!r}, but must be from 1 to {MOST_LINES:,}.")
+        _check_whole_number("seed", seed, 2**32 - 1)
+        if known is None:
+            return itertools.islice(self._lines(prompt, seed=seed, **drawing), count)
+        return self._new_lines(count, prompt, known, seed, drawing)
+
+    def _lines(self, prompt: str, **drawing: Any) -> Iterator[str]:
+        """From the prompt's last line on."""
+        pieces = self.stream(prompt, length=MAX_SAMPLE_LENGTH, **drawing)
+        unfinished, waited = next(pieces).rpartition("\n")[2], 0
+        for piece in pieces:
+            *ends, unfinished = (unfinished + piece).split("\n")
+            yield from (found := [line for line in ends if line.strip()])
+            if (waited := 0 if found else waited + len(piece)) > _LONGEST_LINE:
+                raise UserError(
+                    f"The model ended no line in {_LONGEST_LINE:,} characters. Raise the "
+                    "temperature, or ask for a length in place of lines."
+                )
+        raise UserError(f"Those lines take over {MAX_SAMPLE_LENGTH:,} characters. Ask for fewer.")
+
+    def _new_lines(
+        self, count: int, prompt: str, known: KnownText, seed: int, drawing: dict[str, Any]
+    ) -> Iterator[str]:
+        seeds, seen, misses = np.random.default_rng(seed), set[str](), 0
+        while len(seen) < count:
+            line = next(self._lines(prompt, seed=seeds.integers(2**32), **drawing))
+            if plain(line) not in seen and line not in known:
+                seen.add(plain(line))
+                misses = 0
+                yield line
+            elif (misses := misses + 1) == _MOST_MISSES:
+                raise UserError(
+                    f"After {len(seen):,} new lines, {_MOST_MISSES} in a row were copies or "
+                    "repeats. Raise the temperature, or take an earlier step of the run."
+                )
 
     def _pieces(self, prompt: str, length: int, drawing: _Drawing) -> Iterator[str]:
         yield prompt

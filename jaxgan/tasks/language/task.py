@@ -125,7 +125,12 @@ class LanguageTask(base.Task):
             devices=self.devices,
         )
         text = self.config.data.eval_source or "the held-out part of the text"
-        return base.Evaluator(evaluate, "eval/loss", reference=f"{len(ids):,} characters of {text}")
+        return base.Evaluator(
+            evaluate,
+            "eval/loss",
+            reference=f"{len(ids):,} characters of {text}",
+            baselines=lambda: {"chance": math.log(len(self.facts["vocabulary"]))},
+        )
 
     def preview(self, weights: Weights) -> base.Report:
         settings = self.config.eval

@@ -40,6 +40,7 @@ COLOURS = {1: "grey", 3: "colour", 4: "RGBA"}
 class TranslationTask(AdversarialTask):
     free_keys = ("preview_size", "folding", "remat", "heads.weights")
     input_keys = ("critic_steps", "batch_size", "augment.crop", *images.SIZE_KEYS)
+    draws_pictures = True
     builder: TranslationBuilder
     builder_class = TranslationBuilder
     data_class = Pictures

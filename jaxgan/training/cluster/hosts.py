@@ -42,7 +42,7 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
     if use_tpu and not on_tpu:
         reason = f"JAX_PLATFORMS is {platforms}" if tpu_machine.has_tpu() else "there is none here"
         raise UserError(
-            f"--use_tpu demands a TPU, but {reason}. docs/pods.md shows how to rent one."
+            f"--use_tpu demands a TPU, but {reason}. To train without one, drop the flag."
         )
     if on_tpu and not _has_libtpu():
         raise UserError(

@@ -37,6 +37,7 @@ class Manifest:
     scores: bool = False  # Whether that trainer scores, and so writes in best/.
     code: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # See `own_code.describe`.
     migrated: Sequence[str] = ()  # Keys that a migration has set, which no user's config knows.
+    origins: Sequence[str] | None = None  # See `origins.of`, which works them out if they are None.
 
     @classmethod
     def of_export(cls, task: Task, kind: str, step: int) -> "Manifest":
@@ -60,7 +61,8 @@ class Manifest:
                 )
             stored = migrations.manifest(stored)
             config = loading.from_stored(_located(stored["config"], stored["workdir"], folder))
-            return cls(config, stored["data"], **{key: stored[key] for key in _PLAIN_FIELDS})
+            fields = {key: stored[key] for key in _PLAIN_FIELDS}
+            return cls(config, stored["data"], **fields, origins=stored.get("origins"))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{path} is damaged, or is not jaxgan's ({error!r}). Name another folder."
@@ -72,6 +74,7 @@ class Manifest:
             "format_version": FORMAT_VERSION,
             "jaxgan_version": __version__,
             **{key: getattr(self, key) for key in _PLAIN_FIELDS},
+            "origins": self.origins,
             "workdir": str(folder) if is_workdir else "",
             "config": paths.anchored(settings) if is_workdir else settings,
             "data": self.facts,

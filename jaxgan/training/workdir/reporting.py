@@ -83,12 +83,12 @@ class Reporter:
         """Whether `wants_stop` has said so. Every host must call it."""
         return self._wants_stop is not None and hosts.run_on_first(lambda: self._told_to_stop)
 
-    def logged(self, step: int, key: str) -> Any:
-        """What metrics.jsonl has under `key` for `step`, or None. Every host must call it."""
+    def logged(self, step: int) -> Row:
+        """All that metrics.jsonl has for `step`. Every host must call it."""
 
-        def find() -> Any:
-            rows = (row for row in self._jsonl.rows() if row["step"] == step and key in row)
-            return next(rows, {}).get(key)
+        def find() -> Row:
+            rows = (row for row in self._jsonl.rows() if row["step"] == step)
+            return {key: value for row in rows for key, value in row.items()}
 
         return hosts.run_on_first(find)
 

@@ -49,3 +49,20 @@ def write_competition(folder):
             for number, colour in enumerate(list(COLOURS.values()) * 4)
         ]
         write_records(folder / f"{split}/00-224x224-12.tfrec", rows)
+
+
+def write_download(folder):
+    """A competition of image files, whose sample lists them without suffixes and backwards."""
+    labels = {f"{number:05}": list(COLOURS)[number % 3] for number in range(39)}
+    train, test = list(labels)[:30], list(labels)[30:]
+    for split, ids in {"train_images": train, "test_images": test}.items():
+        (folder / split).mkdir(parents=True)
+        for name in ids:
+            Image.fromarray(swatch(COLOURS[labels[name]], int(name))).save(
+                folder / split / f"{name}.png"
+            )
+    tables = {"train": [f"{x},{labels[x]}" for x in train]}
+    tables["sample_submission"] = [f"{x},red" for x in reversed(test)]
+    for name, rows in tables.items():
+        (folder / f"{name}.csv").write_text("\n".join(["image_id,species", *rows]))
+    return [["image_id", "species"], *([x, labels[x]] for x in reversed(test))]

@@ -60,6 +60,8 @@ def test_an_ensemble_is_the_mean_and_out_of_fold_is_the_model_that_lacked_the_im
     np.testing.assert_allclose(together, alone.mean(axis=0), atol=1e-6)
     own = alone[fold_numbers(np.repeat(range(len(COLOURS)), 8), np.arange(24), 2), np.arange(24)]
     np.testing.assert_allclose(chances(models, source, tmp_path, "--out_of_fold"), own, atol=1e-6)
+    last = [line.rpartition(",")[2] for line in (tmp_path / "out.csv").read_text().splitlines()]
+    assert last == ["true_label", *np.repeat(list(COLOURS), 8)]
 
 
 def test_out_of_fold_keeps_to_the_last_step_since_the_fold_chose_the_best(folds, tmp_path, capsys):

@@ -37,7 +37,8 @@ def test_any_id_comes_back_in_its_own_row(tmp_path_factory, ids):
 
 def test_probabilities_keep_every_digit_and_repeated_ids_are_told(caplog):
     probabilities = np.array([[1e-9, 1], [0.99999994, 0]], np.float32)
-    header, *rows = submission.rows("uid", ["a", "a"], probabilities, ["x", "y"], "probabilities")
+    columns = submission.cells(["x", "y"], "probabilities")(probabilities)
+    header, *rows = submission.rows("uid", ["a", "a"], columns)
     assert header == ("uid", "x", "y")
     np.testing.assert_array_equal(np.array([row[1:] for row in rows], np.float32), probabilities)
     assert "more than once" in caplog.text

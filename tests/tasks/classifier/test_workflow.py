@@ -19,7 +19,14 @@ from jaxgan.pretrained.timm_weights import load_timm
 from tests.data.samples import encode, write_records
 from tests.pretrained.timm_files import timm_tensors
 from tests.runs import assert_identical, first_devices, logged, run_command, saved_state
-from tests.tasks.classifier.samples import COLOURS, swatch, tiny_config, write_swatches
+from tests.tasks.classifier.samples import (
+    COLOURS,
+    swatch,
+    task_for,
+    tiny_config,
+    write_download,
+    write_swatches,
+)
 
 pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 
@@ -83,6 +90,37 @@ def test_evaluate_scores_another_source(colours, tmp_path, capsys):
     wrong = write_swatches(tmp_path, 3, {"red": COLOURS["red"], "blue": COLOURS["green"]})
     assert run_command("evaluate", colours, "--source", wrong, "--json") == 0
     assert json.loads(capsys.readouterr().out)["eval/accuracy"] == 0.5
+
+
+def test_mistakes_come_surest_first(colours, tmp_path, capsys):
+    wrong = write_swatches(tmp_path / "a", 3, {"red": COLOURS["red"], "blue": COLOURS["green"]})
+    assert run_command("evaluate", colours, "--source", wrong, "--mistakes", tmp_path / "m") == 0
+    assert "higher is better" in capsys.readouterr().out
+    _, *rows = csv.reader((tmp_path / "m/mistakes.csv").read_text().splitlines())
+    assert sorted(row[:3] for row in rows) == [
+        [f"blue/0{n}.png", "blue", "green"] for n in range(3)
+    ]
+    sureness = [float(row[3]) for row in rows]
+    assert sureness == sorted(sureness, reverse=True) and sureness[-1] > 1 / 3
+    assert np.asarray(Image.open(tmp_path / "m/mistakes.png"))[80, 80].argmax() == 1
+
+
+def test_the_sample_in_a_download_is_followed(colours, tmp_path, capsys):
+    wanted, download = write_download(tmp_path / "download"), tmp_path / "download"
+    archive = shutil.make_archive(str(tmp_path / "zips/all"), "zip", download)
+    for source in (download, download / "test_images", archive):
+        assert predict(colours, source, tmp_path) == wanted
+    train = download / "train_images"
+    assert run_command("predict", colours, train, "--out", tmp_path / "none.csv") == 2
+    assert "--like none" in capsys.readouterr().err and not (tmp_path / "none.csv").exists()
+    assert predict(colours, train, tmp_path, "--like=none")[1] == ["00000.png", "blue"]
+
+
+def test_uneven_classes_get_a_hint(tmp_path):
+    source = write_swatches(tmp_path, 12, {"red": COLOURS["red"]})
+    write_swatches(tmp_path, 2, {"blue": COLOURS["blue"]})
+    plain, weighted = (task_for(tiny_config(source, class_weights=x)) for x in ("", "balanced"))
+    assert "class_weights=balanced" in plain.evaluator().advice and not weighted.evaluator().advice
 
 
 def test_every_image_of_a_folder_is_predicted_once_in_order(colours, tmp_path):

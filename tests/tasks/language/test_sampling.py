@@ -1,9 +1,12 @@
+import hypothesis
 import jax
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
 from jaxgan.cli.samples.texts import SEPARATOR, write_texts
 from jaxgan.errors import UserError
+from jaxgan.tasks.language.copying import KnownText
 from jaxgan.tasks.language.prompts import in_vocabulary
 from tests.tasks.language.tiny import VOCABULARY, seeded_weights, tiny_task
 
@@ -121,3 +124,39 @@ def test_a_prompt_is_normalised_like_the_text(model):
 def test_bad_arguments_are_named(model, arguments, message):
     with pytest.raises(UserError, match=message):
         model.sample(**arguments)
+
+
+def known(tmp_path, text):
+    (tmp_path / "known.txt").write_text(text)
+    return KnownText(tiny_task().config.data, str(tmp_path / "known.txt"))
+
+
+def test_lines_are_the_whole_ones_of_the_text(model):
+    text = model.sample("the\ndög", length=3000, seed=3)
+    assert model.lines(5, "the\ndög", seed=3) == [x for x in text.split("\n") if x.strip()][1:6]
+
+
+def test_new_lines_are_neither_known_nor_repeated_until_there_are_no_more(model, tmp_path):
+    logits = np.where([each in "\nab" for each in VOCABULARY], 0, -99)
+    short, source = with_fixed_logits(model, logits), tmp_path / "known.txt"
+    source.write_bytes(b"A\r\n b \r\nab\r\n")
+    assert {"a", "b", "ab"} <= {*short.lines(60)}
+    new = short.lines(12, new=True, source=str(source))
+    assert len({*new} - {"a", "b", "ab"}) == 12
+    only_breaks = with_fixed_logits(model, np.where([x == "\n" for x in VOCABULARY], 0, -99))
+    with pytest.raises(UserError, match="After 1 new lines"):
+        only_breaks.lines(2, "fox", new=True, source=str(source))
+    with pytest.raises(UserError, match="ended no line"):
+        only_breaks.lines(1)
+
+
+@hypothesis.given(st.integers(0, 900), st.integers(0, 100))
+def test_the_copied_share_is_that_of_a_planted_stretch(tmp_path_factory, start, length):
+    text = "".join(np.random.default_rng(0).choice(list("abcdé花"), 1000))
+    sample = "x" * (100 - length) + text[start : start + length]
+    said = known(tmp_path_factory.getbasetemp(), text).describe_copies(sample)
+    assert f"0 of 1 lines, and {length * (length >= 32)}% of" in said
+
+
+def test_copied_lines_are_counted(tmp_path):
+    assert "2 of 3 lines" in known(tmp_path, "Ada\nBo\n").describe_copies("ada\n\nCy\nBo")

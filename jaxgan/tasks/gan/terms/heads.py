@@ -139,15 +139,18 @@ class FeatureCritic:
         groups = in_groups(premultiplied(images))
         augment = jax.vmap(jax.vmap(_augmented, in_axes=(0, None)))
         images = jax.lax.collapse(augment(groups, jax.random.split(key, len(groups))), 0, 2)
-        if images.shape[-1] == 4:
-            images = images[..., :3] + 1 - images[..., 3:]  # On white.
         inputs = self.devices.shard_batch(perceptual.network_inputs(images, feature_maps.STRIDE))
         options = self.heads.options
         return feature_maps.feature_maps(self.backbone, frozen, inputs, options.dtype, options.form)
 
 
 def _augmented(image: jax.Array, key: jax.Array) -> jax.Array:
-    return diffaugment.augment(image[None], key, _AUGMENT_KINDS, jnp.float32(1))[0]
+    image = diffaugment.augment(image[None], key, _AUGMENT_KINDS, jnp.float32(1))[0]
+    if image.shape[-1] != 4:
+        return image
+    # On any one colour, the heads could not tell that colour from a hole.
+    page = jax.random.uniform(jax.random.fold_in(key, 1), (3,), image.dtype, -1, 1)
+    return image[..., :3] + page * (1 - image[..., 3:])
 
 
 def _of_heads(player: Player) -> Weights:
