@@ -18,9 +18,9 @@ def get_config(variant: str = "") -> ConfigDict:
     config.cycle.update(weight=10.0, identity=5.0)
     if variant == "quick":
         translation.use_laptop_recipe(config)
-        config.steps = 14_000
+        config.steps = 11_000
         config.checkpoint_every = config.sample_every = 2000
         config.augment.update(jitter=0, crop=80)
         config.cycle.update(weight=0.0, identity=0.0)
-        config.content.update(features=1.5, colours=4.0)
+        config.content.update(features=3.3, colours=4.0)
     return config

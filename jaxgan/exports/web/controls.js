@@ -201,7 +201,7 @@ function layOut() {
   }
   const own = Math.max(width, height);
   for (const side of [own, ...SAVED_SIDES.filter((side) => side > own)]) {
-    const words = side === own ? `${side} px, as drawn` : `${side} px, enlarged`;
+    const words = side === own ? `${side} px (own)` : `${side} px`;
     byId("size").add(new Option(words, side, side === 512, side === 512));
   }
   byId("gallery").innerHTML = '<button><span class="frame"></span><span></span></button>'.repeat(

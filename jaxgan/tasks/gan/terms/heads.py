@@ -38,6 +38,7 @@ Maps = list[jax.Array]
 
 _AUGMENT_KINDS = ("colour", "translation")
 _GROUP = 16
+_SQUARES = 32  # Along the chequered page behind transparent images.
 _LEAST_RATE = 1e-3  # Of the moments, which start as a plain mean.
 _VARIANCE_FLOOR = 0.1  # As a share of a map's mean variance, so that rare features stay small.
 
@@ -148,8 +149,9 @@ def _augmented(image: jax.Array, key: jax.Array) -> jax.Array:
     image = diffaugment.augment(image[None], key, _AUGMENT_KINDS, jnp.float32(1))[0]
     if image.shape[-1] != 4:
         return image
-    # On any one colour, the heads could not tell that colour from a hole.
-    page = jax.random.uniform(jax.random.fold_in(key, 1), (3,), image.dtype, -1, 1)
+    # On a plain page, a hole would look like paint, and be learnt as a cheap way to draw an edge.
+    rows, columns = np.indices(image.shape[:2]) * _SQUARES // max(image.shape[:2])
+    page = np.where((rows + columns) % 2, 1, -1)[..., None]
     return image[..., :3] + page * (1 - image[..., 3:])
 
 
