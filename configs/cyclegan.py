@@ -22,5 +22,5 @@ def get_config(variant: str = "") -> ConfigDict:
         config.checkpoint_every = config.sample_every = 2000
         config.augment.update(jitter=0, crop=80)
         config.cycle.update(weight=0.0, identity=0.0)
-        config.content.update(features=3.3, colours=4.0)
+        config.content.update(features=2.6, colours=4.0)
     return config
