@@ -184,7 +184,6 @@ def test_a_class_name_cannot_lead_out_of_the_folder(workdir, tmp_path):
         ("walk.gif", ["--classes", "a"], 4, 1, 64),
         ("walk.webp", ["--count", 1], 1, 1, 64),
         ("real.png", ["--view", "real"], 10, 3, 1),
-        ("near.png", ["--view", "neighbours"], 6, 3, 1),
         ("maps.png", ["--view", "attention"], 6, 3, 1),
         ("progress.gif", ["--view", "progress"], 10, 3, 2),
     ],
@@ -194,6 +193,13 @@ def test_each_picture(workdir, tmp_path, out, flags, columns, rows, frames):
     with Image.open(tmp_path / out) as picture:
         assert (picture.width // 34, (picture.height + 2) / 34) == (columns, rows)
         assert 1 + frames // 2 <= getattr(picture, "n_frames", 1) <= frames
+
+
+def test_neighbours_are_captioned(workdir, tmp_path):
+    flags = "--view", "neighbours", "--size", 96, "--gap", 0
+    assert runs.run_command("sample", workdir, "--out", tmp_path / "near.png", *flags) == 0
+    sheet = np.asarray(Image.open(tmp_path / "near.png"))
+    assert sheet.shape[:2] == (3 * (96 + 32), 6 * 96) and np.ptp(sheet[96:128]) > 200
 
 
 @pytest.mark.parametrize(
