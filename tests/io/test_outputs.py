@@ -215,7 +215,7 @@ def test_a_full_disk_or_a_kill_never_blocks_the_next_export(project, tmp_path, c
     assert "is not empty" in capsys.readouterr().err
     (out / "notes.txt").unlink()
     assert runs.run_command("export", project / "lstm", "--out", out) == 0
-    assert sorted(os.listdir(out)) == ["config.json", "model.safetensors"]
+    assert sorted(os.listdir(out)) == ["README.md", "config.json", "model.safetensors"]
     assert runs.run_command("export", project / "lstm", "--out", out) == 2
 
 
