@@ -43,7 +43,7 @@ def for_source(source: str) -> str:
     try:
         held, recipes, flags = _look(path)
     except UserError as error:
-        return f"Name a config.\n{error}\n{examples()}"
+        return f"Name a config; `jaxgan train --help` lists them. {error}"
     flags = [f"--config.data.source={shlex.quote(source)}", *flags]
     lines = [f"Name a config. {source} holds {held}."]
     for recipe in recipes:

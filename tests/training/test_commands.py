@@ -26,7 +26,7 @@ QUICK = "--config=configs/sagan.py:quick"
         ([QUICK, "--config.batch_size=30"], "Use 24 or 32"),
         ([QUICK, "--config.data.source=nowhere"], "nowhere"),
         ([QUICK, "--config.data.num_classes=4"], "num_classes"),
-        ([QUICK, "--steps=3"], "unknown arguments: --steps=3"),
+        ([QUICK, "--steps=3"], "no flag --steps (did you mean --config.steps?)"),
         ([QUICK, "--use_tpu=true"], "--use_tpu demands a TPU"),
         ([QUICK, "--price_per_hour=-1"], "at least 0"),
         ([QUICK, "--config.data.source=no\x1b[2Jwhere"], r"no\x1b[2Jwhere"),

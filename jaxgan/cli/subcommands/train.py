@@ -87,7 +87,10 @@ def run(args: argparse.Namespace) -> None:
         )
     if args.stray or not (name or args.workdir):
         source = args.stray or args.overrides.get("data.source")
-        general = f"Name a config, or the --workdir of a run.\n{recipe_advice.examples()}"
+        general = (
+            "Name a config, such as --config=sagan.py:quick, or the --workdir of a run. "
+            "`jaxgan train FOLDER` says which config suits your data."
+        )
         raise UserError(recipe_advice.for_source(source) if source else general)
     if args.list_keys:
         _list_keys(name, args)
