@@ -126,6 +126,7 @@ def test_an_export_in_a_bucket_needs_tensorflow_s_client_and_no_more(bucket, unb
     gcs.put("gs://bucket/out[1]/variables/variables.index", b"half")
     assert call(export, unbroken, "gs://bucket/out[1]") == 12
     assert [name for name in gcs.names("gs://bucket/out[1]") if name] == [
+        "README.md",
         "config.json",
         "model.safetensors",
     ]
