@@ -79,6 +79,8 @@ class Layout:
 
     def sized(self, image: np.ndarray) -> np.ndarray:
         """Pillow weighs each colour by its alpha, so hidden colours leave no fringe."""
+        if not self.size:
+            return image
         height, width, _ = self.shape(image.shape)
         method = Image.Resampling.BICUBIC if self.smooth else Image.Resampling.NEAREST
         return np.atleast_3d(np.asarray(to_pillow(image).resize((width, height), method)))

@@ -1,6 +1,5 @@
 """Exports: weights, config and a model card, with a standalone program beside them if asked."""
 
-import collections
 import dataclasses
 
 import jax
@@ -56,8 +55,7 @@ def export(
         origins=origins.of(read_model_manifest(run)),
     )
     contents = _for_torch(stored.task, stored.weights) if kind == "torch" else {}
-    rows = (row for row in JsonlWriter(run).rows() if row["step"] == stored.step)
-    contents |= card.render(manifest, stored.model(), dict(collections.ChainMap(*rows)))
+    contents |= card.render(manifest, stored.model(), JsonlWriter(run).at(stored.step))
     with outputs.filling(out, _FILES):
         for name, content in contents.items():
             files.write_bytes(folder / name, content)

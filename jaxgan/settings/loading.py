@@ -53,8 +53,7 @@ def load_config(
 def unchecked(name: str, overrides: Mapping[str, Any]) -> ConfigDict:
     file, variant = split_name(name)
     config = Config.of(_run_config_file(_locate(file), variant))
-    for key, value in flatten(overrides).items():
-        override(config, key, value)
+    _override_all(config, overrides)
     return config
 
 
@@ -82,8 +81,7 @@ def default_config(task: str) -> ConfigDict:
 
 
 def customise(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
-    for key, value in flatten(overrides).items():
-        override(config, key, value)
+    _override_all(config, overrides)
     check(config)
 
 
@@ -153,6 +151,11 @@ def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
     for key, value in flatten(stored).items():
         override(config, key, value)
     return _locked(config)
+
+
+def _override_all(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
+    for key, value in flatten(overrides).items():
+        override(config, key, value)
 
 
 def _locked(config: ConfigDict) -> ConfigDict:

@@ -81,22 +81,24 @@ class Evaluation(contextlib.AbstractContextManager["Evaluation"]):
         hosts.run_on_first(lambda: storage_errors.retried(self._reporter.flush))
 
     def describe_best(self) -> str:
-        for record in best.by_method(self.best.records()):
-            if record.metric == self._evaluator.goal:
-                return (
-                    f"The best checkpoint is step {record.step} ({record.metric} "
-                    f"{record.score:.4g}), in {self._workdir / record.folder}."
-                )
-        return ""
+        if not (record := self._best_record()):
+            return ""
+        return (
+            f"The best checkpoint is step {record.step} ({record.metric} "
+            f"{record.score:.4g}), in {self._workdir / record.folder}."
+        )
 
     def verdict(self, last: int) -> str:
         """On the step that the other commands take: the best on held-out data, or the `last`."""
-        goal = self._evaluator.goal
-        bests = [each for each in best.by_method(self.best.records()) if each.metric == goal]
-        scores = self._reporter.logged(
-            bests[0].step if bests and self._task.scores_held_out else last
-        )
-        return "" if scores.get(goal) is None else self._evaluator.verdict(scores)["verdict"]
+        record = self._best_record() if self._task.scores_held_out else None
+        scores = self._reporter.logged(record.step if record else last)
+        if scores.get(self._evaluator.goal) is None:
+            return ""
+        return self._evaluator.verdict(scores)["verdict"]
+
+    def _best_record(self) -> best.Record | None:
+        records = best.by_method(self.best.records())
+        return next((each for each in records if each.metric == self._evaluator.goal), None)
 
     def score_checkpoint(self, step: int) -> None:
         shapes = self._task.state_shapes

@@ -56,7 +56,7 @@ class Sample:
             raise UserError(f"--like names no file: {path}.")
         sheet = sheets.read(at)
         columns = {name: sheet[name] for name in sheet.names}
-        if len(columns) < 2 or not sheet[sheet.names[0]]:
+        if len(columns) < 2 or not columns[sheet.names[0]]:
             raise UserError(f"{path} needs a header, and rows with an id and a label. {_WITHOUT}")
         # The ids are the first column that differs in every row, as a sample's labels do not.
         name = next((x for x, y in columns.items() if len({*y}) == len(y)), sheet.names[0])

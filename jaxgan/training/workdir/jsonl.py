@@ -35,6 +35,11 @@ class JsonlWriter:
             self._refresh()
             return _without_repeats(self._rows + self._mine[self._uploaded :])
 
+    def at(self, step: int) -> Row:
+        """That step's rows as one."""
+        rows = (row for row in self.rows() if row["step"] == step)
+        return {key: value for row in rows for key, value in row.items()}
+
     def add(self, step: int, values: Mapping[str, Any], *, may_repeat: bool = False) -> None:
         row = as_row(step, values)
         if self._remote:

@@ -85,12 +85,7 @@ class Reporter:
 
     def logged(self, step: int) -> Row:
         """All that metrics.jsonl has for `step`. Every host must call it."""
-
-        def find() -> Row:
-            rows = (row for row in self._jsonl.rows() if row["step"] == step)
-            return {key: value for row in rows for key, value in row.items()}
-
-        return hosts.run_on_first(find)
+        return hosts.run_on_first(lambda: self._jsonl.at(step))
 
     def rewind(self, step: int) -> None:
         if self._writes:
