@@ -14,8 +14,7 @@ from jaxgan.display.progress import progress_bar
 from jaxgan.errors import Diverged, Stopped, UserError
 from jaxgan.io import storage_errors
 from jaxgan.tasks.base import Batch, Metrics, Report, State
-from jaxgan.training.cluster import hosts
-from jaxgan.training.cluster.stopping import stop_all_hosts, stop_requests
+from jaxgan.training.cluster import hosts, stopping
 from jaxgan.training.evaluation import Evaluation
 from jaxgan.training.periods import Periods
 from jaxgan.training.prefetch import Prefetcher
@@ -54,7 +53,6 @@ class Loop:
     alarm: str = ""  # Of the latest health check. It stands for the steps until the next.
     _checked_step: int | None = None
     _finished: tuple[int, State, Metrics] | None = None  # The latest step whose updates all ran.
-    _batches: tuple[Batch, ...] = ()
     _input_error: Exception | None = None  # This host's, until all hosts have stopped.
 
     @property
@@ -64,7 +62,7 @@ class Loop:
     def run(self, state: State, start: int, prefetcher: Prefetcher, rollbacks: int) -> None:
         """Trains from `start` finished steps to the last, or until time or the callback ends it."""
         self._checked_step = None
-        with stop_requests() as should_stop:
+        with stopping.stop_requests() as should_stop:
             try:
                 self._train(state, start, prefetcher, rollbacks, should_stop)
             except (Rollback, Stopped, Diverged):
@@ -80,7 +78,7 @@ class Loop:
         """Runs the health check, samples and evaluation that a stop at the saved `step` cut off."""
         metadata, is_last = self.checkpoints.metadata(step), self.budget.is_spent()
         self.alarm = metadata["alarm"]
-        with stop_requests() as should_stop:
+        with stopping.stop_requests() as should_stop:
             if metadata.get("stopped"):
                 samples = is_last or step in self.periods.sample
                 if samples or step in self.periods.save:
@@ -112,7 +110,7 @@ class Loop:
             for step in range(start + 1, self.steps + 1):
                 previous = found
                 # They are all taken first, so that bad input never leaves a step half done.
-                batches = self._next_batches(prefetcher, busy_with=found)
+                batches = self._batches_of(step, prefetcher, busy_with=found)
                 state, found = program.step(state, batches, step, rollbacks)
                 metrics |= found
                 self._finished = step, state, metrics
@@ -152,19 +150,15 @@ class Loop:
             _Reason.CALLBACK if step in self.periods and self.reporter.is_told_to_stop() else None
         )
 
-    def _next_batches(self, prefetcher: Prefetcher, busy_with: Metrics) -> tuple[Batch, ...]:
-        """One step's. A save needs every host, so one whose input fails goes on until all stop."""
-        reads = range(self.program.batches_per_step)
-        try:
-            if not self._input_error:
-                self._batches = tuple(prefetcher.next(busy_with) for _ in reads)
-        except Exception as error:
-            # After an outage the run must resume exactly, which a repeated batch would prevent.
-            if jax.process_count() == 1 or not self._batches or storage_errors.outage(error):
-                raise
+    def _batches_of(self, step: int, prefetcher: Prefetcher, busy_with: Metrics) -> list[Batch]:
+        """A save needs every host, so one whose input fails stops them all while it has batches."""
+        batches = [prefetcher.next(busy_with) for _ in range(self.program.batches_per_step)]
+        error, is_needed = prefetcher.error, step + stopping.steps_to_agree() <= self.steps
+        # An outage would also defeat the save, and has an exit status of its own.
+        if error and is_needed and not self._input_error and not storage_errors.outage(error):
             self._input_error = error
-            stop_all_hosts()
-        return self._batches
+            stopping.stop_all_hosts_now()
+        return batches
 
     def _save_and_evaluate(self, step: int, state: State, last: bool) -> _Reason | None:
         """Runs the health check, the save, the samples and the evaluation, each if it is due."""

@@ -1,5 +1,6 @@
 """Prefetching: a thread reads batches and moves them to the devices ahead of the loop."""
 
+import collections
 import concurrent.futures
 import contextlib
 import functools
@@ -22,9 +23,19 @@ _CLOSING_SECONDS = 2  # A read that takes longer is left to end by itself.
 
 class Prefetcher(contextlib.AbstractContextManager["Prefetcher"]):
     def __init__(
-        self, batches: Callable[[int], Iterator[Batch]], start: int, devices: Devices, depth: int
+        self,
+        batches: Callable[[int], Iterator[Batch]],
+        start: int,
+        devices: Devices,
+        depth: int,
+        reserve: int = 0,
     ) -> None:
-        """`batches(n)` gives batch number n and all later ones."""
+        """`batches(n)` gives batch number n and all later ones.
+
+        A failure shows in `error` while `reserve` good batches remain, and is raised after them.
+        """
+        self.error: Exception | None = None
+        self._reserve = reserve
         self.idle_seconds = 0.0  # How long the devices have stood idle for want of a batch.
         self._ready: queue.Queue[Batch | Exception] = queue.Queue(depth)
         self._closed = threading.Event()
@@ -33,7 +44,8 @@ class Prefetcher(contextlib.AbstractContextManager["Prefetcher"]):
         self._thread = threading.Thread(target=self._fill, args=(_endless(batches, start), devices))
         self._thread.start()
         try:
-            self._first = [self._take()]  # Bad input shows now, before anything is compiled.
+            # Bad input shows now, before anything is compiled.
+            self._held = collections.deque([self._take()])
         except BaseException:
             self.__exit__()
             raise
@@ -47,8 +59,16 @@ class Prefetcher(contextlib.AbstractContextManager["Prefetcher"]):
 
     def next(self, busy_with: Mapping[str, Any]) -> Batch:
         """The next batch. A wait for it counts as idle once the result `busy_with` is ready."""
-        if self._first:
-            return self._first.pop()
+        while len(self._held) <= self._reserve and not self.error:
+            try:
+                self._held.append(self._wait(busy_with))
+            except Exception as error:
+                self.error = error
+        if self.error and not self._held:
+            raise self.error
+        return self._held.popleft()
+
+    def _wait(self, busy_with: Mapping[str, Any]) -> Batch:
         if not self._ready.empty():
             return self._take()
         idle_since = self._watcher.submit(_time_when_ready, busy_with)

@@ -20,8 +20,7 @@ from jaxgan.registry import TASKS
 from jaxgan.settings import loading
 from jaxgan.tasks.base import OWN_DATA, Task, TrainingData
 from jaxgan.training import announcements
-from jaxgan.training.cluster import allocator, hosts
-from jaxgan.training.cluster.stopping import stop_requests
+from jaxgan.training.cluster import allocator, hosts, stopping
 from jaxgan.training.evaluation import Evaluation, require_evaluator
 from jaxgan.training.loop import Loop, Rollback
 from jaxgan.training.periods import Periods
@@ -296,7 +295,8 @@ def _attempt(
         if loop.budget.is_spent():
             return True
         reads = program.batches_per_step
-        with Prefetcher(job.data.batches, start * reads, task.devices, 2 * reads) as prefetcher:
+        ahead = 2 * reads, stopping.steps_to_agree() * reads
+        with Prefetcher(job.data.batches, start * reads, task.devices, *ahead) as prefetcher:
             program.compile(finalizer=True)  # Before the loop starts its clock.
             allocator.keep_freed_blocks(program.temporary_bytes)
             if saved is None:
@@ -338,7 +338,7 @@ def _evaluate(job: _Job) -> None:
         if options.mode == "continuous_eval":
             evaluation.follow(options.eval_timeout)
             return
-        with stop_requests():
+        with stopping.stop_requests():
             while not evaluation.score_unless_deleted(saved_steps(workdir)[-1]):
                 pass
 

@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 import jax
@@ -13,10 +14,21 @@ from jax.experimental import multihost_utils
 from jaxgan import interruption
 
 _polls = itertools.count()  # JAX needs a rising number, and a rollback lowers the step.
+_NOTICE_SECONDS = 3  # JAX looks for a signal once a second, and then tells the other hosts.
 
 
-def stop_all_hosts() -> None:
-    """Among several hosts, makes the poll of `stop_requests` turn true within a step or two."""
+def steps_to_agree() -> int:
+    """How many steps a host must still take after `stop_all_hosts_now`."""
+    return 2 if jax.process_count() > 1 else 0
+
+
+def stop_all_hosts_now() -> None:
+    """The other hosts cannot run ahead while this one waits, so they stop in `steps_to_agree`."""
+    _tell_all_hosts()
+    time.sleep(_NOTICE_SECONDS)
+
+
+def _tell_all_hosts() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
@@ -35,7 +47,7 @@ def stop_requests() -> Iterator[Callable[[], bool]]:
             raise KeyboardInterrupt
         requested = True
         if not alone:
-            stop_all_hosts()
+            _tell_all_hosts()
 
     def should_stop() -> bool:
         nonlocal agreed
