@@ -36,7 +36,7 @@ pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 PAGES = ["training", "data", "gan", "text", "classifier", "snapshots", "sampling"]
 PAGES += ["metrics", "folders", "shapes", "exporting", "stylegan", "designer", "migration", "api"]
 PAGES += ["extending", "translation", "upscaling", "icons"]
-SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE")
+SYNOPSIS = re.compile(r"\[|\.\.\.|VARIANT|SOURCE|\$TPU_NAME")
 LOOP = re.compile(r"^for (\w+) in ([\d ]+); do\n(.*)\ndone", re.MULTILINE)
 STAND_INS = {
     "runs/fold?": " ".join(f"runs/fold{fold}" for fold in range(5)),
@@ -111,7 +111,7 @@ def examples(page):
     pattern = r"```python\n((?s:.*?))```|(?:^ *|^\| `|&& )jaxgan ([a-z-]+ [^`\n]*)"
     for code, line in re.findall(pattern, text, re.MULTILINE):
         name = line.partition(" ")[0]
-        # tests/training/test_plan.py runs `plan`, which is slow.
+        # Other tests run `plan`, which is slow, and TF-GAN's tutorial.
         if code or (name in commands._COMMANDS and name != "plan" and not SYNOPSIS.search(line)):
             yield code, shlex.split(line, comments=True)
 

@@ -1,5 +1,7 @@
 """Moving over from TF-GAN: its checkpoints and its flags."""
 
+import re
+import shlex
 import shutil
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import jaxgan
 from jaxgan.training import run
 from tests import runs
+from tests.data.records.test_records import prepare
 from tests.tasks.gan import golden
 
 pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
@@ -78,3 +81,18 @@ def test_the_examples_command_line_is_understood(monkeypatch, capsys):
     optimizer = config.optimizer
     assert (optimizer.generator_lr, optimizer.critic_lr, optimizer.beta1) == (0.001, 0.002, 0.5)
     assert capsys.readouterr().err.count("is not needed") == 6
+
+
+def test_the_tutorials_command_trains_and_scores_once_it_is_made_small(tmp_path, capsys):
+    page = (runs.ROOT / "docs/migration.md").read_text().replace("\\\n", "")
+    line = re.search(r"^jaxgan (train --use_tpu.*)", page, re.MULTILINE)[1]
+    words = shlex.split(line.replace("$STORAGE_BUCKET", str(tmp_path)))
+    assert runs.run_command(*words) == 2
+    assert "--use_tpu demands a TPU" in capsys.readouterr().err
+
+    prepare(tmp_path / "data", called="imagenet2012")
+    small = "--use_tpu=false --max_number_of_steps=2 --train_batch_size=4 --eval_batch_size=2"
+    keys = runs.LEAN | {"data.image_size": 16, "model.width": 2, "eval.features": "swd"}
+    assert runs.run_command(*words, *small.split(), *runs.flags(keys)) == 0
+    assert runs.logged(tmp_path / "logdir", "eval/samples") == {2: 49 * 2}
+    assert runs.logged(tmp_path / "logdir", "eval/real_split") == {2: "validation"}

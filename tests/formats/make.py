@@ -89,6 +89,13 @@ def translation():
     return jaxgan.load_config("cyclegan.py", settings | {"steps": STEPS, "batch_size": 8})
 
 
+def pix2pix():
+    settings = TINY | {"data.image_size": 32, "augment.jitter": 0, "model.networks": "unet"}
+    settings |= {"model.width": 1, "model.options": {"levels": 5}}
+    settings |= {"data.source": "builtin:fashion_mnist", "data.target": "builtin:fashion_mnist"}
+    return jaxgan.load_config("pix2pix.py", settings | {"steps": STEPS, "batch_size": 8})
+
+
 def pack(archive):
     """The current folder, less all that names the machine or its user."""
 
@@ -111,7 +118,7 @@ def pack(archive):
 
 
 def main():
-    for task in (gan, stylegan2, r3gan, language, classifier, translation, upscaling):
+    for task in (gan, stylegan2, r3gan, language, classifier, translation, pix2pix, upscaling):
         archive = FOLDER / f"{task.__name__}-{FORMAT_VERSION}.tar.xz"
         if archive.exists():
             continue

@@ -154,12 +154,12 @@ def test_missing_shards_are_pointed_out(tmp_path):
     assert "only 1 of the 2 files" in open_source(tmp_path).warnings[0]
 
 
-def prepare(root, file_format="tfrecord", place=lambda label: {"kind": label}):
+def prepare(root, file_format="tfrecord", place=lambda label: {"kind": label}, called="pets"):
     """A data set that TFDS itself writes. `place` names the label's feature."""
     import tensorflow_datasets as tfds
 
     class Pets(tfds.core.GeneratorBasedBuilder, skip_registration=True):
-        name = "pets"
+        name = called
         VERSION = tfds.core.Version("1.2.0")
 
         def _info(self):
