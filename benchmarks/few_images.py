@@ -1,7 +1,7 @@
-"""Trains the few-images recipe, gives the first release's the same time, and scores both by DINOv2.
+"""Trains the few-images recipe for a share of its steps, and scores it by DINOv2.
 
-    python -m benchmarks.few_images TRAIN [VAL] --out DIR
-    python -m benchmarks.few_images TRAIN --out DIR --shares 1/8 --collapse
+    python -m benchmarks.few_images TRAIN [VAL] --out DIR [--beside COMMIT]
+    python -m benchmarks.few_images TRAIN --out DIR --share 1/8 --collapse
 
 Run it in a clone, on an idle machine. DIR keeps the runs, and the samples and nearest neighbours of
 each. A run that is already there is only scored.
@@ -12,8 +12,6 @@ import fractions
 import io
 import os
 import pathlib
-import shutil
-import signal
 import subprocess
 import sys
 import tarfile
@@ -38,11 +36,8 @@ from jaxgan.settings import scoring
 from jaxgan.tasks.gan import spacing
 from jaxgan.tasks.gan.model import GanModel
 
-RELEASE = "0a79b81"
-RELEASED_CONFIGS = {"64": "configs/few_images.py", "quick": "configs/few_images.py:quick"}
-RESTART_SECONDS = 60  # Makes up for the second start of a released run that is continued.
 SAMPLES = 1000
-SCORES = ("fid", "precision", "recall")
+SCORES = ("fid", "coverage", "precision", "recall")
 # Left to the heads, the generator falls to one picture for each class.
 COLLAPSING = {"heads.energy": 0, "reconstruction.pixels": 0, "reconstruction.features": 0}
 
@@ -54,66 +49,54 @@ def main() -> None:
     parser.add_argument("train", type=pathlib.Path)
     parser.add_argument("val", nargs="?", help="for the floor; without it, TRAIN is halved")
     parser.add_argument("--out", type=pathlib.Path, required=True)
-    parser.add_argument("--variant", choices=RELEASED_CONFIGS, default="64")
-    parser.add_argument("--shares", nargs="+", default=["1/3", "1"], help="of the recipe's steps")
+    parser.add_argument("--config", default="configs/few_images.py:64")
+    parser.add_argument("--share", type=fractions.Fraction, default="1/3", help="of its steps")
+    parser.add_argument("--beside", metavar="COMMIT", help="also train that commit's recipe")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--collapse", action="store_true", help="add a run that should alarm")
     args = parser.parse_args()
 
-    out, name = args.out.resolve(), f"configs/few_images.py:{args.variant}"
-    common = {"data.source": args.train.resolve(), "seed": args.seed}
-    config = jaxgan.load_config(name, {"data.source": str(args.train)})
-    release = extract_release(out / "release")
-    runs: list[pathlib.Path] = []
-    for share in sorted(map(fractions.Fraction, args.shares)):
-        steps = round(share * config.steps)
-        ours, theirs = out / f"recipe_{steps}", out / f"released_beside_{steps}"
-        train(name, common | {"steps": steps}, ours)
-        limit = seconds(ours)
-        if runs and not record(theirs).exists():  # Its rates are constant, so it can go on.
-            shutil.copytree(runs[-1], theirs, dirs_exist_ok=True)
-            limit += RESTART_SECONDS - seconds(runs[-2])
-        train(RELEASED_CONFIGS[args.variant], common | {"steps": 10**6}, theirs, release, limit)
-        runs += [ours, theirs]
+    out, common = args.out.resolve(), {"data.source": args.train.resolve(), "seed": args.seed}
+    out.mkdir(parents=True, exist_ok=True)
+    runs = {"recipe": (commands.ROOT, common)}
+    if args.beside:
+        runs["beside"] = extract(args.beside, out / "code"), common
     if args.collapse:
-        train(name, common | COLLAPSING | {"steps": 1000}, out / "collapsed")
-    preprocess = Preprocess(size=config.data.image_size, channels=3)
-    table = Table(open_source(str(args.train)), preprocess)
+        runs["collapsed"] = commands.ROOT, common | COLLAPSING
+    for name, (code, settings) in runs.items():
+        steps = round(args.share * steps_of(args.config, code))
+        train(args.config, settings | {"steps": steps}, out / name, code)
+
+    size = jaxgan.Result(out / "recipe").config.data.image_size
+    table = Table(open_source(str(args.train)), Preprocess(size=size, channels=3))
     table.add_floor(open_source(args.val) if args.val else None)
-    for ours, theirs in zip(runs[::2], runs[1::2], strict=True):
-        change = table.add_run(ours, ours) / table.add_run(theirs, ours) - 1
-        print(f"The recipe's distance against the released one's: {change:+.1%}")
-    if args.collapse:
-        table.add_run(out / "collapsed", out / "collapsed")
+    for name in runs:
+        table.add_run(out / name)
 
 
-def extract_release(folder: pathlib.Path) -> pathlib.Path:
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=commands.ROOT)
+def extract(commit: str, folder: pathlib.Path) -> pathlib.Path:
+    archive = subprocess.check_output(["git", "archive", commit], cwd=commands.ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     return folder
 
 
-def train(
-    config: str,
-    settings: Mapping[str, Any],
-    run: pathlib.Path,
-    code: pathlib.Path = commands.ROOT,
-    limit: float | None = None,
-) -> None:
-    """Trains to the end, or for `limit` seconds. Compiling counts, from an empty cache."""
+def steps_of(config: str, code: pathlib.Path) -> int:
+    program = (
+        "import sys, jaxgan; print(jaxgan.load_config(sys.argv[1], {'data.source': '.'}).steps)"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", program, config], cwd=code))
+
+
+def train(config: str, settings: Mapping[str, Any], run: pathlib.Path, code: pathlib.Path) -> None:
+    """Compiling counts, from an empty cache."""
     if record(run).exists():
         return
     print(f"Training {run.name}", file=sys.stderr)
     command, began = commands.train_command(config, run, settings), time.monotonic()
     with tempfile.TemporaryDirectory() as cache, run.with_suffix(".log").open("w") as log:
         variables = os.environ | {"JAXGAN_CACHE": cache, "PYTHONPATH": str(code)}
-        with subprocess.Popen(command, cwd=code, env=variables, stdout=log, stderr=log) as process:
-            try:
-                if process.wait(limit) or limit:
-                    raise SystemExit(f"The run ended early. See {log.name}.")
-            except subprocess.TimeoutExpired:
-                process.send_signal(signal.SIGTERM)
+        subprocess.run(command, cwd=code, env=variables, stdout=log, stderr=log, check=True)
     record(run).write_text(str(time.monotonic() - began))
 
 
@@ -133,9 +116,8 @@ class Table:
         self.scorer = self.scorer_against(train)
         print(f"{commands.hardware()}. DINOv2-small at 112 px, up to {SAMPLES} images a side.")
         print("A gap is to the nearest training image or its mirror image, in grey levels.")
-        print(
-            f"{'':<22} distance precision recall median_gap least_gap minutes  steps spacing alarms"
-        )
+        columns = "distance coverage precision recall median_gap least_gap minutes  steps spacing"
+        print(f"{'':<22} {columns} alarms")
 
     def scorer_against(self, real: ImageSource) -> Scorer:
         settings = scoring.defaults()
@@ -151,8 +133,8 @@ class Table:
         images = next(evaluation_batches(val, self.preprocess, batch_size=len(val)))["image"]
         self.add(f"real, {len(val)} others", scorer.score_source(val).scalars, images, train, "")
 
-    def add_run(self, run: pathlib.Path, timed_by: pathlib.Path) -> float:
-        """Returns the distance. The samples' classes are as frequent as the real images' are."""
+    def add_run(self, run: pathlib.Path) -> None:
+        """The samples' classes are as frequent as the real images' are."""
         model, size = jaxgan.load(str(run)), self.scorer.batch_size
         assert isinstance(model, GanModel)
         spread = np.linspace(0, len(self.train) - 1, SAMPLES).astype(int)
@@ -163,19 +145,18 @@ class Table:
         scalars = self.scorer.score(batches, SAMPLES).scalars
         steps = commands.logged(run, "updates/generator")[-1]
         alarms = run.with_suffix(".log").read_text().count("At step ")
-        more = f"{seconds(timed_by) / 60:>8.1f}{steps:>7,.0f}{spacing.of_samples(model):>8.2f}"
+        more = f"{seconds(run) / 60:>8.1f}{steps:>7,.0f}{spacing.of_samples(model):>8.2f}"
         self.add(run.name, scalars, pictures.to_uint8(images), self.train, f"{more}{alarms:>7}")
         draw(model, self.train, run)
-        return scalars["eval/dinov2_fid"]
 
     def add(
         self, name: str, scores: Mapping[str, float], images: Any, train: ImageSource, more: str
     ) -> None:
-        distance, precision, recall = (scores[f"eval/dinov2_{key}"] for key in SCORES)
+        distance, coverage, precision, recall = (scores[f"eval/dinov2_{key}"] for key in SCORES)
         both = np.concatenate([images, images[:, :, ::-1]])
         gaps = nearest(both, train, self.preprocess, 1)[1].reshape(2, -1).min(axis=0)
         print(
-            f"{name:<22}{distance:>9,.0f}{precision:>10.2f}{recall:>7.2f}"
+            f"{name:<22}{distance:>9,.0f}{coverage:>9.3f}{precision:>10.2f}{recall:>7.2f}"
             f"{np.median(gaps):>11.1f}{gaps.min():>10.1f}{more}",
             flush=True,
         )

@@ -34,8 +34,9 @@ def get_config(variant: str = "") -> ConfigDict:
         config.penalty.r1 = config.penalty.r2 = 0.05
     elif variant == "64":
         use_heads(config)
-        config.update(steps=16_000, batch_size=16, log_every=100)
-        config.model.update(width=16, critic_width=4)
+        config.update(steps=30_000, batch_size=8, log_every=200)
+        config.checkpoint_every = config.eval_every = config.sample_every = 4000
+        config.model.update(width=24, critic_width=4)
     else:
         use_heads(config)
         config.update(steps=40_000, batch_size=32)
@@ -46,9 +47,9 @@ def get_config(variant: str = "") -> ConfigDict:
 def use_heads(config: ConfigDict) -> None:
     """Heads on a frozen ResNet do most of the teaching, and the pixel critic a little."""
     config.model.blocks = "skip"
-    # Alone, the heads settle for one picture of each class. The energy distance varies the
-    # pictures' shapes, and reconstruction their colours.
-    config.heads.update(backbone="resnet18", weight=10.0, energy=40.0)
+    # Alone, the heads settle for one picture of each class. The energy varies the pictures'
+    # shapes, and reconstruction their colours.
+    config.heads.update(backbone="resnet18", maps=2, weight=10.0, energy=60.0)
     config.reconstruction.update(pixels=80.0, features=5.0)
     config.optimizer.update(generator_lr=2e-3, schedule="linear")
     config.average.update(half_life=500_000, ramp=0.05)

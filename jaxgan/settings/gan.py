@@ -67,6 +67,7 @@ def defaults() -> ConfigDict:
     )
     config.augment.update(pipeline="diffaugment", colour_share=1.0)
     config.heads = shared.group(backbone="", weights="", weight=1.0, energy=0.0, width=64, lr=1e-3)
+    config.heads.maps = 3
     config.reconstruction = shared.group(pixels=0.0, features=0.0, noise=0.005)
     config.terms = {}  # The weight of each registered term, by its name.
     config.burn_in = shared.group(images=0, rate_factor=1.0, beta2=0.9, penalty_factor=1.0)
@@ -191,6 +192,7 @@ def _check_heads_and_reconstruction(config: ConfigDict) -> None:
     checks.one_of(config, ("", *scoring.RESNETS), "heads.backbone")
     checks.positive(config, "heads.weight", "heads.lr")
     checks.at_least(config, 2, "heads.width")
+    checks.within(config, 1, 4, "heads.maps")
     checks.at_least(config, 0, "reconstruction.pixels", "reconstruction.features")
     if config.reconstruction.features and not config.heads.backbone:
         raise UserError(

@@ -17,27 +17,31 @@ STAGES = 4  # The stem and three more. The fifth sees what an image is, not how 
 _NATIVE_SIDE = 16  # From this side up, a CPU's own convolution is as quick as Winograd's.
 
 
-def early_maps(name: str, variables: Any, images: jax.Array, layers: Layers) -> Any:
-    """The outputs of the stem and the next three stages, from normalised images."""
+def early_maps(
+    name: str, variables: Any, images: jax.Array, layers: Layers, stages: int = STAGES
+) -> Any:
+    """The outputs of the stem and the next stages, from normalised images."""
 
     def run(network: Backbone, x: jax.Array) -> list[jax.Array]:
         maps = [x]
-        for stage in network.stages[:STAGES]:
+        for stage in network.stages[:stages]:
             maps.append(stage(maps[-1], layers))
         return maps[1:]
 
     return backbone(name, layers.dtype).apply(variables, images, method=run)
 
 
-def feature_maps(name: str, variables: Any, images: jax.Array, dtype: Any, form: str) -> Any:
-    """The maps at a quarter, an eighth and a sixteenth of the normalised images' size."""
+def feature_maps(
+    name: str, variables: Any, images: jax.Array, dtype: Any, form: str, count: int
+) -> Any:
+    """The first `count` of the maps at a quarter, an eighth and a sixteenth of the images' size."""
     layers = (_CpuLayers if form == "products" else Layers)(dtype, train=False)
-    return early_maps(name, variables, images, layers)[1:]
+    return early_maps(name, variables, images, layers, count + 1)[1:]
 
 
-def used_variables(variables: Any) -> Any:
+def used_variables(variables: Any, count: int) -> Any:
     """Those of a whole backbone's variables that `feature_maps` reads."""
-    stages = [f"stages_{index}" for index in range(STAGES)]
+    stages = [f"stages_{index}" for index in range(count + 1)]
     return {kind: {name: tree[name] for name in stages} for kind, tree in variables.items()}
 
 

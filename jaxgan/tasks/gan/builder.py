@@ -46,7 +46,9 @@ class Builder:
                 "--config.penalty.path=0."
             )
         self.loss = losses.checked(config.loss, config.batch_size)
-        self.heads = FeatureCritic(config.heads.backbone, networks.build_heads(spec), devices)
+        self.heads = FeatureCritic(
+            config.heads.backbone, config.heads.maps, networks.build_heads(spec), devices
+        )
         self.fakes = self._fakes()
 
     @property

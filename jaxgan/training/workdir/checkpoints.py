@@ -140,6 +140,12 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
     def restore(self, step: int, shapes: Table) -> Table:
         """NumPy arrays for the names in `shapes`, whatever devices saved them."""
         sums = self.metadata(step)["checksums"]
+        added = {
+            name: np.zeros(each.shape, each.dtype)
+            for name, each in shapes.items()
+            if migrations.starts_as_zeros(name, sums)
+        }
+        shapes = {name: each for name, each in shapes.items() if name not in added}
         saved = {migrations.array_name(name, sums): shape for name, shape in shapes.items()}
         request = ocp.args.PyTreeRestore(
             dict.fromkeys(saved, 0),
@@ -152,7 +158,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         for name in saved:
             if arrays.checksum(found[name]) != sums.get(name):
                 raise self._damaged(step, f"{name} is not what was saved")
-        return {name: found[stored] for name, stored in zip(shapes, saved, strict=True)}
+        return added | {name: found[stored] for name, stored in zip(shapes, saved, strict=True)}
 
     def discard(self, *steps: int) -> None:
         """Deletes those of `steps` that are saved."""

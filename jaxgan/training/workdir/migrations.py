@@ -54,6 +54,11 @@ def array_name(name: str, saved: Container[str]) -> str:
     return f"critic.stats.history.{_IN_HISTORY[name]}" if moved else name
 
 
+def starts_as_zeros(name: str, saved: Container[str]) -> bool:
+    """The energy had no queue, and zeros are an empty one."""
+    return name.startswith("energy.stats.queue.") and name not in saved
+
+
 def _state_true_rates(config: Json) -> None:
     """`penalty.separate` also lowered the rate of a player that had no penalty."""
     penalty, lowered = config["penalty"], {}

@@ -13,7 +13,7 @@ import jaxgan
 from jaxgan.models.vision import backbones, feature_maps
 from jaxgan.pretrained.timm_weights import load_timm
 from jaxgan.tasks.gan.task import GanTask
-from jaxgan.tasks.gan.terms.energy import energy_distance
+from jaxgan.tasks.gan.terms.energy import energy
 from jaxgan.training.program import Program
 from jaxgan.training.workdir.stored import starting_weights
 from tests import runs
@@ -176,12 +176,12 @@ def test_a_mistake_is_named_before_a_workdir_is_made(configure, tmp_path, change
 
 
 def test_the_maps_and_their_gradients_are_the_same_in_the_form_for_a_cpu(weights):
-    variables = feature_maps.used_variables(load_timm("resnet18", str(weights)).variables)
+    variables = feature_maps.used_variables(load_timm("resnet18", str(weights)).variables, 3)
     images = backbones.normalize(np.random.default_rng(0).uniform(0, 255, (2, 64, 48, 3)))
 
     def maps_and_gradient(form):
         def run(images):
-            maps = feature_maps.feature_maps("resnet18", variables, images, np.float32, form)
+            maps = feature_maps.feature_maps("resnet18", variables, images, np.float32, form, 3)
             return sum(each.mean() for each in maps), maps
 
         return jax.tree.leaves(jax.jit(jax.grad(run, has_aux=True))(images))
@@ -190,21 +190,31 @@ def test_the_maps_and_their_gradients_are_the_same_in_the_form_for_a_cpu(weights
         assert np.linalg.norm(found - wanted) < 0.01 * np.linalg.norm(wanted)
 
 
-def test_the_energy_is_least_when_fakes_vary_as_their_class_does():
-    rng = np.random.default_rng(0)
-    labels = rng.integers(0, 2, 256)
+def test_descending_the_energy_makes_fakes_vary_as_their_class_does():
+    rng, labels = np.random.default_rng(0), np.arange(256) % 2
+    real = np.float32(3 * labels[:, None] + rng.normal(size=(1, 256, 4)))
+    compared = (labels[:, None] == labels) & ~np.eye(256, dtype=bool)
+    gradient = jax.jit(jax.grad(lambda fake, others: energy(fake, real, others, compared)))
+    for spread in (0.05, 3):
+        fake = np.float32(spread * rng.normal(size=real.shape))
+        for _ in range(200):
+            fake -= 100 * np.asarray(gradient(fake, fake))
+        for label in (0, 1):
+            assert fake[0, labels == label].mean() == pytest.approx(3 * label, abs=0.2)
+            assert fake[0, labels == label].std() == pytest.approx(1, abs=0.15)
 
-    def maps(spread, labels=labels):
-        return 3 * labels[:, None, None, None] + spread * rng.normal(size=(256, 2, 2, 4))
 
-    real = maps(1)
-    alike, *others = (
-        energy_distance(real, fake, labels)
-        for fake in (maps(1), maps(0), maps(0.5), maps(2), maps(1, 1 - labels))
-    )
-    assert alike < min(others)
+def test_a_fake_whose_class_is_not_in_the_queue_is_left_alone():
+    fake, real, others = np.random.default_rng(0).normal(size=(3, 2, 4, 4)).astype(np.float32)
+    for first_row in (False, True):
+        compared = np.zeros((4, 4), bool)
+        compared[0] = first_row
+        gradient = jax.grad(energy)(fake, real, others, compared)
+        assert [bool(row.any()) for row in gradient[0]] == [first_row, False, False, False]
 
 
-def test_the_energy_is_zero_when_no_two_rows_share_a_class():
-    real, fake = np.random.default_rng(0).normal(size=(2, 4, 2, 2, 4))
-    assert energy_distance(real, fake, np.arange(4)) == 0
+def test_the_queue_takes_each_batchs_rows_in_at_the_front(workdir):
+    early, late = (runs.saved_state(workdir, step) for step in (2, 4))
+    for name in (f"energy.stats.queue.{each}" for each in ("members", "real.map0", "fake.layout")):
+        np.testing.assert_array_equal(late[name][:, 8:16], early[name][:, :8])
+        assert [bool(row.any()) for row in late[name][0]] == [True] * 16 + [False] * 112

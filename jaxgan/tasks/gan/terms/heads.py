@@ -6,7 +6,6 @@ and the moments by which each feature is standardised.
 
 import dataclasses
 import logging
-import math
 import os
 from typing import Any
 
@@ -37,7 +36,6 @@ _log = logging.getLogger(__name__)
 Maps = list[jax.Array]
 
 _AUGMENT_KINDS = ("colour", "translation")
-_GROUP = 16
 _SQUARES = 32  # Along the chequered page behind transparent images.
 _LEAST_RATE = 1e-3  # Of the moments, which start as a plain mean.
 _VARIANCE_FLOOR = 0.1  # As a share of a map's mean variance, so that rare features stay small.
@@ -53,7 +51,7 @@ def pretrained(settings: ConfigDict) -> Weights:
     except UserError as error:
         raise UserError(f"{error}\nThe setting is config.heads.weights.") from error
     _log.info("The heads judge by %s (SHA-256 %s).", weights_source(settings), weights.sha256[:12])
-    return {modules.FROZEN: feature_maps.used_variables(weights.variables)}
+    return {modules.FROZEN: feature_maps.used_variables(weights.variables, settings.maps)}
 
 
 def require_same_network(held: Tree, settings: ConfigDict, source_before: str) -> None:
@@ -72,14 +70,10 @@ def require_same_network(held: Tree, settings: ConfigDict, source_before: str) -
         )
 
 
-def in_groups(rows: jax.Array) -> jax.Array:
-    """Only the rows of a group are compared, so the cost for each does not grow with the batch."""
-    return rows.reshape(-1, math.gcd(len(rows), _GROUP), *rows.shape[1:])
-
-
 @dataclasses.dataclass(frozen=True)
 class FeatureCritic:
     backbone: str
+    depth: int  # How many of the network's maps are judged.
     heads: Heads
     devices: Devices
 
@@ -103,14 +97,14 @@ class FeatureCritic:
 
     def _initial_variables(self, step: Context) -> Weights:
         """The network's weights are zeros here, until `pretrained` replaces them."""
-        shapes = feature_maps.used_variables(backbones.variable_shapes(self.backbone))
+        shapes = feature_maps.used_variables(backbones.variable_shapes(self.backbone), self.depth)
         frozen = jax.tree.map(jnp.zeros_like, shapes)
         maps = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._maps, frozen, step.real, step.key))
         _, variables = modules.initialize(self.heads, step.key, maps, step.labels)
         moments: dict[str, Any] = {"batches": jnp.float32(0)}
         for index, each in enumerate(maps):
-            depth = each.shape[-1]
-            moments |= {f"mean{index}": jnp.zeros(depth), f"square{index}": jnp.ones(depth)}
+            width = each.shape[-1]
+            moments |= {f"mean{index}": jnp.zeros(width), f"square{index}": jnp.ones(width)}
         return variables | {modules.FROZEN: frozen, "moments": moments}
 
     def _heads_loss(self, step: Context) -> tuple[jax.Array, Metrics, Tree]:
@@ -136,13 +130,12 @@ class FeatureCritic:
         return [self._maps(frozen, images, key) for images in (step.real, step.fake)]
 
     def _maps(self, frozen: Tree, images: jax.Array, key: jax.Array) -> Maps:
-        # Rows that are compared place by place get the same augmentation: a group of each batch.
-        groups = in_groups(premultiplied(images))
-        augment = jax.vmap(jax.vmap(_augmented, in_axes=(0, None)))
-        images = jax.lax.collapse(augment(groups, jax.random.split(key, len(groups))), 0, 2)
+        images = jax.vmap(_augmented)(premultiplied(images), jax.random.split(key, len(images)))
         inputs = self.devices.shard_batch(perceptual.network_inputs(images, feature_maps.STRIDE))
         options = self.heads.options
-        return feature_maps.feature_maps(self.backbone, frozen, inputs, options.dtype, options.form)
+        return feature_maps.feature_maps(
+            self.backbone, frozen, inputs, options.dtype, options.form, self.depth
+        )
 
 
 def _augmented(image: jax.Array, key: jax.Array) -> jax.Array:
