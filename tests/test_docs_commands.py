@@ -55,6 +55,8 @@ STAND_INS = {
     "shoes,t-shirt": "red,blue",
     "heads.backbone=resnet18": "heads.backbone=resnet18 --config.heads.weights=resnet.safetensors",
     "few_images.py:64 --config.data.source=icons": "few_images.py:quick --config.data.source=icons",
+    ":64 --config.data.source=photos --workdir=runs/portraits": ":quick "
+    "--config.data.source=photos --workdir=runs/portraits",
     "few_images.py:64": "few_images.py:64 --config.heads.weights=resnet.safetensors",
     "MODEL": "runs/first",
     "trousers.jpg": "photo.jpg",
@@ -172,7 +174,7 @@ def test_the_readmes_recipes_train_with_all_their_parts(desk, monkeypatch, capsy
         assert runs.run_command(*words) == 0, (words, capsys.readouterr().err)
     for run, keys in {
         "sagan_quick": ["penalty/r1", "penalty/r2", "eval/swd"],
-        "photos": ["loss/heads", "loss/generator_energy", "loss/generator_pixels", "eval/swd"],
+        "photos": ["loss/heads", "loss/generator_features", "loss/generator_pixels", "eval/swd"],
         "char_lstm_quick": ["loss", "eval/loss"],
         "classifier_quick": ["loss", "eval/loss"],
     }.items():

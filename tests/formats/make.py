@@ -62,10 +62,23 @@ def language():
     return runs.tiny_lstm(runs.write_text(pathlib.Path("text.txt")), {"steps": STEPS})
 
 
-def classifier():
+def write_resnet():
     # Repeating values let a whole ResNet compress to little.
     tensors = {k: np.resize(v.ravel()[:61], v.shape) for k, v in timm_tensors("resnet18").items()}
     safetensors.numpy.save_file(tensors, "weights.safetensors")
+
+
+def heads():
+    write_resnet()
+    settings = {"data.source": "builtin:fashion_mnist", "data.image_size": 16, "steps": STEPS}
+    settings |= {"model.width": 2, "model.z_dim": 8, "heads.width": 4, "heads.maps": 1}
+    return jaxgan.load_config(
+        "few_images.py:64", settings | {"heads.weights": "weights.safetensors"}
+    )
+
+
+def classifier():
+    write_resnet()
     settings = {"model.weights": "weights.safetensors", "model.freeze": "backbone"}
     settings |= {"steps": STEPS, "batch_size": 8, "data.image_size": 32}
     return jaxgan.load_config("classifier.py:quick", settings)
@@ -118,7 +131,17 @@ def pack(archive):
 
 
 def main():
-    for task in (gan, stylegan2, r3gan, language, classifier, translation, pix2pix, upscaling):
+    for task in (
+        gan,
+        heads,
+        stylegan2,
+        r3gan,
+        language,
+        classifier,
+        translation,
+        pix2pix,
+        upscaling,
+    ):
         archive = FOLDER / f"{task.__name__}-{FORMAT_VERSION}.tar.xz"
         if archive.exists():
             continue

@@ -87,11 +87,15 @@ def _pooled(maps: Maps) -> dict[str, jax.Array]:
 
 
 def _stored(rows: Tree) -> Tree:
-    def whole(x: jax.Array) -> jax.Array:
-        is_float = jnp.issubdtype(x.dtype, jnp.floating)
-        return jnp.round(x * _UNIT).astype(jnp.int16) if is_float else x
+    def first(x: jax.Array) -> jax.Array:
+        # A product stands in for a slice, for which the devices would gather the whole batch.
+        chosen = jnp.eye(min(x.shape[1], _NEWCOMERS), x.shape[1])
+        taken = jnp.einsum("ni,pi...->pn...", chosen, x, precision="highest")
+        if jnp.issubdtype(x.dtype, jnp.floating):
+            return jnp.round(taken * _UNIT).astype(jnp.int16)
+        return jnp.round(taken).astype(x.dtype)
 
-    return jax.tree.map(lambda x: whole(x[:, :_NEWCOMERS]), rows)
+    return jax.tree.map(first, rows)
 
 
 def _push(new: jax.Array, held: jax.Array) -> jax.Array:
