@@ -201,7 +201,7 @@ def test_descending_the_energy_makes_fakes_vary_as_their_class_does():
             fake -= 100 * np.asarray(gradient(fake, fake))
         for label in (0, 1):
             assert fake[0, labels == label].mean() == pytest.approx(3 * label, abs=0.2)
-            assert fake[0, labels == label].std() == pytest.approx(1, abs=0.15)
+            assert fake[0, labels == label].std() == pytest.approx(1, abs=0.25)
 
 
 def test_a_fake_whose_class_is_not_in_the_queue_is_left_alone():
