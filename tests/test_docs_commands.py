@@ -55,8 +55,8 @@ STAND_INS = {
     "shoes,t-shirt": "red,blue",
     "heads.backbone=resnet18": "heads.backbone=resnet18 --config.heads.weights=resnet.safetensors",
     "few_images.py:64 --config.data.source=icons": "few_images.py:quick --config.data.source=icons",
-    ":64 --config.data.source=photos --workdir=runs/portraits": ":quick "
-    "--config.data.source=photos --workdir=runs/portraits",
+    ":64 --config.data.source=photos --workdir=runs/garments": ":quick "
+    "--config.data.source=photos --workdir=runs/garments",
     "few_images.py:64": "few_images.py:64 --config.heads.weights=resnet.safetensors",
     "MODEL": "runs/first",
     "trousers.jpg": "photo.jpg",
@@ -198,7 +198,7 @@ def test_every_other_example_runs(desk, monkeypatch, capsys):
                 assert runs.run_command(*words) == 0, (page, words, capsys.readouterr().err)
     made = {path.name for path in pathlib.Path().iterdir()}
     assert made >= {"grid.png", "walk.gif", "submission.csv", "for_tensorflow", "preview.png"}
-    assert made >= {"portraits.png", "trousers.png", "garments.mp4", "match", "site"}
+    assert made >= {"garments.png", "trousers.png", "garments.mp4", "match", "site"}
     assert made >= {"out_of_fold.csv", "images.zip", "painted", "houses", "translated"}
     assert made >= {"larger", "large.png", "for_torch", "trousers_large.png"}
     assert_the_three_jobs_are_finished()

@@ -138,7 +138,7 @@ def test_several_hosts_save_together_after_an_error(tmp_path, flag, status, word
     with two_hosts([*flags, f"--config.{flag}", "--config.steps=9999"]) as (first, second):
         assert words in first.ends_with(status)
         second.ends_with(status, -signal.SIGABRT)
-    jaxgan.import_code(__file__)
+    get_config()  # It registers the task in this process.
     step = jaxgan.Result(tmp_path).step
     assert step in ((6, 7) if "batch" in flag else (30,))
     assert total(tmp_path) == sum(range(2 * step))  # No batch was repeated or left out.

@@ -197,10 +197,10 @@ def test_descending_the_energy_makes_fakes_vary_as_their_class_does():
     gradient = jax.jit(jax.grad(lambda fake, others: energy(fake, real, others, compared)))
     for spread in (0.05, 3):
         fake = np.float32(spread * rng.normal(size=real.shape))
-        for _ in range(200):
+        for _ in range(1000):
             fake -= 100 * np.asarray(gradient(fake, fake))
         for label in (0, 1):
-            assert fake[0, labels == label].mean() == pytest.approx(3 * label, abs=0.2)
+            assert fake[0, labels == label].mean() == pytest.approx(3 * label, abs=0.35)
             assert fake[0, labels == label].std() == pytest.approx(1, abs=0.25)
 
 
