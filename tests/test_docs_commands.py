@@ -50,7 +50,6 @@ STAND_INS = {
     "upscaler new_photos": "upscaler photo.jpg",
     "imported photos": "imported photo.jpg",
     "STYLEGAN": "runs/ffhq",
-    "image_height=64 --config.data.image_width=48": "image_height=16 --config.data.image_width=12",
     "--classes pants": "--classes green",
     "shoes,t-shirt": "red,blue",
     "heads.backbone=resnet18": "heads.backbone=resnet18 --config.heads.weights=resnet.safetensors",
@@ -180,6 +179,7 @@ def test_the_readmes_recipes_train_with_all_their_parts(desk, monkeypatch, capsy
     }.items():
         for key in keys:
             assert min(runs.logged(f"runs/{run}", key).values()) > 0, (run, key)
+    assert any(runs.logged("runs/photos", "loss/generator_energy").values())  # It may be negative.
     assert jaxgan.Result("runs/sagan_quick").config.loss == "relativistic"
     assert np.ptp(Image.open("grid.png")) > 0
     shutil.rmtree("runs")
