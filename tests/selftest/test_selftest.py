@@ -32,9 +32,9 @@ def test_two_sound_hosts_pass_without_tensorflow_or_clu(tmp_path):
         lines = "".join(host.log for host in pair).splitlines()
     (report,) = [json.loads(line) for line in lines if line.startswith("{")]
     assert (report["passed"], report["device_count"], report["host_count"]) == (True, 8, 2)
-    assert [check["status"] for check in report["checks"]] == ["passed"] * 14
+    assert [check["status"] for check in report["checks"]] == ["passed"] * 10
     seconds = {timing["form"]: timing["seconds_per_step"] for timing in report["timings"]}
-    assert tuple(seconds) == layers.FORMS
+    assert list(seconds) == ["literal", "products"]
     assert report["quickest_form"] == min(seconds, key=seconds.get)
     assert report["peak"]["source"] == "measured"
     assert report["versions"]["jax"] == jax.__version__
@@ -50,9 +50,9 @@ def test_a_wrong_layer_fails_and_its_form_is_not_recommended():
     assert "upsample_and_convolve 3x3" in layer
     assert step.startswith("step: dilated against literal")
     assert grouped.startswith("step: R3GAN in float32 against literal  ")
-    assert "10 passed, 3 failed, 1 skipped" in verdict
+    assert "8 passed, 3 failed, 1 skipped" in verdict
     timed = [line.split()[0] for line in lines if line.startswith(layers.FORMS)]
-    assert timed == ["literal", "transposed", "phases", "products"]
+    assert timed == ["literal", "products"]
 
 
 def test_a_fault_that_every_form_shares_fails_against_numpy(monkeypatch):

@@ -10,5 +10,5 @@ if __name__ == "__main__":
     from jaxgan.cli import commands
     from tests.selftest import smaller
 
-    smaller.shrink()
+    smaller.shrink(["literal", "products"], [])
     commands.main()

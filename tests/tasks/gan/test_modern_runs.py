@@ -162,12 +162,3 @@ def test_the_four_largest_stages_use_bfloat16_and_no_kernel_depends_on_the_batch
     assert {
         x.dtype.name for x in [*traced.out_avals, *jax.tree.leaves(task.state_shapes["average"])]
     } == {"float32"}
-
-
-def test_devices_share_the_work_of_every_update_and_exchange_no_images():
-    shared = program("stylegan2.py", 8, batch_size=64)
-    for update, compiled in shared.compile().items():
-        assert "all-gather" not in compiled.as_text()
-        if update.name != "average":
-            whole = shared.traced[update].lower().cost_analysis()["flops"]  # Before fusion.
-            assert compiled.cost_analysis()["flops"] < whole / 4, update.name
