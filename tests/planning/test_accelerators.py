@@ -26,7 +26,7 @@ RECIPES = {
     "biggan.py": GAN
     | {"model.shared_embedding": 4, "model.attention": False, "model.attention_size": 0},
     "wgan.py": GAN | {"model.attention": False},
-    "few_images.py:64": GAN | {"data.image_size": 16},
+    "few_images.py:64": GAN | {"data.image_size": 16, "heads.maps": 1},
     "stylegan2.py": GAN | {"model.options": {"w_dim": 8, "critic_mapping_layers": 0}},
     "r3gan.py": GAN | {"model.options": {"blocks": 1, "group_width": 16}},
     "pix2pix.py": {"data.image_size": 32, "model.width": 2, "model.options": {"levels": 5}},
