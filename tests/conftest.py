@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import math
 import os
 import pathlib
 import shutil
@@ -18,6 +19,12 @@ from tests import offline
 if "JAXGAN_TEST_HOME" not in os.environ:
     os.environ["JAXGAN_TEST_HOME"] = tempfile.mkdtemp(prefix="jaxgan-tests-")
     atexit.register(shutil.rmtree, os.environ["JAXGAN_TEST_HOME"], ignore_errors=True)
+# Workers that keep to their own cores start fewer threads, and lose less time to each other.
+if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    shares = math.gcd(len(cores), int(os.environ["PYTEST_XDIST_WORKER_COUNT"]))
+    worker = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+    os.sched_setaffinity(0, cores[worker % shares :: shares])
 offline.isolate(os.environ["JAXGAN_TEST_HOME"])
 environment.initialize()
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"

@@ -28,7 +28,9 @@ print(min(faults))
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
-def test_a_block_is_kept_only_on_a_cpu_with_memory_to_spare():
+def test_a_block_is_kept_only_on_a_cpu_with_memory_to_spare(monkeypatch):
+    monkeypatch.delenv("LD_PRELOAD", raising=False)  # It may name another allocator.
+
     def faults(machine, size):
         command = [sys.executable, "-c", LATER_USE, machine, str(size)]
         return int(subprocess.check_output(command, cwd=ROOT))
