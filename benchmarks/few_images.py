@@ -96,7 +96,8 @@ def train(config: str, settings: Mapping[str, Any], run: pathlib.Path, code: pat
     command, began = commands.train_command(config, run, settings), time.monotonic()
     with tempfile.TemporaryDirectory() as cache, run.with_suffix(".log").open("w") as log:
         variables = os.environ | {"JAXGAN_CACHE": cache, "PYTHONPATH": str(code)}
-        subprocess.run(command, cwd=code, env=variables, stdout=log, stderr=log, check=True)
+        if subprocess.call(command, cwd=code, env=variables, stdout=log, stderr=log):
+            raise SystemExit(f"The training failed. See {log.name}.")
     record(run).write_text(str(time.monotonic() - began))
 
 

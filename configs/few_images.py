@@ -51,5 +51,5 @@ def use_heads(config: ConfigDict) -> None:
     # shapes, and reconstruction their colours.
     config.heads.update(backbone="resnet18", maps=2, weight=10.0, energy=60.0)
     config.reconstruction.update(pixels=80.0, features=5.0)
-    config.optimizer.update(generator_lr=2e-3, schedule="linear")
-    config.average.update(half_life=500_000, ramp=0.05)
+    config.optimizer.update(generator_lr=2e-3, schedule="linear", weight_decay=0.3)
+    config.average.update(half_life=500_000, ramp=0.1)

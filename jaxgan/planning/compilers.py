@@ -15,6 +15,8 @@ EXTRAS = {"tpu": "tpu", "gpu": "gpu-compiler"}  # Of the package, which bring ea
 # These spare the time that tuning machine code takes. The kernels and their memory stay the same.
 GPU_OPTIONS = {"xla_backend_optimization_level": 0, "xla_gpu_disable_gpuasm_optimizations": True}
 GPU_OPTIONS |= {"xla_gpu_autotune_level": 0}
+if jax.__version_info__ < (0, 12):  # Untuned, its Triton finds no tiles for narrow products.
+    GPU_OPTIONS |= {"xla_gpu_enable_triton_gemm": False}
 
 
 class _Card(NamedTuple):

@@ -57,7 +57,7 @@ def defaults() -> ConfigDict:
     config.optimizer = shared.group(
         name="adam", generator_lr=1e-4, critic_lr=4e-4, beta1=0.0, beta2=0.999, epsilon=1e-8
     )
-    config.optimizer.update(schedule="constant", warmup_steps=0)
+    config.optimizer.update(schedule="constant", warmup_steps=0, weight_decay=0.0)
     # The exponential moving average (EMA) of the generator's weights.
     config.average = shared.group(decay=0.999, standing_batches=16, half_life=0, ramp=0.0)
     config.penalty = shared.group(gradient=0.0, clip=0.0, r1=0.0, r2=0.0, every=16, lecam=0.0)
@@ -151,6 +151,7 @@ def check_training(config: ConfigDict) -> None:
     checks.one_of(config, ("adam", "rmsprop", "muon"), "optimizer.name")
     checks.positive(config, "optimizer.generator_lr", "optimizer.critic_lr", "optimizer.epsilon")
     checks.within(config, 0, 1, "optimizer.beta1", "optimizer.beta2", "average.decay")
+    checks.at_least(config, 0, "optimizer.weight_decay")
     checks.at_least(config, 1, "critic_steps", "accumulate")
     checks.within(config, 0, 4097, "preview_size")
     checks.one_of(

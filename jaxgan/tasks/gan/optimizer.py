@@ -84,7 +84,26 @@ def transformation(
     The decays are raised to that power, so that the extra updates do not shorten its memory.
     """
     beta2 = settings.beta2 if beta2 is None else beta2
-    beta1, beta2 = (beta**lazy_ratio for beta in (settings.beta1, beta2))
+    inner = _by_name(settings, rate, *(beta**lazy_ratio for beta in (settings.beta1, beta2)))
+    return _decaying(inner, rate * settings.weight_decay) if settings.weight_decay else inner
+
+
+def _decaying(inner: optax.GradientTransformation, share: Any) -> optax.GradientTransformation:
+    """Decoupled weight decay of the kernels. Unlike a chain, it leaves the state as `inner`'s."""
+
+    def decayed(path: Any, change: jax.Array, value: jax.Array) -> jax.Array:
+        return change - share * value if path[-1].key == "kernel" else change
+
+    def update(gradients: Tree, state: optax.OptState, params: Tree = None) -> tuple[Tree, Tree]:
+        changes, state = inner.update(gradients, state, params)
+        return jax.tree.map_with_path(decayed, changes, params), state
+
+    return optax.GradientTransformation(inner.init, update)
+
+
+def _by_name(
+    settings: ConfigDict, rate: Any, beta1: Any, beta2: Any
+) -> optax.GradientTransformation:
     if settings.name == "rmsprop":
         # As a schedule, because plain RMSProp keeps no count of its updates.
         rate = optax.constant_schedule(rate)

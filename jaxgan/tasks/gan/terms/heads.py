@@ -73,7 +73,7 @@ def require_same_network(held: Tree, settings: ConfigDict, source_before: str) -
 @dataclasses.dataclass(frozen=True)
 class FeatureCritic:
     backbone: str
-    depth: int  # How many of the network's maps are judged.
+    map_count: int  # How many of the network's maps are judged.
     heads: Heads
     devices: Devices
 
@@ -97,7 +97,7 @@ class FeatureCritic:
 
     def _initial_variables(self, step: Context) -> Weights:
         """The network's weights are zeros here, until `pretrained` replaces them."""
-        shapes = feature_maps.used_variables(backbones.variable_shapes(self.backbone), self.depth)
+        shapes = feature_maps.used_variables(backbones.variable_shapes(self.backbone), self.map_count)
         frozen = jax.tree.map(jnp.zeros_like, shapes)
         maps = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._maps, frozen, step.real, step.key))
         _, variables = modules.initialize(self.heads, step.key, maps, step.labels)
@@ -134,7 +134,7 @@ class FeatureCritic:
         inputs = self.devices.shard_batch(perceptual.network_inputs(images, feature_maps.STRIDE))
         options = self.heads.options
         return feature_maps.feature_maps(
-            self.backbone, frozen, inputs, options.dtype, options.form, self.depth
+            self.backbone, frozen, inputs, options.dtype, options.form, self.map_count
         )
 
 
