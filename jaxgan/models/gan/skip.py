@@ -28,6 +28,8 @@ class SkipBlock(GeneratorBlock):
 
 
 class SkipGenerator(Generator):
+    last_width: int = 0  # Of a block at the image's own size. With 0, that detail is linear.
+
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         options = self.options.for_pass_of(self)
@@ -45,7 +47,11 @@ class SkipGenerator(Generator):
             x = block(width, self.classes, options, train, self.momentum, name=name)(x, condition)
             image = _doubled(image + Conv(self.channels, 1, options, name=f"image{number}")(x))
         name = f"detail{len(widths)}"
-        image += Conv(self.channels, 3, options, folding.upsample_and_convolve, name=name)(x)
+        if self.last_width:
+            last = block(self.last_width, self.classes, options, train, self.momentum, name=name)
+            image += Conv(self.channels, 1, options, name=f"{name}_image")(last(x, condition))
+        else:
+            image += Conv(self.channels, 3, options, folding.upsample_and_convolve, name=name)(x)
         return jnp.tanh(_IMAGE_GAIN * image.astype(jnp.float32))
 
 

@@ -15,8 +15,10 @@ from jaxgan.models.gan.plain import PlainCritic, PlainGenerator
 from jaxgan.models.gan.sagan import Critic, Generator
 from jaxgan.models.gan.skip import SkipGenerator
 from jaxgan.registry import GANS
-from jaxgan.settings import gan_sizes
+from jaxgan.settings import gan, gan_sizes
 from jaxgan.tasks import modules
+
+_WIDEST = gan.MAXIMA["model.width"]
 
 
 def build_networks(name: str, spec: modules.Spec) -> tuple[nn.Module, nn.Module]:
@@ -82,7 +84,16 @@ def _built_in(
 
 residual = functools.partial(_built_in, Generator, Critic)
 plain = functools.partial(_built_in, PlainGenerator, PlainCritic)
-skip = functools.partial(_built_in, SkipGenerator, PlainCritic)
+
+
+def skip(spec: modules.Spec, last_width: int = 0) -> tuple[Generator, Critic]:
+    if type(last_width) is not int or not 0 <= last_width <= _WIDEST:
+        raise UserError(
+            f"config.model.options.last_width must be a whole number from 0 to {_WIDEST}, but it "
+            f"is {last_width!r}."
+        )
+    generator, critic = _built_in(SkipGenerator, PlainCritic, spec)
+    return generator.clone(last_width=last_width), critic
 
 
 def build_heads(spec: modules.Spec) -> Heads:

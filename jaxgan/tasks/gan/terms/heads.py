@@ -97,7 +97,9 @@ class FeatureCritic:
 
     def _initial_variables(self, step: Context) -> Weights:
         """The network's weights are zeros here, until `pretrained` replaces them."""
-        shapes = feature_maps.used_variables(backbones.variable_shapes(self.backbone), self.map_count)
+        shapes = feature_maps.used_variables(
+            backbones.variable_shapes(self.backbone), self.map_count
+        )
         frozen = jax.tree.map(jnp.zeros_like, shapes)
         maps = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._maps, frozen, step.real, step.key))
         _, variables = modules.initialize(self.heads, step.key, maps, step.labels)
