@@ -72,9 +72,17 @@ def heads():
     write_resnet()
     settings = {"data.source": "builtin:fashion_mnist", "data.image_size": 16, "steps": STEPS}
     settings |= {"model.width": 2, "model.z_dim": 8, "heads.width": 4, "heads.maps": 1}
+    settings |= {"model.options": {}}
     return jaxgan.load_config(
         "few_images.py:64", settings | {"heads.weights": "weights.safetensors"}
     )
+
+
+def last_block():
+    settings = {"data.source": "builtin:fashion_mnist", "data.image_size": 8, "steps": STEPS}
+    settings |= {"model.width": 2, "model.z_dim": 8, "model.options": {"last_width": 2}}
+    settings |= {"heads.backbone": "", "reconstruction.features": 0.0, "reconstruction.pixels": 0.0}
+    return jaxgan.load_config("few_images.py:64", settings)
 
 
 def classifier():
@@ -134,6 +142,7 @@ def main():
     for task in (
         gan,
         heads,
+        last_block,
         stylegan2,
         r3gan,
         language,
