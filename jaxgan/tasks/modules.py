@@ -60,6 +60,17 @@ def build(registry: Registry[Callable[..., Any]], name: str, spec: Spec) -> Any:
         return builder(spec, **options)
 
 
+def require(kind: type, low: float, high: float, **options: Any) -> None:
+    """Checks the numbers that a builder got from `config.model.options`."""
+    for name, value in options.items():
+        if type(value) not in (int, kind) or not low <= value <= high:
+            what = "a whole number" if kind is int else "a number"
+            raise UserError(
+                f"config.model.options.{name} is {value!r}, but must be {what} from {low:,} to "
+                f"{high:,}."
+            )
+
+
 def streams(key: jax.Array) -> dict[str, jax.Array]:
     return {name: jax.random.fold_in(key, number) for name, number in _STREAMS.items()}
 

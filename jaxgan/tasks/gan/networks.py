@@ -18,8 +18,6 @@ from jaxgan.registry import GANS
 from jaxgan.settings import gan, gan_sizes
 from jaxgan.tasks import modules
 
-_WIDEST = gan.MAXIMA["model.width"]
-
 
 def build_networks(name: str, spec: modules.Spec) -> tuple[nn.Module, nn.Module]:
     """The generator and the critic that are registered under `name`."""
@@ -87,11 +85,7 @@ plain = functools.partial(_built_in, PlainGenerator, PlainCritic)
 
 
 def skip(spec: modules.Spec, last_width: int = 0) -> tuple[Generator, Critic]:
-    if type(last_width) is not int or not 0 <= last_width <= _WIDEST:
-        raise UserError(
-            f"config.model.options.last_width must be a whole number from 0 to {_WIDEST}, but it "
-            f"is {last_width!r}."
-        )
+    modules.require(int, 0, gan.MAXIMA["model.width"], last_width=last_width)
     generator, critic = _built_in(SkipGenerator, PlainCritic, spec)
     return generator.clone(last_width=last_width), critic
 

@@ -1,7 +1,5 @@
 """The builders of StyleGAN2 and R3GAN. Their keyword arguments are `config.model.options`."""
 
-from typing import Any
-
 from jaxgan.errors import UserError
 from jaxgan.models.gan.r3gan import R3Critic, R3Generator
 from jaxgan.models.gan.sizes import Pyramid
@@ -9,7 +7,7 @@ from jaxgan.models.gan.stages import Stages
 from jaxgan.models.gan.stylegan2 import StyleCritic, StyleGenerator
 from jaxgan.models.gan.stylegan2.critic import ARCHITECTURES
 from jaxgan.tasks.gan.networks import convolution_form
-from jaxgan.tasks.modules import Spec
+from jaxgan.tasks.modules import Spec, require
 
 _MOST_LAYERS = 100
 _MOST_WIDTH = 2**24  # The limit on parameters is met long before.
@@ -104,13 +102,3 @@ def _stages(
         )
     shared = spec.dtype, convolution_form(spec), config.remat
     return Stages(pyramid, base, most, *shared), Stages(pyramid, critic_base, critic_most, *shared)
-
-
-def require(kind: type, low: float, high: float, **options: Any) -> None:
-    for name, value in options.items():
-        if type(value) not in (int, kind) or not low <= value <= high:
-            what = "a whole number" if kind is int else "a number"
-            raise UserError(
-                f"config.model.options.{name} is {value!r}, but must be {what} from {low:,} to "
-                f"{high:,}."
-            )

@@ -14,8 +14,7 @@ from jaxgan.models.translation.light import MOST_LEVELS, LightCritic, LightGener
 from jaxgan.registry import TRANSLATORS
 from jaxgan.tasks import modules
 from jaxgan.tasks.gan.networks import convolution_form
-from jaxgan.tasks.gan.staged_networks import require
-from jaxgan.tasks.modules import Spec
+from jaxgan.tasks.modules import Spec, require
 
 Networks = tuple[nn.Module, nn.Module]
 

@@ -7,8 +7,7 @@ from jaxgan.models.gan.layers import LayerOptions
 from jaxgan.models.translation import upscalers
 from jaxgan.models.translation.light import LightCritic
 from jaxgan.tasks.gan.networks import convolution_form
-from jaxgan.tasks.gan.staged_networks import require
-from jaxgan.tasks.modules import Spec
+from jaxgan.tasks.modules import Spec, require
 from jaxgan.tasks.translation.networks import Networks
 
 _CRITICS = {"unet": upscalers.UNetCritic, "light": LightCritic}
