@@ -47,7 +47,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None, *, command: Sequence[str] = ()) -> None:
-    """Runs `command` + `argv`. Without `argv` it reads sys.argv, and an error ends the process."""
+    """Runs `command` + `argv`. Without `argv` it reads sys.argv, and may end the process."""
     if argv is None:  # It stays to the end, since those errors can come after the last message.
         sys.unraisablehook = functools.partial(_ignore_closed_loop, sys.unraisablehook)
     try:
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None, *, command: Sequence[str] = ()) -> N
             _run([*command, *(sys.argv[1:] if argv is None else argv)])
         return
     except Stopped:
-        sys.exit(TRY_AGAIN)  # Every host stops at the same step, so an orderly exit is safe.
+        message, status = "", TRY_AGAIN
     except KeyboardInterrupt:
         message, status = "Interrupted.", INTERRUPTED
     except signals.Terminated:
@@ -63,10 +63,13 @@ def main(argv: Sequence[str] | None = None, *, command: Sequence[str] = ()) -> N
     except Exception as error:
         message, status = _explain(error)
     with contextlib.suppress(OSError):  # Either stream may be on a disk that is full.
-        print(printable.text(message), file=sys.stderr, flush=True)
+        if message:
+            print(printable.text(message), file=sys.stderr, flush=True)
         sys.stdout.flush()
     if argv is None:
-        os._exit(status)  # An orderly exit would wait for other hosts, retries and the compiler.
+        # An orderly exit would wait for other hosts, retries and the compiler. A library can also
+        # crash as it is unloaded, and a launcher would then take a saved run for a failed one.
+        os._exit(status)
     sys.exit(status)
 
 
@@ -87,7 +90,10 @@ def _run(argv: Sequence[str]) -> None:
         try:
             _module(args.command).run(args)
         except Stopped as stop:
+            from jaxgan.training.cluster import hosts
+
             _log.warning("%s", stop)
+            hosts.leave()  # Every host stops at the same step, so none waits long for the others.
             raise
 
 

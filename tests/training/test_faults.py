@@ -63,6 +63,15 @@ def test_signals_and_kills_on_disk(train, text, wanted, tmp_path):
     assert_same_run(tmp_path, wanted)
 
 
+def test_a_library_that_crashes_at_exit_cannot_hide_that_the_run_was_saved(text, tmp_path):
+    (tmp_path / "crashing.py").write_text("import atexit, os\natexit.register(os.abort)\n")
+    arguments = lstm_arguments(text, tmp_path / "run", LONG)
+    with Trainer([*arguments, f"--code={tmp_path}/crashing.py"]) as trainer:
+        trainer.wait_until(lambda: "step 4/" in trainer.log)
+        trainer.process.terminate()
+        assert "Stopped after saving step" in trainer.ends_with(75)
+
+
 def test_signals_and_kills_in_a_bucket(text, wanted, tmp_path):
     with FakeGcs(tmp_path, page_size=7) as gcs:
         gcs.put("gs://bucket/words.txt", text.read_bytes())

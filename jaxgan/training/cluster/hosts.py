@@ -71,6 +71,12 @@ def join(coordinator: str = "", count: int = 1, host: int = 0, *, use_tpu: bool 
         _open_tpu()
 
 
+def leave() -> None:
+    """Waits for the other hosts to leave too, since they would crash if the first went early."""
+    with contextlib.suppress(RuntimeError):  # A preempted host may be gone already.
+        jax.distributed.shutdown()
+
+
 def _refuse_loopback_name(name: str) -> None:
     """Debian maps a machine's own name to 127.0.1.1, where no other host would be heard."""
     with contextlib.suppress(OSError):  # JAX reports a name that does not resolve.
