@@ -103,6 +103,7 @@ class Critic:
         condition = interleaved(*(getattr(pair, side).condition for side in sides))
 
         def augment(images: BySide) -> BySide:
+            images = self.devices.shard_batch(images)  # Or JAX 0.10 gathers them for the warp.
             seen = {side: self.augmentation(state, images[side], keys[side]) for side in sides}
             return self.devices.shard_batch(seen)
 
