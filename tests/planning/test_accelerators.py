@@ -18,6 +18,10 @@ needs_compiler = pytest.mark.skipif(
     not compilers.is_installed("gpu"), reason="needs NVIDIA's compiler: the `gpu-compiler` extra"
 )
 
+# These passes only look for quicker kernels, and are slow. The test of the command runs them.
+OPTIONS = compilers.GPU_OPTIONS | {
+    "xla_disable_hlo_passes": "fusion-block-level-rewriter,triton-softmax-rewriter"
+}
 ROWS = 32  # On each device.
 GAN = {"data.image_size": 8, "data.num_classes": 3, "model.width": 4, "model.z_dim": 8}
 GAN |= {"penalty.every": 1, "penalty.path_every": 1}  # Then one program has all the updates.
@@ -68,7 +72,7 @@ def test_every_recipe_is_here():
 @pytest.mark.parametrize("name", RECIPES)
 def test_no_batch_is_gathered_and_a_devices_work_does_not_grow_with_the_slice(name):
     two, eight = (lowered_for(name, gpus) for gpus in (2, 8))
-    assert hlo.collectives(eight.compile(compilers.GPU_OPTIONS).as_text()).keys() == {"all-reduce"}
+    assert hlo.collectives(eight.compile(OPTIONS).as_text()).keys() == {"all-reduce"}
     assert work_of(eight) < 1.02 * work_of(two)
 
 
