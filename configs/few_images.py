@@ -34,19 +34,19 @@ def get_config(variant: str = "") -> ConfigDict:
         config.penalty.r1 = config.penalty.r2 = 0.05
     elif variant == "64":
         use_heads(config)
-        config.update(steps=27_000, batch_size=8, log_every=200)
-        config.checkpoint_every = config.eval_every = config.sample_every = 4500
-        config.model.update(width=24, critic_width=4)
+        config.update(steps=22_500, batch_size=8, log_every=200)
+        config.checkpoint_every = config.eval_every = config.sample_every = 3750
+        config.model.update(width=32, critic_width=4)
     else:
         use_heads(config)
         config.update(steps=40_000, batch_size=32)
-        config.model.update(width=32, critic_width=8)
+        config.model.update(width=48, critic_width=8)
     return config
 
 
 def use_heads(config: ConfigDict) -> None:
     """Heads on a frozen ResNet do most of the teaching, and the pixel critic a little."""
-    config.model.blocks, config.model.options = "skip", {"last_width": 16}
+    config.model.blocks = "modulated"
     # Alone, the heads settle for one picture of each class. The energy varies the pictures'
     # shapes, and reconstruction their colours.
     config.heads.update(backbone="resnet18", maps=2, weight=10.0, energy=60.0)

@@ -132,6 +132,7 @@ GANS: Registry[Callable[..., Any]] = Registry(
     residual="jaxgan.tasks.gan.networks:residual",
     plain="jaxgan.tasks.gan.networks:plain",
     skip="jaxgan.tasks.gan.networks:skip",
+    modulated="jaxgan.tasks.gan.networks:modulated",
     stylegan2="jaxgan.tasks.gan.staged_networks:stylegan2",
     r3gan="jaxgan.tasks.gan.staged_networks:r3gan",
 )

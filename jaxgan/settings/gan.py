@@ -177,11 +177,16 @@ def _check_built_in_model(config: ConfigDict) -> None:
     gan_sizes.check_size(config)
     checks.at_least(config, 1, "model.width")
     checks.at_least(config, 0, "model.critic_width", "model.shared_embedding")
-    if model.blocks not in ("residual", "plain", "skip"):
+    if model.blocks not in ("residual", "plain", "skip", "modulated"):
         return  # The other networks' builders check their options.
     if model.blocks != "residual" and model.attention:
         raise UserError(
             f"{model.blocks.title()} blocks have no attention. Add --config.model.attention=false."
+        )
+    if model.blocks == "modulated" and (model.shared_embedding or model.hierarchical_noise):
+        raise UserError(
+            "Modulated blocks already see the class and all the noise. Add "
+            "--config.model.shared_embedding=0 --config.model.hierarchical_noise=false."
         )
     norms = ("bounded", "exact", "none")
     checks.one_of(config, norms, "model.spectral_norm", "model.critic_spectral_norm")

@@ -10,7 +10,6 @@ NAMES = ["</script><img src=x onerror=alert(1)>", "<!-- $facts & \"Ã©\" 'b'", "é
 PORTRAIT = {"data.image_height": 64, "data.image_width": 48}
 SIMPLE = {"model.attention": False, "model.spectral_norm": "none"}
 BIGGAN = {"model.shared_embedding": 4, "model.hierarchical_noise": True, "model.z_dim": 20}
-SKIP = {"model.blocks": "skip", "model.options": {"last_width": 2}}
 STYLEGAN2 = {"model.blocks": "stylegan2", "model.options": {"w_dim": 8}}
 R3GAN = {"model.blocks": "r3gan", "model.options": {"blocks": 1, "group_width": 4}}
 # By name: settings, and the facts of the data. "auto" is the CPU's folding, which exports leave.
@@ -22,7 +21,8 @@ GENERATORS = {
         {"model.blocks": "plain", "model.z_dim": 401} | SIMPLE,
         {"class_names": [], "channels": 1},
     ),
-    "skip": (SKIP | SIMPLE | PORTRAIT, {"class_names": NAMES}),
+    "skip": ({"model.blocks": "skip"} | SIMPLE, {"class_names": NAMES}),
+    "modulated": ({"model.blocks": "modulated"} | SIMPLE | PORTRAIT, {"class_names": NAMES}),
     "stylegan2": (STYLEGAN2 | {"model.width": 1}, {"class_names": NAMES}),
     "r3gan": (R3GAN | {"model.width": 1}, {"class_names": NAMES}),
 }

@@ -72,15 +72,15 @@ def heads():
     write_resnet()
     settings = {"data.source": "builtin:fashion_mnist", "data.image_size": 16, "steps": STEPS}
     settings |= {"model.width": 2, "model.z_dim": 8, "heads.width": 4, "heads.maps": 1}
-    settings |= {"model.options": {}}
+    settings |= {"model.blocks": "skip"}
     return jaxgan.load_config(
         "few_images.py:64", settings | {"heads.weights": "weights.safetensors"}
     )
 
 
-def last_block():
+def modulated():
     settings = {"data.source": "builtin:fashion_mnist", "data.image_size": 8, "steps": STEPS}
-    settings |= {"model.width": 2, "model.z_dim": 8, "model.options": {"last_width": 2}}
+    settings |= {"model.width": 2, "model.z_dim": 8}
     settings |= {"heads.backbone": "", "reconstruction.features": 0.0, "reconstruction.pixels": 0.0}
     return jaxgan.load_config("few_images.py:64", settings)
 
@@ -142,7 +142,7 @@ def main():
     for task in (
         gan,
         heads,
-        last_block,
+        modulated,
         stylegan2,
         r3gan,
         language,

@@ -22,7 +22,7 @@ from tests.formats.make import FOLDER, STEPS, outputs
 pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("one_device")]
 
 SINCE = {"stylegan2": 3, "r3gan": 3}
-SINCE |= dict.fromkeys(["translation", "pix2pix", "heads", "last_block", "upscaling"], 4)
+SINCE |= dict.fromkeys(["translation", "pix2pix", "heads", "modulated", "upscaling"], 4)
 RELEASED = [
     f"{kind}-{version}"
     for kind, first in (dict.fromkeys(TASKS, 1) | SINCE).items()

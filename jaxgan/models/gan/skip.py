@@ -1,19 +1,23 @@
-"""A shallow generator that paints at every resolution and sums the results, as StyleGAN2 does.
+"""Shallow generators that paint at every resolution and sum the results, as StyleGAN2 does.
 
-It upsamples before each 3x3 convolution, so it has none of the checkerboard that transposed
+They upsample before each 3x3 convolution, so they have none of the checkerboard that transposed
 convolutions leave (Odena et al., 2016).
 """
+
+import math
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jaxgan.models.conv import folding
-from jaxgan.models.gan.layers import BatchNorm, Conv
+from jaxgan.models.gan.layers import BatchNorm, Conv, Dense, LayerOptions
 from jaxgan.models.gan.plain import LEAK, plain_widths
 from jaxgan.models.gan.sagan import Generator, GeneratorBlock
 
 _EMBEDDING = 32
+_STYLE = 128
+_MODULATION_GAIN = 0.3  # So that the styles move no faster than the kernels that they scale.
 _IMAGE_GAIN = 0.3  # Keeps the first sum of all the resolutions' images out of tanh's flat ends.
 
 
@@ -28,8 +32,6 @@ class SkipBlock(GeneratorBlock):
 
 
 class SkipGenerator(Generator):
-    last_width: int = 0  # Of a block at the image's own size. With 0, that detail is linear.
-
     @nn.compact
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         options = self.options.for_pass_of(self)
@@ -47,11 +49,51 @@ class SkipGenerator(Generator):
             x = block(width, self.classes, options, train, self.momentum, name=name)(x, condition)
             image = _doubled(image + Conv(self.channels, 1, options, name=f"image{number}")(x))
         name = f"detail{len(widths)}"
-        if self.last_width:
-            last = block(self.last_width, self.classes, options, train, self.momentum, name=name)
-            image += Conv(self.channels, 1, options, name=f"{name}_image")(last(x, condition))
-        else:
-            image += Conv(self.channels, 3, options, folding.upsample_and_convolve, name=name)(x)
+        image += Conv(self.channels, 3, options, folding.upsample_and_convolve, name=name)(x)
+        return jnp.tanh(_IMAGE_GAIN * image.astype(jnp.float32))
+
+
+class ModulatedBlock(nn.Module):
+    features: int
+    options: LayerOptions
+
+    @nn.compact
+    def __call__(self, x: jax.Array, style: jax.Array | None) -> jax.Array:
+        conv = Conv(self.features, 3, self.options, folding.upsample_and_convolve, name="conv")
+        x = conv(x).astype(jnp.float32)
+        if style is not None:
+            affine = nn.Dense(2 * self.features, kernel_init=nn.initializers.zeros, name="affine")
+            gain, shift = jnp.split(_MODULATION_GAIN * affine(style)[:, None, None], 2, axis=-1)
+            x = x * (1 + gain) + shift
+        x = nn.leaky_relu(x, LEAK)
+        # Each pixel's mean square becomes a half, as it is after a batch norm and a ReLU.
+        x *= jax.lax.rsqrt(2 * jnp.square(x).mean(axis=-1, keepdims=True) + 1e-6)
+        return x.astype(self.options.dtype)
+
+
+class ModulatedGenerator(Generator):
+    """Normalises each pixel (Karras et al., 2018), since a small batch's statistics are noisy.
+
+    The noise and the class also scale and shift each channel (Chen et al., 2019), in the blocks
+    up to a quarter of the image's size.
+    """
+
+    @nn.compact
+    def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
+        options = self.options.for_pass_of(self)
+        first, *widths = plain_widths(self.width, self.pyramid)[::-1]
+        widths.append(max(self.width // 2, 8))  # A norm over very few channels is nearly a step.
+        block = nn.remat(ModulatedBlock) if options.remat else ModulatedBlock
+        layouts = self.param("layouts", nn.initializers.normal(1), (self.classes, _EMBEDDING))
+        z = jnp.concatenate([z, layouts[labels]], axis=-1)
+        style = math.sqrt(2) * nn.leaky_relu(Dense(_STYLE, options, name="mapping")(z), LEAK)
+
+        x, image = nn.leaky_relu(self._first_map(z, first, options), LEAK), jnp.zeros(())
+        for number, width in enumerate(widths, 1):
+            modulated = number == 1 or number <= len(widths) - 2
+            x = block(width, options, name=f"block{number}")(x, style if modulated else None)
+            image += Conv(self.channels, 1, options, name=f"image{number}")(x)
+            image = _doubled(image) if number < len(widths) else image
         return jnp.tanh(_IMAGE_GAIN * image.astype(jnp.float32))
 
 

@@ -13,9 +13,9 @@ from jaxgan.models.gan.heads import Heads
 from jaxgan.models.gan.layers import LayerOptions
 from jaxgan.models.gan.plain import PlainCritic, PlainGenerator
 from jaxgan.models.gan.sagan import Critic, Generator
-from jaxgan.models.gan.skip import SkipGenerator
+from jaxgan.models.gan.skip import ModulatedGenerator, SkipGenerator
 from jaxgan.registry import GANS
-from jaxgan.settings import gan, gan_sizes
+from jaxgan.settings import gan_sizes
 from jaxgan.tasks import modules
 
 
@@ -82,12 +82,8 @@ def _built_in(
 
 residual = functools.partial(_built_in, Generator, Critic)
 plain = functools.partial(_built_in, PlainGenerator, PlainCritic)
-
-
-def skip(spec: modules.Spec, last_width: int = 0) -> tuple[Generator, Critic]:
-    modules.require(int, 0, gan.MAXIMA["model.width"], last_width=last_width)
-    generator, critic = _built_in(SkipGenerator, PlainCritic, spec)
-    return generator.clone(last_width=last_width), critic
+skip = functools.partial(_built_in, SkipGenerator, PlainCritic)
+modulated = functools.partial(_built_in, ModulatedGenerator, PlainCritic)
 
 
 def build_heads(spec: modules.Spec) -> Heads:

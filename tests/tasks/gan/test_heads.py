@@ -165,7 +165,7 @@ def test_bfloat16_gives_nearly_the_same_losses_and_gradient_norms(grey_step):
     [
         ({"heads.backbone": "dinov2_small"}, "config.heads.backbone"),
         ({"heads.backbone": ""}, "there are no heads"),
-        ({"model.options.last_width": -1}, "last_width is -1, but must be a whole number"),
+        ({"model.shared_embedding": 4}, "Modulated blocks already see the class"),
         ({"optimizer.weight_decay": -1.0}, "config.optimizer.weight_decay"),
         ({"heads.weights": "missing.safetensors"}, "The setting is config.heads.weights"),
         ({"heads.backbone": "resnet50"}, "does not hold timm's resnet50"),
