@@ -34,13 +34,13 @@ def get_config(variant: str = "") -> ConfigDict:
         config.penalty.r1 = config.penalty.r2 = 0.05
     elif variant == "64":
         use_heads(config)
-        config.update(steps=22_500, batch_size=8, log_every=200)
-        config.checkpoint_every = config.eval_every = config.sample_every = 3750
-        config.model.update(width=32, critic_width=4)
+        config.update(steps=24_000, batch_size=8, log_every=200)
+        config.checkpoint_every = config.eval_every = config.sample_every = 4000
+        config.model.update(width=24, critic_width=4)
     else:
         use_heads(config)
         config.update(steps=40_000, batch_size=32)
-        config.model.update(width=48, critic_width=8)
+        config.model.update(width=32, critic_width=8)
     return config
 
 
@@ -49,7 +49,7 @@ def use_heads(config: ConfigDict) -> None:
     config.model.blocks = "modulated"
     # Alone, the heads settle for one picture of each class. The energy varies the pictures'
     # shapes, and reconstruction their colours.
-    config.heads.update(backbone="resnet18", maps=2, weight=10.0, energy=60.0)
-    config.reconstruction.update(pixels=80.0, features=5.0)
-    config.optimizer.update(generator_lr=2e-3, schedule="linear", weight_decay=0.3)
+    config.heads.update(backbone="resnet18", maps=2, weight=10.0, energy=50.0)
+    config.reconstruction.update(pixels=40.0, features=2.5)
+    config.optimizer.update(generator_lr=3e-3, schedule="linear", weight_decay=0.3)
     config.average.update(half_life=500_000, ramp=0.1)

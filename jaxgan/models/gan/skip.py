@@ -82,7 +82,7 @@ class ModulatedGenerator(Generator):
     def __call__(self, z: jax.Array, labels: jax.Array, train: bool = False) -> jax.Array:
         options = self.options.for_pass_of(self)
         first, *widths = plain_widths(self.width, self.pyramid)[::-1]
-        widths.append(max(self.width // 2, 8))  # A norm over very few channels is nearly a step.
+        widths.append(max(self.width, 8))  # A norm over very few channels is nearly a step.
         block = nn.remat(ModulatedBlock) if options.remat else ModulatedBlock
         layouts = self.param("layouts", nn.initializers.normal(1), (self.classes, _EMBEDDING))
         z = jnp.concatenate([z, layouts[labels]], axis=-1)
