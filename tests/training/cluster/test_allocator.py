@@ -29,7 +29,8 @@ print(min(faults))
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
 def test_a_block_is_kept_only_on_a_cpu_with_memory_to_spare(monkeypatch):
-    monkeypatch.delenv("LD_PRELOAD", raising=False)  # It may name another allocator.
+    for name in ("LD_PRELOAD", "MALLOC_CONF"):  # They may name another allocator, and tune it.
+        monkeypatch.delenv(name, raising=False)
 
     def faults(machine, size):
         command = [sys.executable, "-c", LATER_USE, machine, str(size)]
