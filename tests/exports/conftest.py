@@ -21,7 +21,7 @@ GENERATORS = {
         {"model.blocks": "plain", "model.z_dim": 401} | SIMPLE,
         {"class_names": [], "channels": 1},
     ),
-    "skip": ({"model.blocks": "skip"} | SIMPLE, {"class_names": NAMES}),
+    "skip": ({"model.blocks": "skip"} | SIMPLE | PORTRAIT, {"class_names": NAMES}),
     "modulated": ({"model.blocks": "modulated"} | SIMPLE | PORTRAIT, {"class_names": NAMES}),
     "stylegan2": (STYLEGAN2 | {"model.width": 1}, {"class_names": NAMES}),
     "r3gan": (R3GAN | {"model.width": 1}, {"class_names": NAMES}),
